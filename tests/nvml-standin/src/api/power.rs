@@ -1,0 +1,55 @@
+//! Power, energy and temperature.
+
+use super::choose;
+use crate::call::on_gpu;
+use crate::device::Handle;
+use crate::ffi::Ptr;
+use crate::status::Status;
+
+const SENSORS: [&str; 1] = ["temperature"];
+
+#[repr(C)]
+struct Temperature {
+    version: u32,
+    sensor: u32,
+    celsius: i32,
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetPowerUsage(handle: Handle, out: Ptr<u32>) -> Status {
+    on_gpu("nvmlDeviceGetPowerUsage", handle, |gpu| {
+        out.set(gpu.uint("power_mw")?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetEnforcedPowerLimit(handle: Handle, out: Ptr<u32>) -> Status {
+    on_gpu("nvmlDeviceGetEnforcedPowerLimit", handle, |gpu| {
+        out.set(gpu.uint("power_limit_mw")?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetTotalEnergyConsumption(handle: Handle, out: Ptr<u64>) -> Status {
+    on_gpu("nvmlDeviceGetTotalEnergyConsumption", handle, |gpu| {
+        out.set(gpu.number("energy_mj")?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetTemperature(handle: Handle, sensor: u32, out: Ptr<u32>) -> Status {
+    on_gpu("nvmlDeviceGetTemperature", handle, |gpu| {
+        out.set(gpu.uint(choose(&SENSORS, sensor)?)?)
+    })
+}
+
+#[cfg(not(feature = "old-driver"))]
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetTemperatureV(handle: Handle, out: Ptr<Temperature>) -> Status {
+    on_gpu("nvmlDeviceGetTemperatureV", handle, |gpu| {
+        let request = out.get()?;
+        crate::ffi::check_version::<Temperature>(request.version, 1)?;
+        let celsius = gpu.uint(choose(&SENSORS, request.sensor)?)? as i32;
+        out.set(Temperature { celsius, ..request })
+    })
+}
