@@ -1,0 +1,71 @@
+"""What a guest is made of, and the QEMU command that boots it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from . import initramfs
+from .host import LabError, call, tool
+from .kernels import kernel_image
+
+KERNEL_OPTIONS = (
+    "console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests",
+    # A busy host would fail the kernel's checks of its timers.
+    "no_timer_check tsc=reliable",
+    # Unlike tmpfs this is never swapped, so the programs under test stay in memory.
+    "rootfstype=ramfs",
+)
+
+
+@dataclass(kw_only=True, eq=False)
+class Machine:
+    kernel: str = "6.12"
+    binaries: Mapping[str, Path] = field(default_factory=dict)
+    files: Mapping[str, str | bytes] = field(default_factory=dict)
+    cpus: int = 1
+    memory_mb: int = 640
+    icount: int | None = None
+    swap_mb: int = 0
+    data_mb: int = 0
+    read_iops: int = 100
+    cmdline: str = ""
+    cgroup: Literal["v2", "v1", "hybrid"] = "v2"
+
+    def qemu_command(self, scratch: Path, agent_fd: int) -> list[str]:
+        """Build the guest's images in `scratch`. Its console goes to the command's output."""
+        if self.icount is not None and self.cpus > 1:
+            raise LabError("icount needs cpus=1: QEMU would run the CPUs in turns")
+        settings = (
+            f"LAB_CGROUP={self.cgroup} LAB_SWAP={self.swap_mb} LAB_DATA={self.data_mb}",
+            f"LAB_CLOCK={'host' if self.icount is None else 'icount'}",
+        )
+        command = [
+            # A test run that is killed takes its guest with it.
+            *(tool("setpriv"), "--pdeathsig", "KILL", tool("qemu-system-x86_64")),
+            *("-accel", "tcg", "-smp", str(self.cpus), "-m", str(self.memory_mb)),
+            *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
+            *("-kernel", str(kernel_image(self.kernel))),
+            *("-initrd", str(initramfs.build(scratch, self.binaries, self.files))),
+            *("-append", " ".join([*KERNEL_OPTIONS, *settings, self.cmdline])),
+            *("-serial", "stdio"),
+            *("-chardev", f"socket,id=agent,fd={agent_fd}", "-serial", "chardev:agent"),
+        ]
+        if self.icount is not None:
+            command += ["-icount", f"shift={self.icount},sleep=off"]
+        if self.swap_mb:
+            command += self._disk(scratch / "swap", self.swap_mb)
+        if self.data_mb:
+            command += self._disk(scratch / "data", self.data_mb)
+            # Lazy initialisation would write to the disk while a test measures it.
+            call("mkfs.ext4", "-q", "-b4096", "-E", "lazy_itable_init=0", scratch / "data")
+        return command
+
+    def _disk(self, image: Path, size_mb: int) -> list[str]:
+        with image.open("wb") as file:
+            file.truncate(size_mb << 20)
+        drive = f"file={image},if=none,id={image.name},format=raw,cache=unsafe"
+        return [
+            *("-drive", f"{drive},throttling.iops-read={self.read_iops}"),
+            *("-device", f"nvme,serial={image.name},drive={image.name}"),
+        ]
