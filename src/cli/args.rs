@@ -1,0 +1,120 @@
+//! Commands and flags. Flags follow Prometheus exporters, and go after the command.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use super::Failure;
+use crate::config::{self, Config, Paths};
+use crate::sample;
+
+/// Tells you why your GPUs are waiting, and keeps the node's settings where you put them.
+#[derive(Parser)]
+#[command(name = "steadyd", version, args_conflicts_with_subcommands = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub run: RunArgs,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Sample the node and serve metrics (the default)
+    Run(RunArgs),
+    /// Validate or show the configuration
+    #[command(subcommand)]
+    Config(ConfigCommand),
+    #[command(name = sample::gpu::SUBCOMMAND, hide = true)]
+    GpuWorker { library: String },
+}
+
+#[derive(Subcommand)]
+pub enum ConfigCommand {
+    /// Check every layer; exit 2 at the first mistake
+    Check(RunArgs),
+    /// Print the effective configuration as TOML
+    Print(RunArgs),
+}
+
+#[derive(Args, Clone)]
+pub struct RunArgs {
+    /// Address to serve on; ":PORT" is all interfaces [default: 127.0.0.1:19841]
+    #[arg(long = "web.listen-address", value_name = "ADDRESS")]
+    listen_address: Option<String>,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Common {
+    /// Read this file in place of /etc/steadyd/steadyd.toml and conf.d
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where procfs is mounted
+    #[arg(long = "path.procfs", value_name = "DIR", default_value = "/proc")]
+    procfs: PathBuf,
+    /// Where sysfs is mounted
+    #[arg(long = "path.sysfs", value_name = "DIR", default_value = "/sys")]
+    sysfs: PathBuf,
+    /// Where /etc, /dev and /var are found
+    #[arg(long = "path.rootfs", value_name = "DIR", default_value = "/")]
+    rootfs: PathBuf,
+    /// The enforcer's journal and status [default: /var/lib/steadyd]
+    #[arg(long = "path.state", value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// The daemon's sockets [default: /run/steadyd, or steadyd in $XDG_RUNTIME_DIR]
+    #[arg(long = "path.runtime", value_name = "DIR")]
+    runtime: Option<PathBuf>,
+    /// The NVML library [default: libnvidia-ml.so.1]
+    #[arg(long = "nvml.library", value_name = "FILE")]
+    nvml_library: Option<String>,
+    /// error, warn, info or debug [default: info]
+    #[arg(long = "log.level", value_name = "LEVEL")]
+    log_level: Option<String>,
+    /// text or json [default: text]
+    #[arg(long = "log.format", value_name = "FORMAT")]
+    log_format: Option<String>,
+}
+
+impl RunArgs {
+    pub fn load(&self) -> Result<Config, Failure> {
+        self.common.load_with(self.listen_address.as_deref())
+    }
+}
+
+impl Common {
+    pub fn paths(&self) -> Result<Paths, Failure> {
+        let trees = [("procfs", &self.procfs), ("sysfs", &self.sysfs), ("rootfs", &self.rootfs)];
+        for (flag, dir) in trees {
+            if let Err(error) = std::fs::metadata(dir.join(".")) {
+                return Err(Failure::new(format!(
+                    "--path.{flag}: cannot use {}: {error}",
+                    dir.display()
+                )));
+            }
+        }
+        Ok(Paths {
+            procfs: self.procfs.clone(),
+            sysfs: self.sysfs.clone(),
+            rootfs: self.rootfs.clone(),
+            state: self.state.clone(),
+            runtime: self.runtime.clone(),
+        })
+    }
+
+    fn load_with(&self, listen_address: Option<&str>) -> Result<Config, Failure> {
+        let flags = [
+            ("--web.listen-address", "web.listen_address", listen_address),
+            ("--nvml.library", "nvml.library", self.nvml_library.as_deref()),
+            ("--log.level", "log.level", self.log_level.as_deref()),
+            ("--log.format", "log.format", self.log_format.as_deref()),
+        ];
+        let given: Vec<_> =
+            flags.into_iter().filter_map(|(flag, key, text)| Some((flag, key, text?))).collect();
+        let variables = std::env::vars_os()
+            .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
+        Ok(config::load(self.paths()?, self.config.as_deref(), variables, &given)?)
+    }
+}

@@ -1,0 +1,75 @@
+//! The command line: wiring, printing and exit codes. One file a command.
+
+mod args;
+mod config;
+mod log;
+mod pipeline;
+mod run;
+mod sockets;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::args::{Cli, Command};
+use crate::sample;
+
+/// Why a command could not run, and what to do about it.
+#[derive(Debug)]
+struct Failure {
+    message: String,
+    help: Option<String>,
+}
+
+impl Failure {
+    fn new(message: impl ToString) -> Self {
+        Self { message: message.to_string(), help: None }
+    }
+
+    fn help(self, help: impl ToString) -> Self {
+        Self { help: Some(help.to_string()), ..self }
+    }
+
+    fn print(&self) {
+        let help = self.help.as_ref().map(|help| format!("help: {help}\n")).unwrap_or_default();
+        let _ = write!(std::io::stderr(), "error: {}\n{help}", self.message);
+    }
+}
+
+impl<E: std::error::Error> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::new(error)
+    }
+}
+
+type Outcome = Result<ExitCode, Failure>;
+
+/// Prints to standard output. A reader that has gone, as `head` does, is no error.
+fn print(text: &str) -> Result<(), Failure> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Failure::new(format!("cannot write the output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    dispatch(cli.command.unwrap_or(Command::Run(cli.run))).unwrap_or_else(|failure| {
+        failure.print();
+        ExitCode::from(2)
+    })
+}
+
+fn dispatch(command: Command) -> Outcome {
+    match command {
+        Command::Run(args) => run::run(&args),
+        Command::Config(command) => config::run(&command),
+        Command::GpuWorker { library } => {
+            Ok(sample::gpu::serve(&library).map(|()| ExitCode::SUCCESS)?)
+        }
+    }
+}

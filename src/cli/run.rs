@@ -1,0 +1,105 @@
+//! `steadyd run`: the daemon.
+
+use std::net::TcpListener;
+use std::os::unix::net::UnixListener;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::{Resource, getrlimit};
+use rustix::thread::CapabilitySet;
+use sd_notify::NotifyState;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::args::RunArgs;
+use super::pipeline::Pipeline;
+use super::{Failure, Outcome, log, sockets};
+use crate::render::VERSION;
+use crate::sample::{Privileged, Sampler, privileges};
+use crate::web;
+
+const MAX_CONNECTIONS: u64 = 512;
+const MAX_LOCAL_CONNECTIONS: usize = 32;
+
+pub fn run(args: &RunArgs) -> Outcome {
+    let config = args.load()?;
+    let pending_log = log::init(&config);
+    // A fault on a huge page can stop to compact memory, the very stall that we hunt.
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
+    let listener = sockets::listen(config.listen_address)?;
+    tracing::info!("steadyd {VERSION} is listening on http://{}", listener.local_addr()?);
+    let runtime_dir = config.paths.own_runtime_dir();
+    let local = sockets::listen_locally(&runtime_dir).inspect_err(|error| {
+        tracing::warn!(
+            "cannot make a socket in {}: {error}; local commands will not find this daemon unless both are given --path.runtime",
+            runtime_dir.display()
+        );
+    });
+    let privileged = Privileged::open(&config);
+    privileges::drop_to(privileges::service_account(), CapabilitySet::empty()).map_err(
+        |error| {
+            Failure::new(format!("cannot give up privileges: {error}"))
+                .help("start steadyd as an ordinary user, or leave root CAP_SETUID and CAP_SETGID")
+        },
+    )?;
+
+    pending_log.start_writing()?;
+    let pipeline = Arc::new(Pipeline::new(Sampler::start(config, privileged)?));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(serve(&pipeline, listener, local.ok()));
+    let _ = sd_notify::notify(&[NotifyState::Stopping]);
+    pipeline.sampler.stop(Duration::from_millis(1200));
+    log::flush();
+    served.map(|()| ExitCode::SUCCESS)
+}
+
+async fn serve(
+    pipeline: &Arc<Pipeline>,
+    listener: TcpListener,
+    local: Option<UnixListener>,
+) -> Result<(), Failure> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let reporting = Arc::clone(pipeline);
+    std::thread::Builder::new().name("report".into()).spawn(move || report(&reporting))?;
+
+    let router = web::router(Arc::clone(pipeline) as _);
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+    let local = local.map(tokio::net::UnixListener::from_std).transpose()?;
+    // Clients must leave descriptors for sampling.
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let cap = (descriptors / 2).clamp(1, MAX_CONNECTIONS) as usize;
+    let accept = async || listener.accept().await.map(|(stream, _)| stream);
+    let accept_local = async || match &local {
+        Some(local) => local.accept().await.map(|(stream, _)| stream),
+        None => std::future::pending().await,
+    };
+    tokio::select! {
+        () = web::server::serve(accept, router.clone(), cap) => {}
+        () = web::server::serve(accept_local, router, MAX_LOCAL_CONNECTIONS) => {}
+        () = watchdog(pipeline) => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping");
+    Ok(())
+}
+
+fn report(pipeline: &Pipeline) {
+    while !pipeline.advance().ready {}
+    let _ = sd_notify::notify(&[NotifyState::Ready]);
+    loop {
+        pipeline.advance();
+    }
+}
+
+/// Feeds systemd's watchdog only while both serving and reporting work. A hung driver stops neither.
+async fn watchdog(pipeline: &Pipeline) {
+    let Some(timeout) = sd_notify::watchdog_enabled() else { return std::future::pending().await };
+    loop {
+        if web::Answers::report(pipeline).is_some() {
+            let _ = sd_notify::notify(&[NotifyState::Watchdog]);
+        }
+        tokio::time::sleep(timeout / 3).await;
+    }
+}

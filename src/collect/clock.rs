@@ -1,0 +1,19 @@
+//! The time, as seconds.
+
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::model::snapshot::Moment;
+
+pub fn seconds(clock: ClockId) -> f64 {
+    let time = clock_gettime(clock);
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
+/// The clock that the kernel log and eBPF also stamp their events with.
+pub fn monotonic() -> f64 {
+    seconds(ClockId::Monotonic)
+}
+
+pub fn now() -> Moment {
+    Moment { monotonic: monotonic(), wall: seconds(ClockId::Realtime) }
+}

@@ -1,0 +1,152 @@
+//! Bounded reads of small kernel files that never wait on a FIFO or a device.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::model::reading::{Gap, Reading};
+
+/// No file that steadyd reads whole is honestly larger.
+const LIMIT: usize = 4 << 20;
+/// procfs, sysfs, cgroup and cgroup2.
+const KERNEL_FILESYSTEMS: [u64; 4] = [0x9fa0, 0x6265_6572, 0x0027_e0eb, 0x6367_7270];
+
+pub fn open(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
+}
+
+pub fn gap(path: &Path, error: &io::Error) -> Gap {
+    match error.kind() {
+        ErrorKind::NotFound => Gap::Unsupported(format!("{} does not exist", path.display())),
+        _ if error.raw_os_error() == Some(libc::EOPNOTSUPP) => {
+            Gap::Unsupported(format!("{} is turned off", path.display()))
+        }
+        _ => Gap::Failed(format!("cannot read {}: {error}", path.display())),
+    }
+}
+
+fn too_large() -> io::Error {
+    io::Error::other("it is larger than 4 MiB")
+}
+
+pub fn read_bytes(file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(1024);
+    file.take(LIMIT as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > LIMIT { Err(too_large()) } else { Ok(bytes) }
+}
+
+/// Reads a file once. Bytes that are not UTF-8 are replaced.
+pub fn read(path: &Path) -> Reading<String> {
+    let bytes = open(path).and_then(read_bytes).map_err(|error| gap(path, &error))?;
+    Ok(String::from_utf8(bytes)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+}
+
+pub fn read_number<T: std::str::FromStr>(path: &Path) -> Option<T> {
+    read(path).ok()?.trim().parse().ok()
+}
+
+/// The names in a directory, sorted. Empty when it cannot be listed.
+pub fn names_in(dir: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
+    let mut names: Vec<String> =
+        entries.take(65_536).filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.sort();
+    names
+}
+
+/// A file that is read again and again. Keeping its descriptor halves the cost.
+pub struct Polled {
+    path: PathBuf,
+    kept: Option<File>,
+    limit: usize,
+}
+
+impl Polled {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, kept: None, limit: LIMIT }
+    }
+
+    /// Reads only the start, for a file whose first line is all that matters.
+    pub fn head(path: PathBuf, bytes: usize) -> Self {
+        Self { path, kept: None, limit: bytes }
+    }
+
+    /// Reads the file afresh and parses it. `parse` gives `None` for text it cannot use.
+    pub fn parse<T>(
+        &mut self,
+        buffer: &mut Vec<u8>,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Reading<T> {
+        let text = self.text(buffer).map_err(|error| gap(&self.path, &error))?;
+        parse(&text)
+            .ok_or_else(|| Gap::Failed(format!("{} holds nothing readable", self.path.display())))
+    }
+
+    fn text<'a>(&mut self, buffer: &'a mut Vec<u8>) -> io::Result<Cow<'a, str>> {
+        let (file, keep) = match self.kept.take() {
+            Some(file) => (file, true),
+            None => {
+                let file = open(&self.path)?;
+                // Any other file can be replaced, and a kept descriptor would not notice.
+                let keep = rustix::fs::fstatfs(&file)
+                    .is_ok_and(|fs| KERNEL_FILESYSTEMS.contains(&(fs.f_type as u64)));
+                (file, keep)
+            }
+        };
+        let mut length = 0;
+        // One read can stop near 4 KiB, so only a read of nothing marks the end.
+        while length < self.limit {
+            if length == buffer.len() {
+                buffer.resize((length * 2).max(8192), 0);
+            }
+            let end = buffer.len().min(self.limit);
+            match file.read_at(&mut buffer[length..end], length as u64)? {
+                0 => break,
+                count => length += count,
+            }
+        }
+        if length == LIMIT {
+            *buffer = Vec::new();
+            return Err(too_large());
+        }
+        self.kept = keep.then_some(file);
+        Ok(String::from_utf8_lossy(&buffer[..length]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::reading::State;
+
+    fn length(path: &Path) -> Result<usize, State> {
+        let polled = Polled::new(path.into()).parse(&mut Vec::new(), |text| Some(text.len()));
+        polled.map_err(|gap| gap.state())
+    }
+
+    #[test]
+    fn a_fifo_or_an_endless_file_fails_at_once() {
+        let dir = tempfile::tempdir().unwrap();
+        let fifo = dir.path().join("fifo");
+        rustix::fs::mkfifoat(rustix::fs::CWD, &fifo, rustix::fs::Mode::RWXU).unwrap();
+        assert_eq!(length(&fifo), Err(State::Failed));
+        assert_eq!(length(Path::new("/dev/zero")), Err(State::Failed));
+        assert_eq!(read(Path::new("/dev/zero")).unwrap_err().state(), State::Failed);
+        assert_eq!(length(&dir.path().join("absent")), Err(State::Unsupported));
+    }
+
+    #[test]
+    fn a_replaced_file_is_read_whole_and_afresh() {
+        let dir = tempfile::tempdir().unwrap();
+        let (path, next) = (dir.path().join("a"), dir.path().join("b"));
+        let (mut polled, mut buffer) = (Polled::new(path.clone()), Vec::new());
+        for size in [20_000, 3] {
+            std::fs::write(&next, "x".repeat(size)).unwrap();
+            std::fs::rename(&next, &path).unwrap();
+            assert_eq!(polled.parse(&mut buffer, |text| Some(text.len())), Ok(size));
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! NVML. Its calls can hang or crash, so this code runs only inside the GPU worker.
+
+mod device;
+mod health;
+mod raw;
+mod results;
+
+use std::path::Path;
+use std::time::Instant;
+
+use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::{EventSet, Nvml};
+
+use self::device::Tracked;
+use crate::model::gpu::{
+    DRIVER_NOT_LOADED, Driver, GpuPoll, MAX_GPUS, Poll, Skip, VERSION_MISMATCH,
+};
+use crate::model::measure::Call;
+use crate::model::reading::{Gap, Reading};
+use crate::model::text::{clean, clean_to};
+use crate::model::xid::PciAddress;
+
+const EVENTS_PER_POLL: usize = 256;
+
+pub fn load(library: &str) -> Reading<Nvml> {
+    Nvml::builder().lib_path(library.as_ref()).init().map_err(|error| match error {
+        NvmlError::LibloadingError(error) => {
+            let detail = std::error::Error::source(&error).map(ToString::to_string);
+            let detail = clean_to(&detail.unwrap_or_else(|| error.to_string()), 400);
+            // A library that was asked for by path is expected to be there.
+            if Path::new(library).parent() == Some(Path::new("")) {
+                Gap::Unsupported(format!("no NVIDIA driver library ({detail})"))
+            } else {
+                Gap::Failed(format!("cannot load NVML: {detail}"))
+            }
+        }
+        NvmlError::DriverNotLoaded => Gap::Failed(DRIVER_NOT_LOADED.into()),
+        NvmlError::LibRmVersionMismatch => Gap::Failed(VERSION_MISMATCH.into()),
+        other => Gap::Failed(format!("cannot initialise NVML: {other}")),
+    })
+}
+
+fn gap(error: &NvmlError) -> Gap {
+    match error {
+        NvmlError::NotSupported
+        | NvmlError::FunctionNotFound
+        | NvmlError::FailedToLoadSymbol(_)
+        // What a driver answers for a field or link that it has never heard of.
+        | NvmlError::InvalidArg => Gap::Unsupported("not supported".into()),
+        NvmlError::NoPermission => Gap::Unsupported("needs more privilege".into()),
+        other => Gap::Failed(other.to_string()),
+    }
+}
+
+/// Runs groups of calls: skips those in quarantine, announces the others and times them.
+struct Caller<'a> {
+    skips: &'a [Skip],
+    announce: &'a mut dyn FnMut(Option<u32>, Call),
+    poll: &'a mut Poll,
+}
+
+impl Caller<'_> {
+    fn run<T>(&mut self, gpu: Option<u32>, call: Call, body: impl FnOnce() -> T) -> Option<T> {
+        if self.skips.iter().any(|skip| skip.covers(gpu, call)) {
+            return None;
+        }
+        (self.announce)(gpu, call);
+        let started = Instant::now();
+        let result = body();
+        let (count, seconds) = self.poll.calls.entry(call).or_default();
+        *count += 1;
+        *seconds += started.elapsed().as_secs_f64();
+        Some(result)
+    }
+}
+
+/// One initialised NVML, and what must be remembered from poll to poll.
+pub struct Session<'nvml> {
+    nvml: &'nvml Nvml,
+    driver: Driver,
+    events: Option<EventSet<'nvml>>,
+    gpus: Vec<Option<Tracked<'nvml>>>,
+}
+
+impl<'nvml> Session<'nvml> {
+    pub fn new(nvml: &'nvml Nvml) -> Self {
+        let cuda = nvml.sys_cuda_driver_version().ok();
+        let driver = Driver {
+            version: nvml.sys_driver_version().ok().map(|version| clean(&version)),
+            cuda_version: cuda.map(|number| format!("{}.{}", number / 1000, number % 1000 / 10)),
+        };
+        Self { nvml, driver, events: None, gpus: Vec::new() }
+    }
+
+    /// `announce` is told of each group of calls first, so that a hang can be pinned on it.
+    pub fn poll(
+        &mut self,
+        skips: &[Skip],
+        announce: &mut dyn FnMut(Option<u32>, Call),
+    ) -> Reading<Poll> {
+        announce(None, Call::Identity);
+        let count = (self.nvml.device_count())
+            .map_err(|error| Gap::Failed(format!("cannot count the GPUs: {error}")))?;
+        if count > MAX_GPUS {
+            return Err(Gap::Failed(format!(
+                "the driver reports {count} GPUs; the limit is {MAX_GPUS}"
+            )));
+        }
+        // Indices are handed out again when a GPU comes or goes.
+        if self.gpus.len() != count as usize {
+            self.gpus = (0..count).map(|_| None).collect();
+        }
+        let mut poll = Poll { driver: self.driver.clone(), ..Poll::default() };
+        let mut caller = Caller { skips, announce, poll: &mut poll };
+        if self.events.is_none() {
+            self.events =
+                caller.run(None, Call::Events, || self.nvml.create_event_set().ok()).flatten();
+        }
+        for index in 0..count {
+            let gpu = self.poll_gpu(index, &mut caller);
+            caller.poll.gpus.push(gpu);
+        }
+        let xids = caller.run(None, Call::Events, || self.new_xids());
+        poll.xids = xids.unwrap_or_default();
+        Ok(poll)
+    }
+
+    fn poll_gpu(&mut self, index: u32, caller: &mut Caller<'_>) -> GpuPoll {
+        let mut out = GpuPoll { index, ..GpuPoll::default() };
+        let slot = &mut self.gpus[index as usize];
+        if slot.is_none() {
+            match caller.run(Some(index), Call::Identity, || Tracked::open(self.nvml, index)) {
+                Some(Ok(tracked)) => *slot = Some(tracked),
+                Some(Err(error)) => out.down = Some(error.to_string()),
+                None => {}
+            }
+        }
+        if let Some(tracked) = slot {
+            tracked.poll(&self.driver, self.events.as_ref(), caller, &mut out);
+        }
+        if out.down.is_some() {
+            *slot = None;
+        }
+        out
+    }
+
+    fn new_xids(&self) -> Vec<(PciAddress, u32)> {
+        let Some(events) = &self.events else { return Vec::new() };
+        let located = |(handle, xid)| {
+            let mut gpus = self.gpus.iter().flatten();
+            Some((gpus.find(|gpu| raw::handle(&gpu.device) == handle)?.identity.pci?, xid))
+        };
+        let waiting = std::iter::from_fn(|| raw::next_xid(self.nvml, events));
+        waiting.take(EVENTS_PER_POLL).filter_map(located).collect()
+    }
+}

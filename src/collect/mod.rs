@@ -1,0 +1,16 @@
+//! Reads the kernel and the driver. A collector is a thin read and a pure parse.
+
+mod buddyinfo;
+pub mod clock;
+mod counters;
+mod cpu;
+pub mod file;
+pub mod gpu;
+pub mod host;
+pub mod kmsg;
+mod meminfo;
+pub mod own_usage;
+pub mod pci;
+mod pressure;
+mod thp;
+mod vmstat;

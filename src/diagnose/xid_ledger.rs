@@ -1,0 +1,145 @@
+//! Counts each Xid once, though both NVML and the kernel log may report it.
+
+use std::collections::BTreeMap;
+
+use crate::model::gpu::Gpus;
+use crate::model::snapshot::Moment;
+use crate::model::xid::{FALLEN_OFF_THE_BUS, LogEvent, PciAddress, XidClass, XidCount};
+
+/// Reports from the two origins this close together are of one event.
+const PAIRING_SECONDS: f64 = 60.0;
+/// The most pairs of GPU and code kept. Codes that need a repair have as much room again.
+const MAX_ENTRIES: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Origin {
+    Log,
+    Nvml,
+}
+
+struct Entry {
+    count: u64,
+    last: f64,
+    /// Unix time, fixed when first shown so that it does not jitter with the clocks.
+    last_seen: Option<f64>,
+    /// Reports from one origin that the other has not yet matched.
+    unmatched: (Origin, u64),
+    repaired: bool,
+}
+
+#[derive(Default)]
+pub struct XidLedger(BTreeMap<(PciAddress, u32), Entry>);
+
+impl XidLedger {
+    pub fn logged(&mut self, at: f64, event: LogEvent) {
+        match event {
+            LogEvent::Xid(pci, xid) => self.add(Origin::Log, at, pci, xid),
+            LogEvent::DriverLoaded => self.repair(at, |_| true),
+            LogEvent::Recovered(pci) => self.repair(at, |own| own == pci),
+        }
+    }
+
+    pub fn signalled(&mut self, at: f64, pci: PciAddress, xid: u32) {
+        self.add(Origin::Nvml, at, pci, xid);
+    }
+
+    fn repair(&mut self, at: f64, covers: impl Fn(PciAddress) -> bool) {
+        for ((pci, _), entry) in &mut self.0 {
+            entry.repaired |= covers(*pci) && entry.last <= at;
+        }
+    }
+
+    fn add(&mut self, origin: Origin, at: f64, pci: PciAddress, xid: u32) {
+        let room = MAX_ENTRIES * if XidClass::of(xid).needs_repair() { 2 } else { 1 };
+        if self.0.len() >= room && !self.0.contains_key(&(pci, xid)) {
+            return;
+        }
+        let fresh =
+            Entry { count: 0, last: at, last_seen: None, unmatched: (origin, 0), repaired: false };
+        let entry = self.0.entry((pci, xid)).or_insert(fresh);
+        let near = (at - entry.last).abs() <= PAIRING_SECONDS;
+        let waiting = if near { entry.unmatched.1 } else { 0 };
+        if waiting > 0 && entry.unmatched.0 != origin {
+            entry.unmatched.1 -= 1;
+            return;
+        }
+        // The driver logs one fall from the bus twice, in different words.
+        if xid == FALLEN_OFF_THE_BUS && near && entry.count > 0 && !entry.repaired {
+            return;
+        }
+        *entry = Entry {
+            count: entry.count + 1,
+            last: entry.last.max(at),
+            last_seen: None,
+            unmatched: (origin, waiting + 1),
+            repaired: false,
+        };
+    }
+
+    pub fn counts(&mut self, now: Moment, gpus: &Gpus) -> Vec<XidCount> {
+        for gpu in &gpus.devices {
+            if let Some(reset_at) = gpu.reset_at {
+                self.repair(reset_at, |pci| Some(pci) == gpu.identity.pci);
+            }
+        }
+        let count = |((pci, xid), entry): (&(PciAddress, u32), &mut Entry)| XidCount {
+            pci: *pci,
+            xid: *xid,
+            count: entry.count,
+            last_seen: *entry
+                .last_seen
+                .get_or_insert(now.wall - (now.monotonic - entry.last).max(0.0)),
+            unrepaired: XidClass::of(*xid).needs_repair() && !entry.repaired,
+        };
+        self.0.iter_mut().map(count).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Origin::{Log, Nvml};
+    use super::*;
+
+    const PCI: PciAddress = PciAddress { domain: 0, bus: 1, device: 0 };
+
+    fn only(ledger: &mut XidLedger) -> XidCount {
+        ledger.counts(Moment { monotonic: 500.0, wall: 9500.0 }, &Gpus::default()).remove(0)
+    }
+
+    #[test]
+    fn each_event_counts_once() {
+        for (case, xid, reports, expected) in [
+            ("both origins saw it", 48, vec![(Log, 1.0), (Nvml, 2.0)], 1),
+            ("NVML was first", 48, vec![(Nvml, 2.0), (Log, 1.0)], 1),
+            ("a burst seen by both", 13, vec![(Log, 1.0), (Log, 1.0), (Nvml, 2.0), (Nvml, 2.0)], 2),
+            ("NVML missed one", 13, vec![(Log, 1.0), (Log, 1.0), (Nvml, 2.0)], 2),
+            ("an old line, then a new event", 48, vec![(Log, 1.0), (Nvml, 400.0)], 2),
+            ("one fall, two lines", 79, vec![(Log, 1.0), (Log, 1.0), (Nvml, 2.0)], 1),
+        ] {
+            let mut ledger = XidLedger::default();
+            reports.into_iter().for_each(|(origin, at)| ledger.add(origin, at, PCI, xid));
+            assert_eq!(only(&mut ledger).count, expected, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_reset_class_xid_stays_until_the_reset() {
+        let mut ledger = XidLedger::default();
+        ledger.logged(10.0, LogEvent::Xid(PCI, 48));
+        ledger.logged(5.0, LogEvent::DriverLoaded);
+        ledger.logged(20.0, LogEvent::Recovered(PciAddress { bus: 2, ..PCI }));
+        assert!(only(&mut ledger).unrepaired);
+        assert_eq!(only(&mut ledger).last_seen, 9010.0);
+        ledger.logged(30.0, LogEvent::Recovered(PCI));
+        assert!(!only(&mut ledger).unrepaired);
+        ledger.logged(40.0, LogEvent::Xid(PCI, 48));
+        assert!(only(&mut ledger).unrepaired);
+    }
+
+    #[test]
+    fn a_flood_of_codes_cannot_hide_a_hardware_fault() {
+        let mut ledger = XidLedger::default();
+        (1000..9000).chain([79]).for_each(|xid| ledger.signalled(1.0, PCI, xid));
+        assert_eq!((ledger.0.len(), only(&mut ledger).xid), (MAX_ENTRIES + 1, 79));
+    }
+}

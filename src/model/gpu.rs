@@ -1,0 +1,180 @@
+//! What the GPU worker sends, and what the daemon keeps of each GPU.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::measure::{Call, Measure};
+use super::reading::{Gap, Reading};
+use super::xid::PciAddress;
+
+pub const MAX_GPUS: u32 = 64;
+/// The most processes kept for one GPU, largest first.
+pub const MAX_PROCESSES: usize = 128;
+
+// The two reasons for NVML failing to start that stop jobs as well as steadyd.
+pub const DRIVER_NOT_LOADED: &str = "the NVIDIA kernel driver is not loaded";
+pub const VERSION_MISMATCH: &str = "the NVIDIA library and kernel driver have a version mismatch";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Driver {
+    pub version: Option<String>,
+    pub cuda_version: Option<String>,
+}
+
+impl Driver {
+    /// The first two numbers of the version, as in (580, 82).
+    pub fn release(&self) -> Option<(u32, u32)> {
+        let mut parts = self.version.as_deref()?.split('.');
+        Some((parts.next()?.parse().ok()?, parts.next()?.parse().ok()?))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub uuid: String,
+    pub name: Option<String>,
+    pub pci: Option<PciAddress>,
+    pub minor: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GpuProcess {
+    pub pid: u32,
+    pub memory: Option<u64>,
+    /// False for a process that only draws, such as a desktop.
+    pub compute: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MigInstance {
+    pub uuid: String,
+    pub name: Option<String>,
+    pub memory_used: Option<u64>,
+    pub memory_total: Option<u64>,
+}
+
+/// The driver's utilization samples since the last poll.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Busy {
+    pub mean: f64,
+    /// Times that utilization fell from high to low.
+    pub dips: u32,
+}
+
+/// One poll of one GPU. Slow calls are made rarely, so most polls hold only some readings.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct GpuPoll {
+    pub index: u32,
+    pub identity: Option<Identity>,
+    /// Why the GPU cannot be reached at all.
+    pub down: Option<String>,
+    pub measures: Vec<(Measure, Reading<f64>)>,
+    pub busy: Option<Busy>,
+    pub compute: Option<Reading<Vec<GpuProcess>>>,
+    pub graphics: Option<Reading<Vec<GpuProcess>>>,
+    pub mig: Option<Vec<MigInstance>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Poll {
+    pub driver: Driver,
+    pub gpus: Vec<GpuPoll>,
+    pub xids: Vec<(PciAddress, u32)>,
+    /// How many groups of calls were made, and the seconds they took.
+    pub calls: BTreeMap<Call, (u64, f64)>,
+}
+
+/// Calls that the worker must not make. `None` stands for every GPU, or every call.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Skip {
+    pub gpu: Option<u32>,
+    pub call: Option<Call>,
+}
+
+impl Skip {
+    pub const EVERYTHING: Self = Self { gpu: None, call: None };
+
+    pub fn covers(self, gpu: Option<u32>, call: Call) -> bool {
+        (self.gpu.is_none() || self.gpu == gpu) && self.call.is_none_or(|own| own == call)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Presence {
+    #[default]
+    Up,
+    Down(String),
+    /// The driver does not answer for it, which does not prove it dead.
+    Silent,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gpu {
+    pub index: u32,
+    pub identity: Identity,
+    pub presence: Presence,
+    pub measures: BTreeMap<Measure, Reading<f64>>,
+    pub processes: Reading<Vec<GpuProcess>>,
+    pub mig: Vec<MigInstance>,
+    pub memory_peak: Option<f64>,
+    /// Seconds for which utilization was known, and the busy part of them.
+    pub observed_seconds: f64,
+    pub busy_seconds: f64,
+    pub dips: u64,
+    /// When the driver's counters for this GPU last started again, as they do at a reset.
+    pub reset_at: Option<f64>,
+}
+
+impl Gpu {
+    pub fn new(index: u32, identity: Identity) -> Self {
+        Self {
+            index,
+            identity,
+            presence: Presence::Up,
+            measures: BTreeMap::new(),
+            processes: Err(Gap::Stale),
+            mig: Vec::new(),
+            memory_peak: None,
+            observed_seconds: 0.0,
+            busy_seconds: 0.0,
+            dips: 0,
+            reset_at: None,
+        }
+    }
+
+    pub fn get(&self, measure: Measure) -> Option<f64> {
+        self.measures.get(&measure)?.as_ref().ok().copied()
+    }
+
+    pub fn compute_processes(&self) -> impl Iterator<Item = &GpuProcess> {
+        self.processes.iter().flatten().filter(|process| process.compute)
+    }
+}
+
+/// An NVIDIA display device on the PCI bus that is not passed to a virtual machine.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BusDevice {
+    pub pci: PciAddress,
+    pub driver: Option<String>,
+    pub numa_node: Option<u32>,
+    pub local_cpus: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Gpus {
+    /// Present while NVML answers.
+    pub driver: Option<Driver>,
+    pub devices: Vec<Gpu>,
+    pub bus: Option<Vec<BusDevice>>,
+    pub calls: BTreeMap<Call, (u64, f64)>,
+    pub worker_restarts: u64,
+    /// How many of each GPU's processes are exported.
+    pub shown_processes: usize,
+}
+
+impl Gpus {
+    pub fn at(&self, pci: PciAddress) -> Option<&Gpu> {
+        self.devices.iter().find(|gpu| gpu.identity.pci == Some(pci))
+    }
+}

@@ -1,0 +1,173 @@
+//! One sample of the host. A field is `None` when this kernel does not have it.
+
+use super::histogram::Histogram;
+use super::reading::{Gap, Reading};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Host {
+    pub vmstat: Reading<Vmstat>,
+    pub memory: Reading<Memory>,
+    pub pressure: Reading<Pressures>,
+    pub fragmentation: Reading<Vec<Fragmentation>>,
+    pub cpu: Reading<CpuTime>,
+    pub thp: Reading<Thp>,
+    pub shm: Reading<Shm>,
+}
+
+impl Default for Host {
+    fn default() -> Self {
+        Self {
+            vmstat: Err(Gap::Stale),
+            memory: Err(Gap::Stale),
+            pressure: Err(Gap::Stale),
+            fragmentation: Err(Gap::Stale),
+            cpu: Err(Gap::Stale),
+            thp: Err(Gap::Stale),
+            shm: Err(Gap::Stale),
+        }
+    }
+}
+
+impl Host {
+    /// Each source by name, with what is wrong with it.
+    pub fn sources(&self) -> [(&'static str, Option<&Gap>); 7] {
+        [
+            ("vmstat", self.vmstat.as_ref().err()),
+            ("meminfo", self.memory.as_ref().err()),
+            ("pressure", self.pressure.as_ref().err()),
+            ("buddyinfo", self.fragmentation.as_ref().err()),
+            ("stat", self.cpu.as_ref().err()),
+            ("thp", self.thp.as_ref().err()),
+            ("shm", self.shm.as_ref().err()),
+        ]
+    }
+}
+
+/// Event and page counts since boot, unless the name says bytes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Vmstat {
+    pub thp_faults: Option<u64>,
+    pub thp_fallbacks: Option<u64>,
+    pub thp_collapses: Option<u64>,
+    pub thp_collapse_failures: Option<u64>,
+    pub thp_splits: Option<u64>,
+    pub thp_split_failures: Option<u64>,
+    pub compaction_stalls: Option<u64>,
+    pub compaction_successes: Option<u64>,
+    pub compaction_failures: Option<u64>,
+    pub compaction_wakeups: Option<u64>,
+    pub compaction_migrate_scanned: Option<u64>,
+    pub compaction_free_scanned: Option<u64>,
+    pub kcompactd_migrate_scanned: Option<u64>,
+    pub kcompactd_free_scanned: Option<u64>,
+    pub migrations: Option<u64>,
+    pub migration_failures: Option<u64>,
+    pub reclaim_stalls: Option<u64>,
+    pub direct_scanned: Option<u64>,
+    pub direct_reclaimed: Option<u64>,
+    pub kswapd_scanned: Option<u64>,
+    pub kswapd_reclaimed: Option<u64>,
+    pub file_refaults: Option<u64>,
+    pub swap_in_bytes: Option<u64>,
+    pub swap_out_bytes: Option<u64>,
+    pub zswap_in_bytes: Option<u64>,
+    pub zswap_out_bytes: Option<u64>,
+    pub major_faults: Option<u64>,
+    pub oom_kills: Option<u64>,
+    pub numa_misses: Option<u64>,
+    pub numa_hint_faults: Option<u64>,
+    pub numa_migrations: Option<u64>,
+    pub pinned_bytes: Option<u64>,
+}
+
+/// Bytes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Memory {
+    pub total: Option<u64>,
+    pub free: Option<u64>,
+    pub available: Option<u64>,
+    pub cached: Option<u64>,
+    pub shared: Option<u64>,
+    pub locked: Option<u64>,
+    pub huge_anonymous: Option<u64>,
+    pub huge_shared: Option<u64>,
+    pub huge_file: Option<u64>,
+    pub swap_total: Option<u64>,
+    pub swap_used: Option<u64>,
+    pub zswap_pool: Option<u64>,
+    pub zswap_stored: Option<u64>,
+}
+
+/// Seconds in which some, or all, of the tasks with work to do were stalled.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Pressure {
+    pub some: Option<f64>,
+    pub full: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Pressures {
+    pub cpu: Pressure,
+    pub memory: Pressure,
+    pub io: Pressure,
+}
+
+impl Pressures {
+    /// Resource, scope and seconds.
+    pub fn totals(&self) -> impl Iterator<Item = (&'static str, &'static str, Option<f64>)> {
+        [("cpu", self.cpu), ("memory", self.memory), ("io", self.io)].into_iter().flat_map(
+            |(name, pressure)| [(name, "some", pressure.some), (name, "full", pressure.full)],
+        )
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fragmentation {
+    pub numa_node: u32,
+    /// The share of free memory in blocks smaller than a huge page.
+    pub ratio: f64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CpuTime {
+    pub steal_seconds: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Thp {
+    pub enabled: String,
+    pub defrag: Option<String>,
+    pub shmem: Option<String>,
+    /// Each huge page size in bytes, with its own mode.
+    pub sizes: Vec<(u64, String)>,
+    pub page_bytes: Option<u64>,
+    pub khugepaged_scans: Option<u64>,
+    pub khugepaged_collapses: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Shm {
+    pub size: u64,
+    pub used: u64,
+}
+
+/// How late a sleeping thread has been woken.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wakeups {
+    pub delays: Histogram,
+    pub spikes: u64,
+    pub worst_last_minute: f64,
+}
+
+/// What the daemon's own process uses.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OwnUsage {
+    pub cpu_seconds: f64,
+    pub resident_bytes: Option<u64>,
+    pub virtual_bytes: Option<u64>,
+    pub threads: Option<u64>,
+    pub open_fds: Option<u64>,
+    pub max_fds: Option<u64>,
+    pub started_at: f64,
+    pub log_lines_dropped: u64,
+}

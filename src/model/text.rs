@@ -1,0 +1,90 @@
+//! Text from outside made safe to show, and figures made easy to read.
+
+/// The most characters kept of a name or label value.
+pub const LABEL_LIMIT: usize = 128;
+
+/// Replaces whatever could steer a terminal or reorder a line, and cuts the text to `limit`.
+pub fn clean_to(text: &str, limit: usize) -> String {
+    let steers =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut chars = text.chars().map(|c| if steers(c) { '\u{fffd}' } else { c });
+    let mut cleaned: String = chars.by_ref().take(limit).collect();
+    if chars.next().is_some() {
+        cleaned.pop();
+        cleaned.push('…');
+    }
+    cleaned
+}
+
+pub fn clean(text: &str) -> String {
+    clean_to(text, LABEL_LIMIT)
+}
+
+pub fn bytes(count: f64) -> String {
+    let (mut value, mut unit) = (count, "B");
+    for larger in ["KiB", "MiB", "GiB", "TiB"] {
+        if value >= 1024.0 {
+            (value, unit) = (value / 1024.0, larger);
+        }
+    }
+    let decimals = usize::from(value < 100.0 && (value * 10.0).round() % 10.0 != 0.0);
+    format!("{value:.decimals$} {unit}")
+}
+
+pub fn duration(seconds: f64) -> String {
+    match seconds {
+        s if s < 0.9995 => format!("{:.0} ms", s * 1e3),
+        s if s < 9.95 => format!("{s:.1} s"),
+        s if s < 120.0 => format!("{s:.0} s"),
+        s if s < 7200.0 => format!("{:.0} min", s / 60.0),
+        s => format!("{:.1} h", s / 3600.0),
+    }
+}
+
+pub fn percent(ratio: f64) -> String {
+    format!("{:.0}%", ratio * 100.0)
+}
+
+/// "1 GPU", "8 GPUs".
+pub fn count(number: usize, noun: &str) -> String {
+    let ending = match number {
+        1 => "",
+        _ if noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{number} {noun}{ending}")
+}
+
+/// "a", "a or b", "a, b or c".
+pub fn list<S: AsRef<str>>(items: &[S], conjunction: &str) -> String {
+    let items: Vec<&str> = items.iter().map(AsRef::as_ref).collect();
+    match items.split_last() {
+        Some((last, rest)) if !rest.is_empty() => {
+            format!("{} {conjunction} {last}", rest.join(", "))
+        }
+        _ => items.concat(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn outside_text_cannot_steer_a_terminal() {
+        assert_eq!(clean("a\x1b[2J\n\u{202e}b"), "a�[2J��b");
+        assert_eq!(clean("训练 <b>"), "训练 <b>");
+        assert_eq!(clean_to("abcdef", 4), "abc…");
+        assert_eq!(clean_to("abcd", 4), "abcd");
+    }
+
+    #[test]
+    fn figures_read_naturally() {
+        assert_eq!(bytes(64.0 * 1024.0 * 1024.0), "64 MiB");
+        assert_eq!(bytes(1536.0), "1.5 KiB");
+        assert_eq!(duration(0.38), "380 ms");
+        assert_eq!(duration(900.0), "15 min");
+        assert_eq!(count(2, "process"), "2 processes");
+        assert_eq!(list(&["a", "b", "c"], "or"), "a, b or c");
+    }
+}

@@ -1,0 +1,61 @@
+//! Every metric. This one list feeds `/metrics` and `docs/metrics.md`.
+
+mod gpu;
+mod host;
+mod itself;
+
+use std::sync::LazyLock;
+
+use super::metric::{Metric, Scope};
+use crate::model::report::Report;
+
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+pub struct Section {
+    pub title: &'static str,
+    pub metrics: Vec<Metric>,
+}
+
+pub static CATALOGUE: LazyLock<Vec<Section>> = LazyLock::new(|| {
+    [
+        ("steadyd itself", itself::metrics()),
+        ("GPUs", gpu::metrics()),
+        ("GPU health and links", gpu::health()),
+        ("Memory", host::memory()),
+        ("Transparent huge pages", host::huge_pages()),
+        ("Compaction and reclaim", host::compaction()),
+        ("Swap", host::swap()),
+        ("Latency", host::latency()),
+    ]
+    .into_iter()
+    .map(|(title, metrics)| Section { title, metrics })
+    .collect()
+});
+
+impl Scope for Report {
+    fn each(report: &Report, visit: &mut dyn FnMut(&[&str], &Self)) {
+        visit(&[], report);
+    }
+}
+
+/// Declares that a type is in the report at most once, and where.
+macro_rules! at_most_one {
+    ($($part:ty: |$snapshot:ident| $place:expr;)*) => {$(
+        impl crate::render::metric::Scope for $part {
+            fn each(report: &crate::model::report::Report, visit: &mut dyn FnMut(&[&str], &Self)) {
+                let $snapshot = &report.snapshot;
+                $place.iter().for_each(|part| visit(&[], part));
+            }
+        }
+    )*};
+}
+use at_most_one;
+
+/// The report in Prometheus's text format.
+pub fn exposition(report: &Report) -> Result<String, prometheus::Error> {
+    let mut text = String::new();
+    for metric in CATALOGUE.iter().flat_map(|section| &section.metrics) {
+        prometheus::TextEncoder.encode_utf8(metric.family(report).as_slice(), &mut text)?;
+    }
+    Ok(text)
+}

@@ -1,0 +1,157 @@
+//! Threads, workers and deadlines. Each source that can hang has a thread of its own, and leaves
+//! its latest reading where a snapshot can take it without waiting.
+
+pub mod gpu;
+mod host;
+mod kernel_log;
+pub mod privileges;
+mod probe;
+mod slot;
+pub mod worker;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use self::slot::Slot;
+use crate::collect::clock;
+use crate::collect::kmsg::KernelLog;
+use crate::config::Config;
+use crate::diagnose::gpu_ledger::GpuLedger;
+use crate::diagnose::xid_ledger::XidLedger;
+use crate::model::host::Host;
+use crate::model::reading::{Gap, Reading, Source};
+use crate::model::snapshot::Snapshot;
+
+/// How long after it was due a reading still counts as fresh.
+const GRACE_SECONDS: f64 = 8.0;
+
+/// What has to be opened before privileges are dropped.
+pub struct Privileged {
+    kernel_log: Reading<KernelLog>,
+}
+
+impl Privileged {
+    pub fn open(config: &Config) -> Self {
+        let kernel_log = if config.gpu_enabled {
+            KernelLog::open(&config.paths)
+        } else {
+            Err(gpu::turned_off())
+        };
+        Self { kernel_log }
+    }
+}
+
+struct Shared {
+    config: Config,
+    started: f64,
+    stopping: AtomicBool,
+    host: Slot<Host>,
+    probe: probe::Probe,
+    gpu: Slot<Reading<()>>,
+    gpus: Mutex<GpuLedger>,
+    gpu_worker_alive: AtomicBool,
+    kernel_log: Slot<Reading<()>>,
+    xids: Mutex<XidLedger>,
+}
+
+impl Shared {
+    /// The next multiple of `period` from the start, so that all threads sample the same windows.
+    fn next_tick(&self, period: f64) -> f64 {
+        self.started + (((clock::monotonic() - self.started) / period).floor() + 1.0) * period
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn sleep_until(monotonic: f64) {
+    std::thread::sleep(Duration::from_secs_f64((monotonic - clock::monotonic()).max(0.0)));
+}
+
+#[derive(Clone)]
+pub struct Sampler {
+    shared: Arc<Shared>,
+    gpu_thread: std::thread::Thread,
+}
+
+impl Sampler {
+    pub fn start(config: Config, privileged: Privileged) -> std::io::Result<Self> {
+        let started = clock::monotonic();
+        let gpu_patience = gpu::period(&config) + GRACE_SECONDS;
+        let shared = Arc::new(Shared {
+            started,
+            stopping: AtomicBool::new(false),
+            host: Slot::new(started, config.interval.as_secs_f64() + GRACE_SECONDS),
+            probe: probe::Probe::new(started),
+            gpu: Slot::new(started, gpu_patience),
+            gpus: Mutex::new(GpuLedger::new(gpu_patience, config.gpu_max_processes)),
+            gpu_worker_alive: AtomicBool::new(false),
+            kernel_log: Slot::new(started, 6.0 + GRACE_SECONDS),
+            xids: Mutex::default(),
+            config,
+        });
+        let spawn = |name: &str, body: Box<dyn FnOnce(&Shared) + Send>| {
+            let shared = Arc::clone(&shared);
+            std::thread::Builder::new().name(name.into()).spawn(move || body(&shared))
+        };
+        spawn("probe", Box::new(probe::run))?;
+        spawn("host", Box::new(host::run))?;
+        spawn("kernel-log", Box::new(|shared| kernel_log::run(shared, privileged.kernel_log)))?;
+        let gpu_thread = spawn("gpu", Box::new(gpu::run))?.thread().clone();
+        Ok(Self { shared, gpu_thread })
+    }
+
+    /// Whether every source has answered, or timed out, at least once.
+    pub fn is_ready(&self) -> bool {
+        let (shared, now) = (&self.shared, clock::monotonic());
+        shared.host.is_settled(now)
+            && shared.probe.is_settled(now)
+            && shared.gpu.is_settled(now)
+            && shared.kernel_log.is_settled(now)
+    }
+
+    /// Sleeps until the next samples are in, and for a second at most.
+    pub fn wait_for_samples(&self) {
+        if self.is_ready() {
+            let period = self.shared.config.interval.as_secs_f64().min(1.0);
+            sleep_until(self.shared.next_tick(period) + period * 0.15);
+        } else {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let (shared, at) = (&self.shared, clock::now());
+        let now = at.monotonic;
+        let (host, host_age) = shared.host.get(now);
+        let host = host.unwrap_or_default();
+        let (wakeups, probe_age) = shared.probe.wakeups(now);
+        let mut sources: Vec<Source> =
+            host.sources().iter().map(|(name, gap)| Source::new(name, *gap, host_age)).collect();
+        sources.extend([
+            Source::new("probe", wakeups.is_none().then_some(&Gap::Stale), probe_age),
+            shared.gpu.source("gpu", now),
+            shared.kernel_log.source("kmsg", now),
+        ]);
+        let gpus = lock(&shared.gpus).view(now);
+        let xids = lock(&shared.xids).counts(at, &gpus);
+        Snapshot { at, sources, host, wakeups, gpus, xids, own: None }
+    }
+
+    /// Gives the GPU worker a moment to close NVML. One that is hung dies with this process.
+    pub fn stop(&self, patience: Duration) {
+        self.shared.stopping.store(true, Ordering::Relaxed);
+        self.gpu_thread.unpark();
+        let deadline = clock::monotonic() + patience.as_secs_f64();
+        while self.shared.gpu_worker_alive.load(Ordering::Relaxed) && clock::monotonic() < deadline
+        {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The wake-up probe: a plain thread that sleeps and notes how late it wakes.
+//!
+//! It sees machine pauses and scheduling delay. It cannot see another process's memory stalls.
+
+use std::num::NonZeroU64;
+use std::sync::Mutex;
+
+use super::{GRACE_SECONDS, Shared, lock, sleep_until};
+use crate::collect::clock;
+use crate::diagnose::recent::RecentPeak;
+use crate::model::histogram::Histogram;
+use crate::model::host::Wakeups;
+
+const BUCKETS: &[f64] = &[0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0];
+
+pub struct Probe(Mutex<Tally>);
+
+struct Tally {
+    delays: Histogram,
+    spikes: u64,
+    worst: RecentPeak,
+    woke: f64,
+}
+
+impl Probe {
+    pub fn new(started: f64) -> Self {
+        let delays = Histogram::new(BUCKETS);
+        Self(Mutex::new(Tally { delays, spikes: 0, worst: RecentPeak::default(), woke: started }))
+    }
+
+    /// The tally if it is fresh, and its age.
+    pub fn wakeups(&self, now: f64) -> (Option<Wakeups>, f64) {
+        let tally = lock(&self.0);
+        let age = (now - tally.woke).max(0.0);
+        let fresh = tally.worst.get(now).filter(|_| age <= GRACE_SECONDS);
+        let wakeups = fresh.map(|worst_last_minute| Wakeups {
+            delays: tally.delays.clone(),
+            spikes: tally.spikes,
+            worst_last_minute,
+        });
+        (wakeups, age)
+    }
+
+    pub fn is_settled(&self, now: f64) -> bool {
+        let tally = lock(&self.0);
+        tally.delays.count() > 0 || now - tally.woke > GRACE_SECONDS
+    }
+}
+
+pub fn run(shared: &Shared) {
+    // The default slack of 50 µs would be measured as delay.
+    let _ = rustix::thread::set_current_timer_slack(Some(NonZeroU64::MIN));
+    let period = shared.config.probe_interval.as_secs_f64();
+    let mut due = clock::monotonic() + 0.001;
+    loop {
+        sleep_until(due);
+        let now = clock::monotonic();
+        let delay = (now - due).max(0.0);
+        let mut tally = lock(&shared.probe.0);
+        tally.delays.observe(delay);
+        tally.spikes += u64::from(delay >= shared.config.spike_threshold.as_secs_f64());
+        tally.worst.add(now, delay);
+        tally.woke = now;
+        // Half a period off the tick, so that it does not measure our own sampling.
+        due = shared.next_tick(period) - period / 2.0;
+        if due <= now {
+            due += period;
+        }
+    }
+}
