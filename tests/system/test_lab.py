@@ -1,6 +1,7 @@
 """The lab itself. Its recipes are tested through the daemon."""
 
 import random
+import statistics
 import subprocess
 import time
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import KERNELS, Guest, LabError
+from lab import KERNELS, Guest, LabError, Recipe, Trainer
 
 
 def uptime(guest: Guest) -> float:
@@ -52,12 +53,12 @@ class TestEachKernel:
     def test_a_command_gives_its_code_and_both_streams(self, guest: Guest) -> None:
         result = guest.run("greet you; echo oh >&2; exit 3", check=False)
         assert (result.code, result.stdout, result.stderr) == (3, "hi you\n", "oh\n")
-        with pytest.raises(LabError, match="exited with 1\n.*No such file"):
+        with pytest.raises(LabError, match=r"exited with 1\n.*No such file"):
             guest.read("/missing")
 
     def test_a_timeout_shows_the_console_and_spares_the_guest(self, guest: Guest) -> None:
         guest.write("/dev/kmsg", "<2>last words\n")
-        with pytest.raises(LabError, match="(?s)did not finish in 0.5 s.*last words"):
+        with pytest.raises(LabError, match=r"(?s)did not finish in 0.5 s.*last words"):
             guest.run("sleep 1000", timeout=0.5)
         assert guest.run("echo alive").stdout == "alive\n"
 
@@ -96,6 +97,30 @@ class TestEachKernel:
         guest.pause(1)
         assert uptime(guest) - before >= 0.99
 
+    def test_a_recipe_measures_its_victim_and_leaves_nothing_behind(self, guest: Guest) -> None:
+        with Recipe(guest, "cpu_limit", seconds=1) as recipe:
+            members = guest.read(f"{recipe.cgroup}/cgroup.procs").split()
+            assert set(map(int, members)) == {recipe.pid, *recipe.worker_pids}
+            outcome = recipe.go()
+        assert outcome.deltas["cpu.stat nr_throttled"] > 0
+        assert min(outcome.lost, outcome.psi("cpu")) > outcome.total / 4
+        assert guest.run(f"pidof victim || test -e {recipe.cgroup}", check=False).code != 0
+
+    @pytest.mark.parametrize("hidden", [True, False])
+    def test_a_trainers_gpu_idles_only_if_its_queue_empties(
+        self, guest: Guest, hidden: bool
+    ) -> None:
+        trainer = Trainer("/run/scenario", "owner = {pid}", hidden=hidden)
+        with Recipe(guest, "disk_io", seconds=2, trainer=trainer) as recipe:
+            assert guest.read(f"/proc/{recipe.worker_pids[0]}/comm") == "pt_data_worker\n"
+            assert guest.read("/run/scenario").startswith(f"owner = {recipe.pid}\n")
+            with guest.start("sh -c 'while grep util /run/scenario; do sleep 0.2; done'") as watch:
+                outcome = recipe.go()
+                percents = [int(line.split()[-1]) for line in watch.log().splitlines()]
+        assert outcome.psi("io") > 0.2
+        assert (outcome.gpu_idle < outcome.total / 4) == hidden
+        assert (statistics.median(filter(None, percents)) > 75) == hidden
+
 
 def test_under_icount_time_waits_for_the_host_and_sleeps_are_skipped() -> None:
     with Guest(icount=0) as guest:
@@ -112,11 +137,11 @@ def test_an_old_style_node_boots_and_its_crash_is_reported() -> None:
         assert ":memory:/" in guest.read("/proc/self/cgroup")
         assert "cgroup2" not in guest.read("/proc/mounts")
         assert guest.run("cat /proc/pressure/cpu", check=False).code != 0
-        with pytest.raises(LabError, match="(?s)stopped answering.*Kernel panic"):
+        with pytest.raises(LabError, match=r"(?s)stopped answering.*Kernel panic"):
             guest.write("/proc/sysrq-trigger", "c")
 
 
 def test_a_missing_tool_fails_and_names_the_packages(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("PATH", "")
-    with pytest.raises(LabError, match="not installed.*qemu-system-x86"), Guest():
+    with pytest.raises(LabError, match=r"not installed.*qemu-system-x86"), Guest():
         pass

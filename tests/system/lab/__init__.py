@@ -1,9 +1,25 @@
 """Real kernels in QEMU, for tests that change settings or induce stalls. See README.md."""
 
+from .causes import CAUSES, HARMLESS
 from .channel import Result
 from .guest import Guest
 from .host import LabError
 from .kernels import KERNELS
 from .process import Process
+from .recipe import Outcome, Recipe
+from .victim import Trainer, Victim, Work
 
-__all__ = ["KERNELS", "Guest", "LabError", "Process", "Result"]
+__all__ = [
+    "CAUSES",
+    "HARMLESS",
+    "KERNELS",
+    "Guest",
+    "LabError",
+    "Outcome",
+    "Process",
+    "Recipe",
+    "Result",
+    "Trainer",
+    "Victim",
+    "Work",
+]

@@ -1,11 +1,14 @@
 /* A job that does chosen work and measures the time it loses.
  *
- *   victim [-c CGROUP_DIR]... [-t COMPUTE_SECONDS -h HEADER_FILE -g SCENARIO_FILE] KIND:MIB:STEPS...
+ *   victim [-c CGROUP_DIR]... [-t SECONDS -b SECONDS -h HEADER -g SCENARIO] KIND:MIB:STEPS...
  *
  * Each KIND starts a worker. When all are set up, their pids are printed. Each number read from
- * standard input then starts a run of at most that many seconds, answered with the line
- * "TOTAL LOST LONGEST GPU_IDLE". With -t the job is a trainer: every STEPS steps make a batch for
- * a bounded queue, and the main process keeps the GPU busy for as long as batches keep coming. */
+ * standard input then starts a run, that many seconds long if timed, answered with the line
+ * "TOTAL LOST LONGEST GPU_IDLE". SIGUSR1 ends a timed run early.
+ *
+ * With -t the job is a trainer: every STEPS steps make a batch for a bounded queue, and the main
+ * process keeps the GPU busy for -t seconds with each. STEPS of 0 means as many as take -b seconds
+ * unhindered. SCENARIO is rewritten with the file HEADER and the GPU's utilization. */
 
 #include "victim.h"
 
@@ -20,7 +23,7 @@
 #include <unistd.h>
 
 #define QUEUE_BATCHES 4
-#define REHEARSALS 9
+#define REHEARSALS 12
 
 static struct {
     sem_t go[MAX_WORKERS], done, room, batches;
@@ -29,32 +32,31 @@ static struct {
     struct gpu gpu;
 } *job;
 
-static double compute_seconds;
+static double compute_seconds, batch_seconds;
 
-static int ascending(const void *a, const void *b)
+static double best_cost(const struct work *work)
 {
-    return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b);
-}
-
-static double usual_cost(const struct work *work)
-{
-    double costs[REHEARSALS] = {0};
+    double best = 0;
     for (int i = 0; work->rehearse && i < REHEARSALS; i++) {
         double start = now();
         work->rehearse();
-        costs[i] = now() - start;
+        double cost = now() - start;
+        if (i == 0 || cost < best)
+            best = cost;
     }
-    qsort(costs, REHEARSALS, sizeof *costs, ascending);
-    return costs[REHEARSALS / 2];
+    return best;
 }
 
-static bool timed_step(const struct work *work, double usual, struct loss *loss)
+static bool timed_step(const struct work *work, double *best, struct loss *loss)
 {
     double start = now();
     bool more = work->step();
-    double extra = now() - start - usual;
+    double extra = now() - start - *best;
+    /* The rehearsals may all have been hindered too. */
+    if (extra < 0)
+        *best += extra;
     /* Anything less is the emulator's jitter. */
-    if (extra > usual / 4 + 0.0002) {
+    if (extra > *best / 2 + 0.0002) {
         loss->lost += extra;
         if (extra > loss->longest)
             loss->longest = extra;
@@ -78,7 +80,9 @@ static _Noreturn void worker(int index, const char *spec)
     sched_setaffinity(0, sizeof cpu, &cpu);
     mlockall(MCL_CURRENT | MCL_ONFAULT);
 
-    double usual = usual_cost(work);
+    double best = best_cost(work);
+    if (!steps && best)
+        steps = batch_seconds / best;
     if (work->set_up)
         work->set_up(mib * MIB, index);
 
@@ -87,12 +91,12 @@ static _Noreturn void worker(int index, const char *spec)
         sem_wait(&job->go[index]);
         *loss = (struct loss){0};
         if (!compute_seconds) {
-            while (now() < job->deadline && timed_step(work, usual, loss)) {}
+            while (timed_step(work, &best, loss) && (work->length == TO_THE_END || now() < job->deadline)) {}
             continue;
         }
         while (!sem_wait(&job->room) && now() < job->deadline) {
             for (int step = 0; step < steps && now() < job->deadline; step++)
-                timed_step(work, usual, loss);
+                timed_step(work, &best, loss);
             sem_post(&job->batches);
         }
     }
@@ -151,14 +155,17 @@ static void join(const char *cgroup)
 /* A child that dies would leave the main process waiting for ever. */
 static void child_died(int signal) { _exit(1); }
 
+static void end_run(int signal) { job->deadline = 0; }
+
 int main(int argc, char **argv)
 {
     const char *cgroups[argc], *header = NULL, *scenario = NULL;
     int groups = 0;
-    for (int option; (option = getopt(argc, argv, "c:t:h:g:")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "c:t:b:h:g:")) != -1;) {
         switch (option) {
         case 'c': cgroups[groups++] = optarg; break;
         case 't': compute_seconds = atof(optarg); break;
+        case 'b': batch_seconds = atof(optarg); break;
         case 'h': header = optarg; break;
         case 'g': scenario = optarg; break;
         default: return 2;
@@ -172,6 +179,7 @@ int main(int argc, char **argv)
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = child_died, .sa_flags = SA_NOCLDSTOP}, NULL);
     job = shared(sizeof *job);
     sem_init(&job->done, true, 0);
+    signal(SIGUSR1, end_run);
     /* Outside the cgroup: the job's limits do not slow a real GPU's reporting either. */
     if (scenario && !fork_child("gpu"))
         gpu_publish(&job->gpu, header, scenario);

@@ -14,6 +14,8 @@ struct work {
     bool (*step)(void);
     /* Costs what an unhindered step does. Without one, a step is all waiting. */
     void (*rehearse)(void);
+    /* A fixed amount of work makes the total times of two runs comparable. */
+    enum { TIMED, TO_THE_END } length;
 };
 
 /* What a worker measured in one run, in seconds. */

@@ -4,6 +4,7 @@
 
 #include <err.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -12,6 +13,8 @@
 #define HUGE_PAGE (2 * MIB)
 #define CHUNK (256 * 1024ul)
 #define HOLE (64 * 1024ul)
+#define SAMPLE (128 * 1024ul)
+#define SHUFFLE_TURNOVER 4
 
 static char *region;
 static size_t size, offset;
@@ -44,38 +47,30 @@ static bool advance(size_t bytes)
     return offset != 0;
 }
 
-static void borrow(size_t bytes)
+static void borrow_chunk(void)
 {
     static char *scratch;
     if (!scratch)
-        scratch = map(HUGE_PAGE, MADV_NOHUGEPAGE);
-    touch(scratch, bytes);
-    madvise(scratch, bytes, MADV_DONTNEED);
+        scratch = map(CHUNK, MADV_NOHUGEPAGE);
+    touch(scratch, CHUNK);
+    madvise(scratch, CHUNK, MADV_DONTNEED);
 }
 
-static void borrow_chunk(void) { borrow(CHUNK); }
-static void borrow_huge_page(void) { borrow(HUGE_PAGE); }
-
-static void reserve(size_t bytes, int advice)
+static void reserve(size_t bytes, int worker)
 {
     size = bytes;
-    region = map(bytes, advice);
+    region = map(bytes, MADV_NOHUGEPAGE);
 }
-
-static void reserve_small(size_t bytes, int worker) { reserve(bytes, MADV_NOHUGEPAGE); }
-
-/* As NumPy does for a large array. */
-static void reserve_huge(size_t bytes, int worker) { reserve(bytes, MADV_HUGEPAGE); }
 
 static void fill(size_t bytes, int worker)
 {
-    reserve(bytes, MADV_NOHUGEPAGE);
+    reserve(bytes, worker);
     touch(region, size);
 }
 
 static void fragment(size_t bytes, int worker)
 {
-    reserve(bytes, MADV_NOHUGEPAGE);
+    reserve(bytes, worker);
     if (madvise(region, size, MADV_POPULATE_WRITE))
         err(1, "filling memory");
     for (size_t at = 0; at < size; at += 2 * HOLE)
@@ -134,16 +129,55 @@ static bool nap(void)
     return true;
 }
 
-static bool grow_by(size_t bytes)
+static bool grow(void)
 {
     if (offset == 0)
         madvise(region, size, MADV_DONTNEED);
-    touch(region + offset, bytes);
-    return advance(bytes);
+    touch(region + offset, CHUNK);
+    return advance(CHUNK);
 }
 
-static bool grow(void) { return grow_by(CHUNK); }
-static bool grow_huge(void) { return grow_by(HUGE_PAGE); }
+/* A shuffle buffer: samples arrive a huge page at a time and leave in random order. Memory stays
+ * fragmented, where a plain array would get back the huge pages it had freed. */
+static char **samples;
+static size_t slots;
+
+static void open_shuffle(size_t bytes, int worker)
+{
+    slots = bytes / SAMPLE;
+    samples = calloc(slots, sizeof *samples);
+    size = bytes * SHUFFLE_TURNOVER;
+}
+
+static char *load_samples(void)
+{
+    /* NumPy asks for huge pages in the same way. */
+    char *page = map(HUGE_PAGE, MADV_HUGEPAGE);
+    touch(page, HUGE_PAGE);
+    /* Split it, so that its parts can be freed, and keep khugepaged from joining them again. */
+    madvise(page, PAGE, MADV_COLD);
+    madvise(page, HUGE_PAGE, MADV_NOHUGEPAGE);
+    return page;
+}
+
+static void load_and_drop(void)
+{
+    char *page = load_samples();
+    for (size_t at = 0; at < HUGE_PAGE; at += SAMPLE)
+        munmap(page + at, SAMPLE);
+}
+
+static bool shuffle(void)
+{
+    char *page = load_samples();
+    for (size_t at = 0; at < HUGE_PAGE; at += SAMPLE) {
+        char **slot = &samples[rand() % slots];
+        if (*slot)
+            munmap(*slot, SAMPLE);
+        *slot = page + at;
+    }
+    return advance(HUGE_PAGE);
+}
 
 static bool churn(void)
 {
@@ -161,15 +195,15 @@ static bool revisit(void)
 const struct work *find_work(const char *name)
 {
     static const struct work all[] = {
-        {"nap", NULL, nap, doze},
-        {"spin", NULL, spin, compute},
-        {"fragment", fragment, nap, doze},
-        {"grow", reserve_small, grow, borrow_chunk},
-        {"grow_huge", reserve_huge, grow_huge, borrow_huge_page},
-        {"churn", fill, churn, borrow_chunk},
-        {"revisit", fill, revisit, NULL},
-        {"read", open_direct, read_page, NULL},
-        {"stream", open_cached, read_chunk, NULL},
+        {"nap", NULL, nap, doze, TIMED},
+        {"spin", NULL, spin, compute, TIMED},
+        {"fragment", fragment, nap, doze, TIMED},
+        {"grow", reserve, grow, borrow_chunk, TO_THE_END},
+        {"shuffle", open_shuffle, shuffle, load_and_drop, TO_THE_END},
+        {"churn", fill, churn, borrow_chunk, TIMED},
+        {"revisit", fill, revisit, NULL, TIMED},
+        {"read", open_direct, read_page, NULL, TIMED},
+        {"stream", open_cached, read_chunk, NULL, TIMED},
     };
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)
         if (!strcmp(all[i].name, name))
