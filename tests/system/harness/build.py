@@ -1,0 +1,27 @@
+"""What cargo builds for the tests."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+
+
+def binary() -> Path:
+    path = Path(os.environ.get("STEADYD_BINARY") or TARGET / "release/steadyd")
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} does not exist; tests/system/run builds it")
+    return path.resolve()
+
+
+def build_standin(into: Path, *options: str) -> None:
+    # Apart from `cargo test`'s copy, which a build with other features would overwrite.
+    target = TARGET / "standin-build"
+    command = ["cargo", "build", "--quiet", "-p", "nvml-standin", "--target-dir", str(target)]
+    subprocess.run([*command, *options], cwd=ROOT, check=True)
+    into.mkdir(exist_ok=True)
+    library = shutil.copyfile(target / "debug/libnvml_standin.so", into / "libnvidia-ml.so.1")
+    for path in (into, library):
+        path.chmod(0o755)
