@@ -141,6 +141,13 @@ def test_an_old_style_node_boots_and_its_crash_is_reported() -> None:
             guest.write("/proc/sysrq-trigger", "c")
 
 
+def test_a_hybrid_node_has_both_kinds_of_cgroup() -> None:
+    with Guest(cgroup="hybrid") as guest:
+        groups = guest.read("/proc/self/cgroup")
+        assert ":cpu,cpuacct:/" in groups
+        assert "0::/" in groups
+
+
 def test_a_missing_tool_fails_and_names_the_packages(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("PATH", "")
     with pytest.raises(LabError, match=r"not installed.*qemu-system-x86"), Guest():

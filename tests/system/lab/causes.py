@@ -80,7 +80,7 @@ class Swap(Quiet):
 
 class MemoryLimit(Quiet):
     def prepare(self) -> Work:
-        return Work("churn", 32 // self.stage.processes, 2)
+        return Work("churn", 32 // self.stage.processes, 2 * self.stage.processes)
 
     def arm(self) -> None:
         # The kernel's penalty grows with the square of the excess; this much costs about 0.1 s.

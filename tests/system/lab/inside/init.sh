@@ -35,7 +35,8 @@ else
     cd "$PWD"
     for controllers in cpu,cpuacct cpuset memory blkio freezer pids; do
         mkdir $controllers
-        mount -t cgroup -o $controllers cgroup $controllers
+        # Debian's 6.12 is built without the v1 cpuset and memory controllers.
+        mount -t cgroup -o $controllers cgroup $controllers || rmdir $controllers
     done
     ln -s cpu,cpuacct cpu
     ln -s cpu,cpuacct cpuacct
