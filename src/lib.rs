@@ -6,6 +6,7 @@ pub mod cli;
 pub mod collect;
 pub mod config;
 pub mod diagnose;
+pub mod enforce;
 pub mod model;
 pub mod render;
 pub mod sample;

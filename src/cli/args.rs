@@ -1,11 +1,13 @@
 //! Commands and flags. Flags follow Prometheus exporters, and go after the command.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
 use super::Failure;
 use crate::config::{self, Config, Paths};
+use crate::model::finding::Severity;
 use crate::sample;
 
 /// Tells you why your GPUs are waiting, and keeps the node's settings where you put them.
@@ -22,6 +24,22 @@ pub struct Cli {
 pub enum Command {
     /// Sample the node and serve metrics (the default)
     Run(RunArgs),
+    /// Audit this node; exit 1 if there is a finding at --fail-on or worse
+    Check(CheckArgs),
+    /// Revert settings that differ from the policy, as root
+    Enforce(EnforceArgs),
+    /// Restore what `enforce` changed, and pause it until `resume` or a reboot
+    Rollback(Common),
+    /// Stop reverting and release the GPUs for maintenance, as root
+    Hold {
+        /// How long, such as 30m or 2h; at most 7d
+        #[arg(value_parser = |text: &str| duration(text, 7 * 86_400))]
+        duration: Duration,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// End a hold, or the pause after a rollback
+    Resume(Common),
     /// Validate or show the configuration
     #[command(subcommand)]
     Config(ConfigCommand),
@@ -35,6 +53,42 @@ pub enum ConfigCommand {
     Check(RunArgs),
     /// Print the effective configuration as TOML
     Print(RunArgs),
+}
+
+#[derive(Args)]
+pub struct CheckArgs {
+    /// The least severity that makes the exit status 1: info, warning or critical
+    #[arg(long, value_name = "LEVEL", default_value = "warning", value_parser = severity)]
+    pub fail_on: Severity,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct EnforceArgs {
+    /// Make one pass; exit 1 if drift remains
+    #[arg(long)]
+    pub once: bool,
+    /// Print the plan of one pass and change nothing; with --once, exit 1 if there is drift
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+fn severity(text: &str) -> Result<Severity, &'static str> {
+    Severity::from_name(text).ok_or("use info, warning or critical")
+}
+
+fn duration(text: &str, most_seconds: u64) -> Result<Duration, String> {
+    let most = Duration::from_secs(most_seconds);
+    let fits = |duration: &Duration| (Duration::from_secs(1)..=most).contains(duration);
+    (humantime::parse_duration(text).ok().filter(fits)).ok_or_else(|| {
+        format!("use a duration from 1s to {}, such as 30m", humantime::format_duration(most))
+    })
 }
 
 #[derive(Args, Clone)]
@@ -85,6 +139,10 @@ impl RunArgs {
 }
 
 impl Common {
+    pub fn load(&self) -> Result<Config, Failure> {
+        self.load_with(None)
+    }
+
     pub fn paths(&self) -> Result<Paths, Failure> {
         let trees = [("procfs", &self.procfs), ("sysfs", &self.sysfs), ("rootfs", &self.rootfs)];
         for (flag, dir) in trees {

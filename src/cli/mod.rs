@@ -1,9 +1,15 @@
 //! The command line: wiring, printing and exit codes. One file a command.
 
 mod args;
+mod changes;
+mod check;
+mod client;
 mod config;
+mod enforce;
+mod hold;
 mod log;
 mod pipeline;
+mod rollback;
 mod run;
 mod sockets;
 
@@ -13,6 +19,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use self::args::{Cli, Command};
+use crate::render::terminal::Style;
 use crate::sample;
 
 /// Why a command could not run, and what to do about it.
@@ -43,6 +50,21 @@ impl<E: std::error::Error> From<E> for Failure {
     }
 }
 
+impl From<crate::enforce::Problem> for Failure {
+    fn from(problem: crate::enforce::Problem) -> Self {
+        Self { message: problem.message, help: problem.help }
+    }
+}
+
+/// Colour only on a terminal, and lines wrapped to its width.
+fn style() -> Style {
+    let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok();
+    let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+        || std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+    let width = size.map(|size| usize::from(size.ws_col)).filter(|columns| *columns >= 40);
+    Style { colour: size.is_some() && !plain, width: width.unwrap_or(100).min(110) }
+}
+
 type Outcome = Result<ExitCode, Failure>;
 
 /// Prints to standard output. A reader that has gone, as `head` does, is no error.
@@ -67,6 +89,11 @@ pub fn main() -> ExitCode {
 fn dispatch(command: Command) -> Outcome {
     match command {
         Command::Run(args) => run::run(&args),
+        Command::Check(args) => check::run(&args),
+        Command::Enforce(args) => enforce::run(&args),
+        Command::Rollback(common) => rollback::run(&common),
+        Command::Hold { duration, common } => hold::hold(duration, &common),
+        Command::Resume(common) => hold::resume(&common),
         Command::Config(command) => config::run(&command),
         Command::GpuWorker { library } => {
             Ok(sample::gpu::serve(&library).map(|()| ExitCode::SUCCESS)?)

@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::CapabilitySet;
 use sd_notify::NotifyState;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::args::RunArgs;
 use super::pipeline::Pipeline;
@@ -46,7 +46,7 @@ pub fn run(args: &RunArgs) -> Outcome {
     pending_log.start_writing()?;
     let pipeline = Arc::new(Pipeline::new(Sampler::start(config, privileged)?));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = runtime.block_on(serve(&pipeline, listener, local.ok()));
+    let served = runtime.block_on(serve(args, &pipeline, listener, local.ok()));
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
     pipeline.sampler.stop(Duration::from_millis(1200));
     log::flush();
@@ -54,12 +54,14 @@ pub fn run(args: &RunArgs) -> Outcome {
 }
 
 async fn serve(
+    args: &RunArgs,
     pipeline: &Arc<Pipeline>,
     listener: TcpListener,
     local: Option<UnixListener>,
 ) -> Result<(), Failure> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
+    let hangup = signal(SignalKind::hangup())?;
     let reporting = Arc::clone(pipeline);
     std::thread::Builder::new().name("report".into()).spawn(move || report(&reporting))?;
 
@@ -78,11 +80,31 @@ async fn serve(
         () = web::server::serve(accept, router.clone(), cap) => {}
         () = web::server::serve(accept_local, router, MAX_LOCAL_CONNECTIONS) => {}
         () = watchdog(pipeline) => {}
+        () = reload_on(hangup, args, &pipeline.sampler) => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
     tracing::info!("stopping");
     Ok(())
+}
+
+async fn reload_on(mut hangup: Signal, args: &RunArgs, sampler: &Sampler) {
+    while hangup.recv().await.is_some() {
+        // Files are read on a thread, because a read can hang.
+        let (args, sampler, (done, finished)) =
+            (args.clone(), sampler.clone(), tokio::sync::oneshot::channel::<()>());
+        let _ = std::thread::Builder::new().name("reload".into()).spawn(move || {
+            match args.load() {
+                Ok(config) => {
+                    sampler.reload(&config);
+                    tracing::info!("reloaded [policy] and [findings]; other keys need a restart");
+                }
+                Err(failure) => tracing::error!("the old config stays: {}", failure.message),
+            }
+            drop(done);
+        });
+        let _ = finished.await;
+    }
 }
 
 fn report(pipeline: &Pipeline) {

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use toml::Value;
 
-use super::{Config, ListenAddress, LogFormat, LogLevel};
+use super::{Config, ListenAddress, LogFormat, LogLevel, policy};
+use crate::model::finding::Kind;
 use crate::model::text::{clean, list};
 
 pub struct Key {
@@ -57,6 +58,8 @@ pub const KEYS: &[Key] = &[
         "How many of each GPU's processes get a memory series, largest first."),
     key!("nvml.library", nvml_library, |v| text(v, 1..=4096), shown,
         "a file name or path", "The NVML library to load."),
+    key!("findings.mute", muted, |v| each(v, |id| Kind::from_name(id.as_str()?)), shown_each,
+        "a list of finding ids, which findings.md lists", "Findings never to report."),
 ];
 
 fn address(value: &Value) -> Option<ListenAddress> {
@@ -81,6 +84,14 @@ fn text(value: &Value, length: RangeInclusive<usize>) -> Option<String> {
     (length.contains(&text.len()) && !text.contains(char::is_control)).then(|| text.to_owned())
 }
 
+fn each<T>(value: &Value, item: fn(&Value) -> Option<T>) -> Option<Vec<T>> {
+    value.as_array().filter(|items| items.len() <= 256)?.iter().map(item).collect()
+}
+
+fn shown_each(items: &[impl ToString]) -> Value {
+    Value::Array(items.iter().map(shown).collect())
+}
+
 fn shown(value: &impl ToString) -> Value {
     value.to_string().into()
 }
@@ -98,7 +109,7 @@ fn copied<T: Clone + Into<Value>>(value: &T) -> Value {
 }
 
 fn names() -> impl Iterator<Item = String> {
-    KEYS.iter().map(|key| key.name.to_owned()).chain(["version".to_owned()])
+    KEYS.iter().map(|key| key.name.to_owned()).chain(policy::names()).chain(["version".to_owned()])
 }
 
 pub fn takes_a_value(key: &str) -> bool {
@@ -116,7 +127,11 @@ pub fn is_known(key: &str) -> bool {
 pub fn apply(config: &mut Config, name: &str, value: &Value) -> Result<(), String> {
     let refuse =
         |allowed: &str| format!("{name} must be {allowed}, not {}", clean(&value.to_string()));
-    if let Some(key) = KEYS.iter().find(|key| key.name == name) {
+    config.policy.chosen |= name.split('.').next() == Some("policy");
+    let in_policy = name.strip_prefix("policy.");
+    if let Some(applied) = in_policy.and_then(|key| policy::apply(&mut config.policy, key, value)) {
+        applied.map_err(|allowed| refuse(&allowed))
+    } else if let Some(key) = KEYS.iter().find(|key| key.name == name) {
         (key.set)(config, value).ok_or_else(|| refuse(key.allowed))
     } else if name == "version" {
         (value.as_integer() == Some(1)).then_some(()).ok_or_else(|| refuse("1 for this release"))
@@ -160,5 +175,5 @@ pub fn print(config: &Config) -> String {
         }
         let _ = writeln!(out, "{name} = {}", (key.get)(config));
     }
-    out
+    out + &policy::print(&config.policy)
 }

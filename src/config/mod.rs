@@ -3,6 +3,7 @@
 mod keys;
 mod layers;
 mod paths;
+mod policy;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,9 @@ use std::time::Duration;
 pub use keys::{KEYS, print};
 pub use paths::Paths;
 
+use crate::model::finding::Kind;
 use crate::model::named_enum;
+use crate::model::policy::Policy;
 
 named_enum! {
     LogLevel { Error = "error", Warn = "warn", Info = "info", Debug = "debug", }
@@ -35,6 +38,8 @@ pub struct Config {
     pub gpu_enabled: bool,
     pub gpu_max_processes: usize,
     pub nvml_library: String,
+    pub muted: Vec<Kind>,
+    pub policy: Policy,
 }
 
 impl Default for Config {
@@ -51,6 +56,8 @@ impl Default for Config {
             gpu_enabled: true,
             gpu_max_processes: 8,
             nvml_library: "libnvidia-ml.so.1".into(),
+            muted: Vec::new(),
+            policy: Policy::default(),
         }
     }
 }
@@ -110,6 +117,10 @@ pub fn load(
         keys::apply(&mut config, &item.key, &item.value)
             .map_err(|problem| ConfigError::new(&item.origin, problem))?;
     }
+    // Judged at the end, since a later layer may ignore what an earlier one named.
+    let last = items.iter().rfind(|item| item.key.starts_with("policy.vm."));
+    policy::check(&config.policy)
+        .map_err(|problem| ConfigError::new(last.map_or("policy", |item| &item.origin), problem))?;
     Ok(config)
 }
 

@@ -27,6 +27,21 @@ fn a_mistake_is_refused_with_file_line_key_and_what_is_allowed() {
         ("[gpu]\nmax_processes = -5", "/a.toml:2: gpu.max_processes must be a whole number"),
         ("gpu = true", "/a.toml:1: gpu must be a table of keys"),
         ("[nonsense]", "/a.toml:1: unknown key nonsense; the sections are [web]"),
+        (
+            "[policy]\nthp.defrag = 'off'",
+            "/a.toml:2: policy.thp.defrag must be \"always\", \"defer\"",
+        ),
+        (
+            "[policy]\nvm.swappiness = { min = 9, max = 1 }",
+            "/a.toml:2: policy.vm.swappiness must be",
+        ),
+        (
+            "[policy]\nvm.dirty_bytes = 0",
+            "/a.toml:2: policy.vm.dirty_bytes must be a whole number from 8192",
+        ),
+        ("[policy]\nvm.drop_caches = 3", "/a.toml:2: unknown key policy.vm.drop_caches"),
+        ("[policy]\nvm.dirty_ratio = 5\nvm.dirty_bytes = 9000", "/a.toml:3: the policy names both"),
+        ("findings.mute = ['nope']", "/a.toml:1: findings.mute must be a list of finding ids"),
         ("version = 2", "/a.toml:1: version must be 1"),
         ("[gpu]\nenabled = true\nenabled = false", "/a.toml:3: duplicate key in `enabled = false`"),
     ] {
@@ -77,7 +92,13 @@ fn the_last_layer_wins() {
 
 #[test]
 fn printed_config_loads_to_the_same_config() {
-    for text in ["", "web.listen_address = ':80'\nsampling.interval = '1500ms'"] {
+    let policy = "[policy]\nprofile = 'strict'\nswap = 'ignore'\nvm.swappiness = { max = 5 }\n\
+        thp.enabled = ['madvise', 'never']\n'vm.zone_reclaim_mode' = 1";
+    assert!(
+        load_bytes(b"[policy]").unwrap().policy.chosen && !load_bytes(b"").unwrap().policy.chosen
+    );
+    for text in ["", "[policy]", policy, "web.listen_address = ':80'\nsampling.interval = '1500ms'"]
+    {
         let config = load_bytes(text.as_bytes()).unwrap();
         assert_eq!(load_bytes(print(&config).as_bytes()).unwrap(), config);
     }

@@ -143,9 +143,9 @@ impl Entry {
             match (measure, &reading) {
                 (Measure::MemoryUsed, Ok(bytes)) => self.peak.add(now, *bytes),
                 (Measure::Energy, Ok(joules)) => {
-                    if self.energy.replace(*joules).is_some_and(|before| *joules < before / 2.0) {
-                        self.gpu.reset_at = Some(now);
-                    }
+                    let restarted =
+                        self.energy.replace(*joules).is_some_and(|old| *joules < old / 2.0);
+                    self.gpu.reset_at = restarted.then_some(now).or(self.gpu.reset_at);
                 }
                 _ => {}
             }

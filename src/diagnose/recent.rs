@@ -1,4 +1,4 @@
-//! The largest value of the last minute, so that a slow scrape misses no peak.
+//! Peaks and rates over the last minute, so that a slow scrape misses nothing.
 
 use std::collections::VecDeque;
 
@@ -24,9 +24,38 @@ impl RecentPeak {
     }
 }
 
+/// How fast a counter has risen over the last minute.
+#[derive(Clone, Debug, Default)]
+pub struct RecentRate(VecDeque<(f64, f64)>);
+
+impl RecentRate {
+    /// A counter that fell, or could not be read, gives no rate.
+    pub fn update(&mut self, now: f64, value: Option<f64>) -> Option<f64> {
+        if self.0.back().is_some_and(|(_, before)| value.is_none_or(|value| value < *before)) {
+            self.0.clear();
+        }
+        while self.0.front().is_some_and(|(at, _)| now - at > WINDOW_SECONDS) {
+            self.0.pop_front();
+        }
+        if self.0.back().is_none_or(|(at, _)| now - at >= 0.5) {
+            self.0.push_back((now, value?));
+        }
+        let (since, first) = self.0.front().filter(|(at, _)| now > *at)?;
+        Some((value? - first) / (now - since))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_counter_that_fell_gives_no_rate() {
+        let mut rate = RecentRate::default();
+        let rates = [(0.0, 5.0), (2.0, 25.0), (3.0, 1.0), (4.0, 2.0)]
+            .map(|(at, value)| rate.update(at, Some(value)));
+        assert_eq!(rates, [None, Some(10.0), None, Some(1.0)]);
+    }
 
     #[test]
     fn a_peak_lasts_a_minute() {

@@ -1,12 +1,16 @@
 //! Plain data shared by every other module. Times and durations are `f64` seconds.
 
+pub mod finding;
 pub mod gpu;
 pub mod histogram;
 pub mod host;
 pub mod measure;
+pub mod policy;
 pub mod reading;
 pub mod report;
+pub mod setting;
 pub mod snapshot;
+pub mod state;
 pub mod text;
 pub mod xid;
 

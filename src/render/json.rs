@@ -4,7 +4,9 @@ use serde_json::{Map, Value, json};
 
 use super::VERSION;
 use crate::model::gpu::{Gpu, Presence};
+use crate::model::reading::State;
 use crate::model::report::Report;
+use crate::model::setting::Standing;
 
 pub fn report(report: &Report) -> Value {
     let snapshot = &report.snapshot;
@@ -21,8 +23,35 @@ pub fn report(report: &Report) -> Value {
         "time": snapshot.at.wall,
         "ready": report.ready,
         "sources": sources.collect::<Value>(),
+        "findings": report.findings,
+        "policy": { "chosen": snapshot.policy.chosen, "profile": snapshot.policy.profile },
+        "held_until": snapshot.maintenance.held_until,
+        "settings": report.settings.iter().filter_map(setting).collect::<Value>(),
         "gpus": snapshot.gpus.devices.iter().map(gpu).collect::<Value>(),
     })
+}
+
+pub fn check(report: &Report, asked_daemon: bool) -> Value {
+    let unseen = report.snapshot.sources.iter().filter(|source| source.state != State::Ok);
+    let unseen = unseen.map(
+        |source| json!({ "source": source.name, "state": source.state, "reason": source.reason }),
+    );
+    json!({
+        "version": VERSION,
+        "findings": report.findings,
+        "unseen": unseen.collect::<Value>(),
+        "daemon": asked_daemon,
+        "in_container": report.snapshot.node.in_container,
+    })
+}
+
+fn setting(standing: &Standing) -> Option<Value> {
+    Some(json!({
+        "name": standing.setting.name,
+        "value": standing.value.as_ref().ok()?,
+        "wanted": standing.wanted,
+        "drifted": standing.drifted,
+    }))
 }
 
 fn gpu(gpu: &Gpu) -> Value {

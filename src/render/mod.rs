@@ -3,5 +3,6 @@
 pub mod catalogue;
 pub mod json;
 pub mod metric;
+pub mod terminal;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::worker::{self, Fault, Worker};
 use super::{Shared, lock};
-use crate::collect::{self, clock, pci};
+use crate::collect::{self, clock, pci, state};
 use crate::config::Config;
 use crate::diagnose::quarantine::Quarantine;
 use crate::model::gpu::{BusDevice, DRIVER_NOT_LOADED, Poll, Skip};
@@ -13,6 +13,7 @@ use crate::model::measure::Call;
 use crate::model::reading::{Gap, Reading};
 
 pub const SUBCOMMAND: &str = "gpu-worker";
+pub const WORKER_NAME: &std::ffi::CStr = c"steadyd-gpu";
 const CALL_SECONDS: f64 = 3.0;
 /// Without persistence mode the driver starts each GPU here, which takes seconds apiece.
 const START_SECONDS: f64 = 25.0;
@@ -30,7 +31,7 @@ pub fn period(config: &Config) -> f64 {
 
 /// The worker process.
 pub fn serve(library: &str) -> std::io::Result<()> {
-    worker::enter(c"steadyd-gpu");
+    worker::enter(WORKER_NAME);
     let nvml = collect::gpu::load(library);
     let mut session = nvml.as_ref().map(collect::gpu::Session::new);
     worker::serve(|skips: Vec<Skip>| {
@@ -86,6 +87,11 @@ pub(super) fn run(shared: &Shared) {
 impl Supervisor<'_> {
     fn tick(&mut self) {
         let now = clock::monotonic();
+        // Read here, not from the snapshot, so that a held node never sees NVML start.
+        let orders = state::orders(&self.shared.config.paths).unwrap_or_default();
+        if orders.held_until(clock::now().wall).is_some() {
+            return self.hold();
+        }
         if now - self.bus_scanned >= BUS_SCAN_SECONDS {
             (self.bus, self.bus_scanned) = (pci::nvidia_gpus(&self.shared.config.paths.sysfs), now);
             lock(&self.shared.gpus).set_bus(self.bus.clone());
@@ -111,6 +117,17 @@ impl Supervisor<'_> {
             Err(_) if self.shared.is_stopping() => {}
             Err(fault) => self.fault(fault, step),
         }
+    }
+
+    /// The source reads `held` only once the worker is gone: `steadyd hold` waits for that.
+    fn hold(&mut self) {
+        let gap = if self.release(Duration::from_secs(2)) { Gap::Held } else { Gap::Stale };
+        let mut gpus = lock(&self.shared.gpus);
+        gpus.withdraw(Skip::EVERYTHING, &gap);
+        gpus.forget_lost();
+        self.shared.gpu.put(Err(gap));
+        (self.quarantine, self.retry_at) = (Quarantine::default(), 0.0);
+        self.bus_scanned = f64::NEG_INFINITY;
     }
 
     fn start(&self) -> std::io::Result<Worker> {

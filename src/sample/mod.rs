@@ -6,6 +6,7 @@ mod host;
 mod kernel_log;
 pub mod privileges;
 mod probe;
+mod settings;
 mod slot;
 pub mod worker;
 
@@ -19,9 +20,13 @@ use crate::collect::kmsg::KernelLog;
 use crate::config::Config;
 use crate::diagnose::gpu_ledger::GpuLedger;
 use crate::diagnose::xid_ledger::XidLedger;
+use crate::model::finding::Kind;
 use crate::model::host::Host;
+use crate::model::policy::Policy;
 use crate::model::reading::{Gap, Reading, Source};
-use crate::model::snapshot::Snapshot;
+use crate::model::setting::Settings;
+use crate::model::snapshot::{Node, Snapshot};
+use crate::model::state::Maintenance;
 
 /// How long after it was due a reading still counts as fresh.
 const GRACE_SECONDS: f64 = 8.0;
@@ -53,6 +58,10 @@ struct Shared {
     gpu_worker_alive: AtomicBool,
     kernel_log: Slot<Reading<()>>,
     xids: Mutex<XidLedger>,
+    settings: Slot<(Node, Arc<Settings>)>,
+    maintenance: Slot<Reading<Maintenance>>,
+    /// The part of the config that a reload replaces.
+    rules: Mutex<(Policy, Vec<Kind>)>,
 }
 
 impl Shared {
@@ -94,6 +103,9 @@ impl Sampler {
             gpu_worker_alive: AtomicBool::new(false),
             kernel_log: Slot::new(started, 6.0 + GRACE_SECONDS),
             xids: Mutex::default(),
+            settings: Slot::new(started, settings::PERIOD_SECONDS + GRACE_SECONDS),
+            maintenance: Slot::new(started, 1.0 + GRACE_SECONDS),
+            rules: Mutex::new((config.policy.clone(), config.muted.clone())),
             config,
         });
         let spawn = |name: &str, body: Box<dyn FnOnce(&Shared) + Send>| {
@@ -101,6 +113,7 @@ impl Sampler {
             std::thread::Builder::new().name(name.into()).spawn(move || body(&shared))
         };
         spawn("probe", Box::new(probe::run))?;
+        spawn("settings", Box::new(settings::run))?;
         spawn("host", Box::new(host::run))?;
         spawn("kernel-log", Box::new(|shared| kernel_log::run(shared, privileged.kernel_log)))?;
         let gpu_thread = spawn("gpu", Box::new(gpu::run))?.thread().clone();
@@ -112,6 +125,8 @@ impl Sampler {
         let (shared, now) = (&self.shared, clock::monotonic());
         shared.host.is_settled(now)
             && shared.probe.is_settled(now)
+            && shared.settings.is_settled(now)
+            && shared.maintenance.is_settled(now)
             && shared.gpu.is_settled(now)
             && shared.kernel_log.is_settled(now)
     }
@@ -139,9 +154,36 @@ impl Sampler {
             shared.gpu.source("gpu", now),
             shared.kernel_log.source("kmsg", now),
         ]);
+        let (settings, settings_age) = shared.settings.get(now);
+        let gap = settings.as_ref().map_or(Some(&Gap::Stale), |(_, settings)| settings.failure());
+        sources.push(Source::new("settings", gap, settings_age));
+        let (node, settings) = settings.unwrap_or_default();
+        let (maintenance, maintenance_age) = shared.maintenance.get(now);
+        let maintenance = maintenance.unwrap_or(Err(Gap::Stale));
+        sources.push(Source::new("state", maintenance.as_ref().err(), maintenance_age));
+        let maintenance = maintenance.unwrap_or_default();
+        let (policy, muted) = lock(&shared.rules).clone();
         let gpus = lock(&shared.gpus).view(now);
         let xids = lock(&shared.xids).counts(at, &gpus);
-        Snapshot { at, sources, host, wakeups, gpus, xids, own: None }
+        Snapshot {
+            at,
+            sources,
+            host,
+            wakeups,
+            gpus,
+            xids,
+            own: None,
+            node,
+            settings,
+            maintenance,
+            policy,
+            muted,
+        }
+    }
+
+    /// Takes the policy and the muted findings from a reloaded config.
+    pub fn reload(&self, config: &Config) {
+        *lock(&self.shared.rules) = (config.policy.clone(), config.muted.clone());
     }
 
     /// Gives the GPU worker a moment to close NVML. One that is hung dies with this process.

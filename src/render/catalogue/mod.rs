@@ -3,6 +3,7 @@
 mod gpu;
 mod host;
 mod itself;
+mod policy;
 
 use std::sync::LazyLock;
 
@@ -26,6 +27,7 @@ pub static CATALOGUE: LazyLock<Vec<Section>> = LazyLock::new(|| {
         ("Compaction and reclaim", host::compaction()),
         ("Swap", host::swap()),
         ("Latency", host::latency()),
+        ("Policy and findings", policy::metrics()),
     ]
     .into_iter()
     .map(|(title, metrics)| Section { title, metrics })

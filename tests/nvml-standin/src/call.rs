@@ -48,18 +48,14 @@ pub fn enter(symbol: &str, place: Place) -> Result<Arc<Scenario>> {
 }
 
 pub fn on_system(symbol: &str, body: impl FnOnce(&Arc<Scenario>) -> Result) -> Status {
-    enter(symbol, Place::System)
-        .and_then(|scenario| body(&scenario))
-        .into()
+    enter(symbol, Place::System).and_then(|scenario| body(&scenario)).into()
 }
 
 /// For calls that take a whole GPU or a MIG instance.
 pub fn on_device(symbol: &str, handle: Handle, body: impl FnOnce(&Device) -> Result) -> Status {
     let place = handle.place();
     let entered = enter(symbol, place.gpu().map_or(Place::System, Place::Gpu));
-    entered
-        .and_then(|scenario| body(&Device::open(&scenario, place)?))
-        .into()
+    entered.and_then(|scenario| body(&Device::open(&scenario, place)?)).into()
 }
 
 /// For calls that take only a whole GPU.

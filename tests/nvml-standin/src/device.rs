@@ -50,11 +50,7 @@ impl Device {
 
     /// A GPU that may be lost.
     pub fn unchecked(scenario: &Arc<Scenario>, index: u32) -> Self {
-        Self {
-            scenario: Arc::clone(scenario),
-            place: Place::Gpu(index),
-            index,
-        }
+        Self { scenario: Arc::clone(scenario), place: Place::Gpu(index), index }
     }
 
     pub fn handle(&self) -> Handle {
@@ -87,15 +83,13 @@ impl Device {
 
     pub fn uuid(&self) -> Result<String> {
         let index = self.index;
-        Ok(
-            match (self.scenario.text(self.place, "uuid")?, self.place) {
-                (Some(uuid), _) => uuid.to_owned(),
-                (None, Place::Slot(_, slot)) => {
-                    format!("MIG-00000000-0000-0000-{index:04}-{slot:012}")
-                }
-                (None, _) => format!("GPU-00000000-0000-0000-0000-{index:012}"),
-            },
-        )
+        Ok(match (self.scenario.text(self.place, "uuid")?, self.place) {
+            (Some(uuid), _) => uuid.to_owned(),
+            (None, Place::Slot(_, slot)) => {
+                format!("MIG-00000000-0000-0000-{index:04}-{slot:012}")
+            }
+            (None, _) => format!("GPU-00000000-0000-0000-0000-{index:012}"),
+        })
     }
 
     pub fn is_instance(&self) -> bool {
@@ -116,10 +110,7 @@ impl Device {
         require(slot < SLOTS, Status::INVALID_ARGUMENT)?;
         let place = Place::Slot(self.index, slot);
         self.scenario.number(place, "gpu_instance")?;
-        Ok(Self {
-            place,
-            ..Self::unchecked(&self.scenario, self.index)
-        })
+        Ok(Self { place, ..Self::unchecked(&self.scenario, self.index) })
     }
 
     pub fn instances(&self) -> impl Iterator<Item = Self> {
@@ -136,8 +127,6 @@ impl Device {
     pub fn all_links(&self, key: &str) -> Result<u64> {
         let count = self.uint("nvlinks")?.min(LINKS);
         require(count > 0, Status::NOT_SUPPORTED)?;
-        (0..count).try_fold(0, |sum: u64, link| {
-            Ok(sum.wrapping_add(self.link(link, key)?))
-        })
+        (0..count).try_fold(0, |sum: u64, link| Ok(sum.wrapping_add(self.link(link, key)?)))
     }
 }

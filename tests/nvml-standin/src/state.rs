@@ -85,11 +85,7 @@ impl State {
         // The empty version that stands in before the first read was never in force.
         self.history.retain(|version| version.since != 0);
         self.history.push_back(Arc::new(scenario));
-        while self
-            .history
-            .get(1)
-            .is_some_and(|next| next.since + HISTORY < now())
-        {
+        while self.history.get(1).is_some_and(|next| next.since + HISTORY < now()) {
             self.history.pop_front();
         }
     }

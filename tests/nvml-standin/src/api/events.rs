@@ -22,10 +22,7 @@ struct Event {
 fn next(id: usize) -> Result<Option<Event>> {
     let mut state = state();
     let scenario = state.scenario();
-    let set = state
-        .event_sets
-        .get_mut(&id)
-        .ok_or(Status::INVALID_ARGUMENT)?;
+    let set = state.event_sets.get_mut(&id).ok_or(Status::INVALID_ARGUMENT)?;
     if let Some((gpu, xid)) = set.xids.pop_front() {
         return Ok(Some(Event {
             device: Handle::gpu(gpu),
@@ -41,9 +38,7 @@ fn next(id: usize) -> Result<Option<Event>> {
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceGetSupportedEventTypes(handle: Handle, out: Ptr<u64>) -> Status {
-    on_gpu("nvmlDeviceGetSupportedEventTypes", handle, |gpu| {
-        out.set(gpu.number("events")?)
-    })
+    on_gpu("nvmlDeviceGetSupportedEventTypes", handle, |gpu| out.set(gpu.number("events")?))
 }
 
 #[unsafe(no_mangle)]
@@ -60,10 +55,7 @@ extern "C" fn nvmlEventSetCreate(out: Ptr<usize>) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn nvmlEventSetFree(id: usize) -> Status {
     on_system("nvmlEventSetFree", |_| {
-        require(
-            state().event_sets.remove(&id).is_some(),
-            Status::INVALID_ARGUMENT,
-        )
+        require(state().event_sets.remove(&id).is_some(), Status::INVALID_ARGUMENT)
     })
 }
 
@@ -74,10 +66,7 @@ extern "C" fn nvmlDeviceRegisterEvents(handle: Handle, types: u64, id: usize) ->
     on_gpu("nvmlDeviceRegisterEvents", handle, |gpu| {
         require(types & !gpu.number("events")? == 0, Status::NOT_SUPPORTED)?;
         let mut state = state();
-        let set = state
-            .event_sets
-            .get_mut(&id)
-            .ok_or(Status::INVALID_ARGUMENT)?;
+        let set = state.event_sets.get_mut(&id).ok_or(Status::INVALID_ARGUMENT)?;
         *set.types.entry(gpu.index).or_default() |= types;
         Ok(())
     })

@@ -75,25 +75,14 @@ fn answer(id: u32, first: &GpmSample, second: &GpmSample) -> Metric {
 }
 
 fn taken(id: usize) -> Result<GpmSample> {
-    state()
-        .gpm_samples
-        .get(&id)
-        .cloned()
-        .flatten()
-        .ok_or(Status::INVALID_ARGUMENT)
+    state().gpm_samples.get(&id).cloned().flatten().ok_or(Status::INVALID_ARGUMENT)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlGpmQueryDeviceSupport(handle: Handle, out: Ptr<Support>) -> Status {
     on_gpu("nvmlGpmQueryDeviceSupport", handle, |gpu| {
-        require(
-            out.get()?.version == VERSION,
-            Status::ARGUMENT_VERSION_MISMATCH,
-        )?;
-        out.set(Support {
-            version: VERSION,
-            supported: gpu.uint("gpm")?,
-        })
+        require(out.get()?.version == VERSION, Status::ARGUMENT_VERSION_MISMATCH)?;
+        out.set(Support { version: VERSION, supported: gpu.uint("gpm")? })
     })
 }
 
@@ -111,10 +100,7 @@ extern "C" fn nvmlGpmSampleAlloc(out: Ptr<usize>) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn nvmlGpmSampleFree(id: usize) -> Status {
     on_system("nvmlGpmSampleFree", |_| {
-        require(
-            state().gpm_samples.remove(&id).is_some(),
-            Status::INVALID_ARGUMENT,
-        )
+        require(state().gpm_samples.remove(&id).is_some(), Status::INVALID_ARGUMENT)
     })
 }
 
@@ -123,15 +109,9 @@ extern "C" fn nvmlGpmSampleGet(handle: Handle, id: usize) -> Status {
     on_gpu("nvmlGpmSampleGet", handle, |gpu| {
         require(gpu.flag("gpm")?, Status::NOT_SUPPORTED)?;
         let mut state = state();
-        let sample = state
-            .gpm_samples
-            .get_mut(&id)
-            .ok_or(Status::INVALID_ARGUMENT)?;
-        *sample = Some(GpmSample {
-            gpu: gpu.index,
-            at: now(),
-            scenario: Arc::clone(&gpu.scenario),
-        });
+        let sample = state.gpm_samples.get_mut(&id).ok_or(Status::INVALID_ARGUMENT)?;
+        *sample =
+            Some(GpmSample { gpu: gpu.index, at: now(), scenario: Arc::clone(&gpu.scenario) });
         Ok(())
     })
 }
@@ -139,11 +119,7 @@ extern "C" fn nvmlGpmSampleGet(handle: Handle, id: usize) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn nvmlGpmMetricsGet(request: Ptr<Request>) -> Status {
     on_system("nvmlGpmMetricsGet", |_| {
-        let Request {
-            version,
-            count,
-            samples,
-        } = request.get()?;
+        let Request { version, count, samples } = request.get()?;
         require(version == VERSION, Status::ARGUMENT_VERSION_MISMATCH)?;
         let (first, second) = (taken(samples[0])?, taken(samples[1])?);
         let valid = first.gpu == second.gpu && (1..=MAX_METRICS).contains(&count);

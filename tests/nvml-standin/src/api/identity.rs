@@ -28,9 +28,7 @@ fn terminated<const N: usize>(text: &str) -> [u8; N] {
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceGetHandleByIndex_v2(index: u32, out: Ptr<Handle>) -> Status {
-    on_gpu("nvmlDeviceGetHandleByIndex_v2", Handle::gpu(index), |gpu| {
-        out.set(gpu.handle())
-    })
+    on_gpu("nvmlDeviceGetHandleByIndex_v2", Handle::gpu(index), |gpu| out.set(gpu.handle()))
 }
 
 #[unsafe(no_mangle)]
@@ -64,9 +62,7 @@ extern "C" fn nvmlDeviceGetName(handle: Handle, out: Ptr<c_char>, capacity: u32)
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceGetUUID(handle: Handle, out: Ptr<c_char>, capacity: u32) -> Status {
-    on_device("nvmlDeviceGetUUID", handle, |device| {
-        out.set_text(&device.uuid()?, capacity)
-    })
+    on_device("nvmlDeviceGetUUID", handle, |device| out.set_text(&device.uuid()?, capacity))
 }
 
 #[unsafe(no_mangle)]
@@ -108,7 +104,5 @@ extern "C" fn nvmlDeviceGetPciInfo_v3(handle: Handle, out: Ptr<PciInfo>) -> Stat
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceGetPersistenceMode(handle: Handle, out: Ptr<u32>) -> Status {
-    on_gpu("nvmlDeviceGetPersistenceMode", handle, |gpu| {
-        out.set(gpu.uint("persistence")?)
-    })
+    on_gpu("nvmlDeviceGetPersistenceMode", handle, |gpu| out.set(gpu.uint("persistence")?))
 }

@@ -6,10 +6,8 @@ use crate::device::{Device, Handle};
 use crate::ffi::Ptr;
 use crate::status::{Result, Status};
 
-const ECC: [[&str; 2]; 2] = [
-    ["ecc.corrected", "ecc.uncorrected"],
-    ["ecc.lifetime_corrected", "ecc.lifetime_uncorrected"],
-];
+const ECC: [[&str; 2]; 2] =
+    [["ecc.corrected", "ecc.uncorrected"], ["ecc.lifetime_corrected", "ecc.lifetime_uncorrected"]];
 
 #[repr(C)]
 struct Memory {
@@ -32,30 +30,14 @@ fn memory(device: &Device, version: u32) -> Result<MemoryV2> {
     let reserved = device.number("memory_reserved")?;
     let used = device.number("memory_used")?;
     let free = total.saturating_sub(reserved).saturating_sub(used);
-    Ok(MemoryV2 {
-        version,
-        total,
-        reserved,
-        free,
-        used,
-    })
+    Ok(MemoryV2 { version, total, reserved, free, used })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceGetMemoryInfo(handle: Handle, out: Ptr<Memory>) -> Status {
     on_device("nvmlDeviceGetMemoryInfo", handle, |device| {
-        let MemoryV2 {
-            total,
-            reserved,
-            free,
-            used,
-            ..
-        } = memory(device, 0)?;
-        out.set(Memory {
-            total,
-            free,
-            used: used.saturating_add(reserved),
-        })
+        let MemoryV2 { total, reserved, free, used, .. } = memory(device, 0)?;
+        out.set(Memory { total, free, used: used.saturating_add(reserved) })
     })
 }
 

@@ -40,9 +40,7 @@ extern "C" fn nvmlDeviceGetMigDeviceHandleByIndex(
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceIsMigDeviceHandle(handle: Handle, out: Ptr<u32>) -> Status {
-    on_device("nvmlDeviceIsMigDeviceHandle", handle, |device| {
-        out.set(device.is_instance().into())
-    })
+    on_device("nvmlDeviceIsMigDeviceHandle", handle, |device| out.set(device.is_instance().into()))
 }
 
 #[unsafe(no_mangle)]
@@ -50,14 +48,10 @@ extern "C" fn nvmlDeviceGetDeviceHandleFromMigDeviceHandle(
     handle: Handle,
     out: Ptr<Handle>,
 ) -> Status {
-    on_device(
-        "nvmlDeviceGetDeviceHandleFromMigDeviceHandle",
-        handle,
-        |device| {
-            require(device.is_instance(), Status::INVALID_ARGUMENT)?;
-            out.set(Handle::gpu(device.index))
-        },
-    )
+    on_device("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", handle, |device| {
+        require(device.is_instance(), Status::INVALID_ARGUMENT)?;
+        out.set(Handle::gpu(device.index))
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -29,8 +29,5 @@ fn narrow(value: u64) -> u64 {
 
 /// The entry for a C enum's value.
 fn choose<T: Copy>(entries: &[T], value: u32) -> Result<T> {
-    entries
-        .get(value as usize)
-        .copied()
-        .ok_or(Status::INVALID_ARGUMENT)
+    entries.get(value as usize).copied().ok_or(Status::INVALID_ARGUMENT)
 }

@@ -17,30 +17,22 @@ struct Temperature {
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceGetPowerUsage(handle: Handle, out: Ptr<u32>) -> Status {
-    on_gpu("nvmlDeviceGetPowerUsage", handle, |gpu| {
-        out.set(gpu.uint("power_mw")?)
-    })
+    on_gpu("nvmlDeviceGetPowerUsage", handle, |gpu| out.set(gpu.uint("power_mw")?))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceGetEnforcedPowerLimit(handle: Handle, out: Ptr<u32>) -> Status {
-    on_gpu("nvmlDeviceGetEnforcedPowerLimit", handle, |gpu| {
-        out.set(gpu.uint("power_limit_mw")?)
-    })
+    on_gpu("nvmlDeviceGetEnforcedPowerLimit", handle, |gpu| out.set(gpu.uint("power_limit_mw")?))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceGetTotalEnergyConsumption(handle: Handle, out: Ptr<u64>) -> Status {
-    on_gpu("nvmlDeviceGetTotalEnergyConsumption", handle, |gpu| {
-        out.set(gpu.number("energy_mj")?)
-    })
+    on_gpu("nvmlDeviceGetTotalEnergyConsumption", handle, |gpu| out.set(gpu.number("energy_mj")?))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceGetTemperature(handle: Handle, sensor: u32, out: Ptr<u32>) -> Status {
-    on_gpu("nvmlDeviceGetTemperature", handle, |gpu| {
-        out.set(gpu.uint(choose(&SENSORS, sensor)?)?)
-    })
+    on_gpu("nvmlDeviceGetTemperature", handle, |gpu| out.set(gpu.uint(choose(&SENSORS, sensor)?)?))
 }
 
 #[cfg(not(feature = "old-driver"))]

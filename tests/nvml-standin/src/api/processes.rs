@@ -18,10 +18,7 @@ struct Process {
 /// A MIG parent also lists its instances' processes.
 fn running(device: &Device, key: &str) -> Result<Vec<Process>> {
     let (gpu_instance, compute_instance) = if device.is_instance() {
-        (
-            device.uint("gpu_instance")?,
-            device.uint("compute_instance")?,
-        )
+        (device.uint("gpu_instance")?, device.uint("compute_instance")?)
     } else {
         (u32::MAX, u32::MAX)
     };
@@ -54,11 +51,9 @@ extern "C" fn nvmlDeviceGetComputeRunningProcesses_v2(
     count: Ptr<u32>,
     out: Ptr<Process>,
 ) -> Status {
-    on_device(
-        "nvmlDeviceGetComputeRunningProcesses_v2",
-        handle,
-        |device| list(device, "processes", count, out),
-    )
+    on_device("nvmlDeviceGetComputeRunningProcesses_v2", handle, |device| {
+        list(device, "processes", count, out)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -67,11 +62,9 @@ extern "C" fn nvmlDeviceGetGraphicsRunningProcesses_v2(
     count: Ptr<u32>,
     out: Ptr<Process>,
 ) -> Status {
-    on_device(
-        "nvmlDeviceGetGraphicsRunningProcesses_v2",
-        handle,
-        |device| list(device, "graphics_processes", count, out),
-    )
+    on_device("nvmlDeviceGetGraphicsRunningProcesses_v2", handle, |device| {
+        list(device, "graphics_processes", count, out)
+    })
 }
 
 #[cfg(not(feature = "old-driver"))]
@@ -81,11 +74,9 @@ extern "C" fn nvmlDeviceGetComputeRunningProcesses_v3(
     count: Ptr<u32>,
     out: Ptr<Process>,
 ) -> Status {
-    on_device(
-        "nvmlDeviceGetComputeRunningProcesses_v3",
-        handle,
-        |device| list(device, "processes", count, out),
-    )
+    on_device("nvmlDeviceGetComputeRunningProcesses_v3", handle, |device| {
+        list(device, "processes", count, out)
+    })
 }
 
 #[cfg(not(feature = "old-driver"))]
@@ -95,9 +86,7 @@ extern "C" fn nvmlDeviceGetGraphicsRunningProcesses_v3(
     count: Ptr<u32>,
     out: Ptr<Process>,
 ) -> Status {
-    on_device(
-        "nvmlDeviceGetGraphicsRunningProcesses_v3",
-        handle,
-        |device| list(device, "graphics_processes", count, out),
-    )
+    on_device("nvmlDeviceGetGraphicsRunningProcesses_v3", handle, |device| {
+        list(device, "graphics_processes", count, out)
+    })
 }

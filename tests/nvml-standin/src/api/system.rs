@@ -44,9 +44,7 @@ extern "C" fn nvmlErrorString(status: Status) -> *const c_char {
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlSystemGetDriverVersion(out: Ptr<c_char>, capacity: u32) -> Status {
-    on_system("nvmlSystemGetDriverVersion", |scenario| {
-        out.set_text(scenario.driver()?, capacity)
-    })
+    on_system("nvmlSystemGetDriverVersion", |scenario| out.set_text(scenario.driver()?, capacity))
 }
 
 #[unsafe(no_mangle)]
@@ -76,7 +74,5 @@ extern "C" fn nvmlSystemGetCudaDriverVersion_v2(out: Ptr<i32>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceGetCount_v2(out: Ptr<u32>) -> Status {
-    on_system("nvmlDeviceGetCount_v2", |scenario| {
-        out.set(scenario.number(System, "gpus")? as u32)
-    })
+    on_system("nvmlDeviceGetCount_v2", |scenario| out.set(scenario.number(System, "gpus")? as u32))
 }

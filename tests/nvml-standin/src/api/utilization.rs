@@ -33,10 +33,7 @@ fn ring(gpu: &Device, key: &str, after: u64) -> Result<Vec<Sample>> {
         .filter(|&time| time > after)
         .filter_map(|time| {
             let value = state.scenario_at(time).number(gpu.place, key).ok()?;
-            Some(Sample {
-                time,
-                value: narrow(value),
-            })
+            Some(Sample { time, value: narrow(value) })
         });
     Ok(samples.collect())
 }

@@ -23,15 +23,10 @@ fn append(path: &Path, since: u64, depth: usize, lines: &mut Vec<Line>) -> Resul
     let bytes = fs::read(path).map_err(|error| format!("cannot read {name}: {error}"))?;
     let text = String::from_utf8_lossy(&bytes);
     // A last line with no newline may be half written.
-    let complete = text
-        .split_inclusive('\n')
-        .filter(|line| line.ends_with('\n'));
+    let complete = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
     for (number, line) in (1..).zip(complete) {
         let line = line.split_once('#').map_or(line, |(line, _)| line).trim();
-        match line
-            .split_once('=')
-            .map(|(key, value)| (key.trim(), value.trim()))
-        {
+        match line.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
             Some(("include", other)) => {
                 append(&path.with_file_name(other), since, depth + 1, lines)
             }
@@ -46,18 +41,14 @@ fn append(path: &Path, since: u64, depth: usize, lines: &mut Vec<Line>) -> Resul
 
 /// The largest count is the bound, so a test can include eight GPUs and then keep two.
 fn check_indices(lines: &[Line]) -> Result<(), String> {
-    let counts = lines
-        .iter()
-        .filter_map(|line| match (line.place, &*line.key, &line.value) {
-            (Place::System, "gpus", Ok(Value::Number(count))) => Some(*count),
-            _ => None,
-        });
+    let counts = lines.iter().filter_map(|line| match (line.place, &*line.key, &line.value) {
+        (Place::System, "gpus", Ok(Value::Number(count))) => Some(*count),
+        _ => None,
+    });
     let most = counts.max().unwrap_or(0);
     let mut named = lines.iter().filter_map(|line| line.place.gpu());
     match named.find(|&gpu| gpu != ANY && u64::from(gpu) >= most) {
-        Some(gpu) => Err(format!(
-            "gpu.{gpu} does not exist; `gpus` is at most {most}"
-        )),
+        Some(gpu) => Err(format!("gpu.{gpu} does not exist; `gpus` is at most {most}")),
         None => Ok(()),
     }
 }

@@ -52,12 +52,7 @@ impl Line {
             let expected = kind.expected();
             format!("`{path}` cannot be `{text}`; it takes {expected}, unsupported or error:NAME")
         })?;
-        Ok(Self {
-            place,
-            key: key.to_owned(),
-            value,
-            since,
-        })
+        Ok(Self { place, key: key.to_owned(), value, since })
     }
 
     pub fn defaults() -> impl Iterator<Item = Self> {
@@ -70,12 +65,7 @@ impl Line {
         tables.into_iter().flat_map(|(place, table)| {
             table.iter().filter_map(move |&(key, kind, default)| {
                 let value = kind.parse(default?).expect("a default suits its key");
-                Some(Self {
-                    place,
-                    key: key.to_owned(),
-                    value,
-                    since: 0,
-                })
+                Some(Self { place, key: key.to_owned(), value, since: 0 })
             })
         })
     }
@@ -87,11 +77,7 @@ impl Line {
 
 fn resolve(path: &str) -> Option<(Place, &str, Kind)> {
     let Some((gpu, key)) = indexed(path, "gpu.", ANY) else {
-        return Some((
-            Place::System,
-            path,
-            fault(path).or(listed(keys::SYSTEM, path))?,
-        ));
+        return Some((Place::System, path, fault(path).or(listed(keys::SYSTEM, path))?));
     };
     if let Some((link, key)) = indexed(key, "nvlink.", keys::LINKS) {
         return Some((Place::Link(gpu, link), key, listed(keys::LINK, key)?));
@@ -121,8 +107,5 @@ fn fault(key: &str) -> Option<Kind> {
 
 fn field(key: &str) -> Option<Kind> {
     let id = key.strip_prefix("field.")?;
-    keys::FIELDS
-        .iter()
-        .any(|known| known.to_string() == id)
-        .then_some(Kind::Counter)
+    keys::FIELDS.iter().any(|known| known.to_string() == id).then_some(Kind::Counter)
 }

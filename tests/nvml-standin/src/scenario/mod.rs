@@ -32,10 +32,7 @@ pub struct Scenario {
 impl Scenario {
     /// The version that follows this one, and the Xids that it adds.
     pub fn next(&self, lines: Vec<Line>, since: u64) -> (Self, Vec<Xid>) {
-        let mut next = Self {
-            since,
-            ..Self::default()
-        };
+        let mut next = Self { since, ..Self::default() };
         let mut xids = Vec::new();
         for mut line in Line::defaults().chain(lines) {
             if line.key.starts_with("fault.") {
@@ -68,13 +65,11 @@ impl Scenario {
     /// `None` when the key has no default and the scenario leaves it out.
     pub fn get(&self, place: Place, key: &str) -> Result<Option<&Value>> {
         let line = self.lines(place, key).next_back();
-        line.map(|line| line.value.as_ref().map_err(|&status| status))
-            .transpose()
+        line.map(|line| line.value.as_ref().map_err(|&status| status)).transpose()
     }
 
     pub fn number(&self, place: Place, key: &str) -> Result<u64> {
-        self.optional_number(place, key)
-            .expect("the key has a default")
+        self.optional_number(place, key).expect("the key has a default")
     }
 
     pub fn optional_number(&self, place: Place, key: &str) -> Option<Result<u64>> {
@@ -116,10 +111,7 @@ fn total<'a>(lines: impl Iterator<Item = &'a Line>) -> Result<u64> {
     for line in lines {
         (base, rate) = match line.value {
             Ok(Value::Number(number)) => (Ok(number), 0),
-            Ok(Value::Rising {
-                base: given,
-                per_second,
-            }) => {
+            Ok(Value::Rising { base: given, per_second }) => {
                 let reached = risen(base.unwrap_or(0), rate, since, line.since);
                 (Ok(given.unwrap_or(reached)), per_second)
             }

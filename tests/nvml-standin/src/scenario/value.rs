@@ -95,36 +95,23 @@ fn counter(text: &str) -> Option<Value> {
     let Some((base, rate)) = text.split_once('+') else {
         return number(text).map(Value::Number);
     };
-    let base = if base.is_empty() {
-        None
-    } else {
-        Some(number(base)?)
-    };
+    let base = if base.is_empty() { None } else { Some(number(base)?) };
     let per_second = number(rate.strip_suffix("/s")?)?;
     Some(Value::Rising { base, per_second })
 }
 
 fn pci(text: &str) -> Option<[u32; 4]> {
-    let parts = text
-        .split([':', '.'])
-        .map(|part| u32::from_str_radix(part, 16).ok());
+    let parts = text.split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok());
     parts.collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
 fn list<T>(text: &str, item: impl Fn(&str) -> Option<T>) -> Option<Vec<T>> {
-    text.split_terminator(',')
-        .map(str::trim)
-        .map(item)
-        .collect()
+    text.split_terminator(',').map(str::trim).map(item).collect()
 }
 
 fn process(text: &str) -> Option<(u32, u64)> {
     let (pid, bytes) = text.split_once(':')?;
-    let bytes = if bytes == "unavailable" {
-        u64::MAX
-    } else {
-        number(bytes)?
-    };
+    let bytes = if bytes == "unavailable" { u64::MAX } else { number(bytes)? };
     Some((pid.parse().ok()?, bytes))
 }
 

@@ -22,11 +22,7 @@ impl Watch {
     pub fn from_env() -> Self {
         let path = std::env::var_os("NVML_STANDIN_SCENARIO")
             .unwrap_or_else(|| fatal("set NVML_STANDIN_SCENARIO to the path of a scenario file"));
-        Self {
-            path: path.into(),
-            seen: None,
-            checked: None,
-        }
+        Self { path: path.into(), seen: None, checked: None }
     }
 
     /// Makes the next poll look at the file, however recent the last.
@@ -54,9 +50,6 @@ impl Watch {
             Some(_) => changed.min(now()),
             None => now(),
         };
-        Some((
-            file::read(&self.path, since).unwrap_or_else(|error| fatal(error)),
-            since,
-        ))
+        Some((file::read(&self.path, since).unwrap_or_else(|error| fatal(error)), since))
     }
 }

@@ -1,0 +1,57 @@
+//! One log line for each thing that differs between two reports.
+
+use crate::model::gpu::Presence;
+use crate::model::reading::State;
+use crate::model::report::Report;
+use crate::model::xid::XidClass;
+
+pub fn log(before: &Report, after: &Report) {
+    let (old, new) = (&before.snapshot, &after.snapshot);
+    for source in &new.sources {
+        let was =
+            old.source(&source.name).map_or((State::Ok, None), |s| (s.state, s.reason.as_ref()));
+        let (name, reason) = (&source.name, source.reason.as_deref().unwrap_or_default());
+        match source.state {
+            state if (state, source.reason.as_ref()) == was => {}
+            State::Ok => tracing::info!("source {name} is ok again"),
+            // With no GPU there are no Xids to miss, and one line about GPUs is enough.
+            State::Unsupported if name == "kmsg" && new.gpus.devices.is_empty() => {}
+            State::Unsupported | State::Held => {
+                tracing::info!("source {name} is {}: {reason}", source.state)
+            }
+            state => tracing::warn!("source {name} is {state}: {reason}"),
+        }
+    }
+    for gpu in &new.gpus.devices {
+        let was = old.gpus.devices.iter().find(|old| old.identity.uuid == gpu.identity.uuid);
+        let (index, uuid) = (gpu.index, &gpu.identity.uuid);
+        match &gpu.presence {
+            presence if was.is_some_and(|was| was.presence == *presence) => {}
+            Presence::Up => tracing::info!(uuid, name = gpu.identity.name, "GPU {index} is up"),
+            Presence::Down(reason) => tracing::error!(uuid, "GPU {index} is down: {reason}"),
+            Presence::Silent => {}
+        }
+    }
+    for count in new.xids.iter().filter(|count| !old.xids.contains(count)) {
+        let class = XidClass::of(count.xid).name();
+        tracing::warn!(pci = %count.pci, class, count.count, count.unrepaired, "Xid {}", count.xid);
+    }
+    for standing in &after.settings {
+        let was = before.settings.iter().find(|was| was.setting == standing.setting);
+        let Ok(value) = &standing.value else { continue };
+        let (setting, wanted) =
+            (standing.setting.name, standing.wanted.as_deref().unwrap_or("any"));
+        let from = was.and_then(|was| was.value.as_ref().ok()).filter(|old| *old != value);
+        let newly_drifted = standing.drifted && !was.is_some_and(|was| was.drifted);
+        match from {
+            Some(from) if standing.drifted && new.policy.chosen => {
+                tracing::warn!(wanted, "{setting} drifted from {from} to {value}");
+            }
+            Some(from) => tracing::info!(wanted, "{setting} changed from {from} to {value}"),
+            None if newly_drifted && new.policy.chosen => {
+                tracing::warn!(wanted, "{setting} is {value}, against the policy")
+            }
+            None => {}
+        }
+    }
+}

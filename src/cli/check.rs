@@ -1,0 +1,64 @@
+//! `steadyd check`: one audit of the node, by the daemon's own pipeline and rules.
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use super::args::CheckArgs;
+use super::pipeline::Pipeline;
+use super::{Outcome, client, print, style};
+use crate::config::Config;
+use crate::model::finding;
+use crate::model::reading::{Gap, Source, State};
+use crate::model::report::Report;
+use crate::render::{json, terminal};
+use crate::sample::{Privileged, Sampler};
+
+const INTERVAL: Duration = Duration::from_millis(200);
+/// Long enough to see whether counters move.
+const SHORTEST: Duration = Duration::from_millis(400);
+/// A source that has not answered by then is reported as unseen.
+const LONGEST: Duration = Duration::from_millis(1400);
+
+pub fn run(args: &CheckArgs) -> Outcome {
+    let started = Instant::now();
+    let config = Config { interval: INTERVAL, ..args.common.load()? };
+    let (paths, muted) = (config.paths.clone(), config.muted.clone());
+    let privileged = Privileged::open(&config);
+    let pipeline = Pipeline::new(Sampler::start(config, privileged)?);
+    let daemon = client::report(&paths, Duration::from_secs(1));
+    let mut report = loop {
+        let report = pipeline.advance();
+        if started.elapsed() >= if report.ready { SHORTEST } else { LONGEST } {
+            break Report::clone(&report);
+        }
+    };
+    pipeline.sampler.stop(Duration::from_millis(200));
+
+    let asked_daemon = matches!(daemon, Ok(Some(_)));
+    match daemon {
+        Ok(Some(daemon)) => {
+            // The daemon may have privileges, and a patience, that this command lacks.
+            let sees =
+                |name: &str| daemon.sources.iter().any(|s| s.name == name && s.state == State::Ok);
+            report
+                .snapshot
+                .sources
+                .retain(|source| source.state == State::Ok || !sees(&source.name));
+            report.findings.extend(daemon.findings);
+            finding::arrange(&mut report.findings, &muted);
+        }
+        Ok(None) => {}
+        Err(failure) => report.snapshot.sources.push(Source::new(
+            "daemon",
+            Some(&Gap::Failed(failure.message)),
+            0.0,
+        )),
+    }
+    match args.json {
+        true => print(&format!("{:#}\n", json::check(&report, asked_daemon)))?,
+        false => print(&terminal::check::audit(&report, asked_daemon, style()))?,
+    }
+    Ok(ExitCode::from(u8::from(
+        report.findings.iter().any(|finding| finding.severity >= args.fail_on),
+    )))
+}

@@ -1,0 +1,129 @@
+//! `steadyd enforce`: reverts drifted settings. It opens no socket to the network and never loads NVML.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use sd_notify::NotifyState;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::args::{Common, EnforceArgs};
+use super::{Failure, Outcome, log, print};
+use crate::diagnose::drift::{Step, label};
+use crate::enforce::{Enforcer, Event, Mode, Problem};
+
+const PERIOD: Duration = Duration::from_millis(500);
+
+pub fn run(args: &EnforceArgs) -> Outcome {
+    let config = args.common.load()?;
+    let mode = match (args.dry_run, args.once) {
+        (true, _) => Mode::DryRun,
+        (_, true) => Mode::Once,
+        _ => Mode::Resident,
+    };
+    let mut enforcer = Enforcer::new(config.paths.clone(), config.policy.clone(), mode)?;
+    if mode == Mode::Resident {
+        log::init(&config).start_writing()?;
+        tracing::info!(profile = config.policy.profile.name(), "enforcing the policy");
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let result = runtime.block_on(reside(enforcer, &args.common));
+        log::flush();
+        return result.map(|()| ExitCode::SUCCESS);
+    }
+
+    let first = enforcer.pass()?;
+    first.iter().try_for_each(|event| show(event, args.dry_run))?;
+    enforcer.finish()?.iter().try_for_each(|event| show(event, args.dry_run))?;
+    let compliant = enforcer.is_compliant();
+    let disturbs = |event: &Event| match event {
+        Event::Reverted(step) => {
+            step.setting.disturbed().filter(|other| config.policy.rule(other).is_some())
+        }
+        _ => None,
+    };
+    if let Some(other) = first.iter().find_map(disturbs).filter(|_| args.dry_run) {
+        print(&format!(
+            "Writing huge page settings can change {}, which would then be set too.\n",
+            other.name
+        ))?;
+    }
+    print(match (compliant, args.dry_run) {
+        (true, _) => "Every setting matches the policy.\n",
+        (false, true) => "Nothing was changed.\n",
+        (false, false) => "Drift remains.\n",
+    })?;
+    Ok(ExitCode::from(u8::from(args.once && !compliant)))
+}
+
+fn change(step: &Step) -> String {
+    format!("{} from {} to {}", label(step.setting, &step.knob.part), step.knob.value, step.to)
+}
+
+fn describe(event: &Event) -> Result<String, &Problem> {
+    match event {
+        Event::Reverted(step) => Ok(format!("set {}", change(step))),
+        Event::Withheld(step, reason) => {
+            Ok(format!("not setting {}: {reason}, until `steadyd resume`", change(step)))
+        }
+        Event::Contested(step, owner) => {
+            let owner = owner.as_ref().map_or(
+                "a cron job, a prolog or a configuration manager".into(),
+                ToString::to_string,
+            );
+            Ok(format!(
+                "{} is contested: it keeps being set to {}, probably by {owner}; leaving it for an hour, or until `steadyd resume`",
+                step.setting.name, step.knob.value
+            ))
+        }
+        Event::Failed(_, problem) | Event::Unreported(problem) => Err(problem),
+    }
+}
+
+fn show(event: &Event, dry_run: bool) -> Result<(), Failure> {
+    match describe(event) {
+        Ok(line) if dry_run && matches!(event, Event::Reverted(_)) => {
+            print(&format!("would {line}\n"))?
+        }
+        Ok(line) => print(&format!("{line}\n"))?,
+        Err(problem) => Failure::from(problem.clone()).print(),
+    }
+    Ok(())
+}
+
+async fn reside(mut enforcer: Enforcer, common: &Common) -> Result<(), Failure> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    let _ = sd_notify::notify(&[NotifyState::Ready]);
+    let mut previous = Vec::new();
+    loop {
+        let events = enforcer.pass().unwrap_or_else(|problem| vec![Event::Unreported(problem)]);
+        // A hold, or a fault that lasts, is logged when it starts and not at every pass.
+        for event in
+            events.iter().filter(|e| matches!(e, Event::Reverted(_)) || !previous.contains(*e))
+        {
+            match describe(event) {
+                Ok(line) if matches!(event, Event::Contested(..)) => tracing::warn!("{line}"),
+                Ok(line) => tracing::info!("{line}"),
+                Err(problem) => tracing::error!(help = problem.help, "{}", problem.message),
+            }
+        }
+        previous = events;
+        let _ = sd_notify::notify(&[NotifyState::Watchdog]);
+        tokio::select! {
+            () = tokio::time::sleep(PERIOD) => {}
+            _ = hangup.recv() => match common.load() {
+                Ok(config) => {
+                    tracing::info!(profile = config.policy.profile.name(), "reloaded the policy");
+                    enforcer.set_policy(config.policy);
+                }
+                Err(failure) => tracing::error!("the old policy stays: {}", failure.message),
+            },
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+        }
+    }
+    tracing::info!(
+        "stopping; the settings stay as they are, and `steadyd rollback` restores the originals"
+    );
+    Ok(())
+}

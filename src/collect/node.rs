@@ -1,0 +1,48 @@
+//! Facts about the node, and about where on it steadyd itself is running.
+
+use super::file::{names_in, read};
+use crate::config::Paths;
+use crate::model::snapshot::Node;
+use crate::model::text::clean;
+
+pub fn read_node(paths: &Paths) -> Node {
+    let real = paths.procfs_is_real();
+    let variable = |name| std::env::var(name).ok().filter(|_| real);
+    let marked =
+        [".dockerenv", "run/.containerenv"].iter().any(|file| paths.rootfs.join(file).exists());
+    // The markers of the real root say nothing about a fixture's node.
+    let in_container = (marked && (real || paths.rootfs != Paths::default().rootfs))
+        || ["container", "KUBERNETES_SERVICE_HOST", "APPTAINER_CONTAINER"]
+            .into_iter()
+            .any(|name| variable(name).is_some());
+    let in_job = variable("SLURM_JOB_ID").is_some() && variable("SLURM_SCRIPT_CONTEXT").is_none();
+    let given_all = variable("NVIDIA_VISIBLE_DEVICES").as_deref() == Some("all");
+    let uptime = read(&paths.procfs.join("uptime")).unwrap_or_default();
+    Node {
+        in_container,
+        sees_every_gpu: !in_job && (!in_container || given_all),
+        uptime: uptime.split_whitespace().next().and_then(|seconds| seconds.parse().ok()),
+    }
+}
+
+pub fn boot_id(paths: &Paths) -> String {
+    let id = read(&paths.procfs.join("sys/kernel/random/boot_id"));
+    id.map_or("unknown".into(), |id| clean(id.trim()))
+}
+
+/// The pids and names of the processes that have an NVIDIA device open. Complete only for root.
+pub fn gpu_holders(paths: &Paths) -> Vec<(u32, String)> {
+    let holder = |name: String| {
+        let pid = name.parse().ok()?;
+        let dir = paths.procfs.join(name);
+        let mut targets =
+            std::fs::read_dir(dir.join("fd")).ok()?.flatten().flat_map(|fd| fd.path().read_link());
+        let holds = targets.any(|target| target.to_string_lossy().starts_with("/dev/nvidia"));
+        holds.then(|| {
+            (pid, clean(read(&dir.join("comm")).unwrap_or_default().trim_end_matches('\n')))
+        })
+    };
+    let mut holders: Vec<_> = names_in(&paths.procfs).into_iter().filter_map(holder).collect();
+    holders.sort();
+    holders
+}

@@ -1,0 +1,115 @@
+//! Reads the settings of the table, and knows which file each one lives in.
+
+use std::path::PathBuf;
+
+use super::file::{names_in, read, read_number};
+use super::thp::{self, active_choice};
+use crate::config::Paths;
+use crate::model::reading::{Gap, Reading};
+use crate::model::setting::{Domain, Home, Knob, Setting, THP_ENABLED};
+
+const CPUS: &str = "devices/system/cpu";
+
+/// The file of one knob. `None` when there is none, or `part` is not the name of a directory.
+pub fn path(paths: &Paths, setting: &Setting, part: &str) -> Option<PathBuf> {
+    if !part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+        return None;
+    }
+    match setting.home {
+        Home::Thp(file) => Some(paths.sysfs.join(thp::DIR).join(part).join(file)),
+        Home::Sysctl => Some(paths.procfs.join("sys").join(setting.name.replace('.', "/"))),
+        Home::Governor if part.starts_with("policy") => {
+            Some(paths.sysfs.join(CPUS).join("cpufreq").join(part).join("scaling_governor"))
+        }
+        Home::Governor => Some(paths.sysfs.join(CPUS).join(part).join("cpufreq/scaling_governor")),
+        Home::Swap | Home::Gpu => None,
+    }
+}
+
+pub fn value(paths: &Paths, setting: &Setting, part: &str) -> Reading<String> {
+    if setting.home == Home::Swap {
+        let on = knobs(paths, setting)?.iter().any(|area| area.part == part);
+        return Ok(if on { "on" } else { "off" }.into());
+    }
+    let path = path(paths, setting, part)
+        .ok_or_else(|| Gap::Unsupported(format!("{} has no such file", setting.name)))?;
+    let fits =
+        |value: &String| matches!(setting.domain, Domain::Words(_)) || value.parse::<u64>().is_ok();
+    active_choice(&read(&path)?)
+        .filter(fits)
+        .ok_or_else(|| Gap::Failed(format!("{} holds nothing readable", path.display())))
+}
+
+pub fn knobs(paths: &Paths, setting: &Setting) -> Reading<Vec<Knob>> {
+    let knob =
+        |part: String| Ok(Knob { value: value(paths, setting, &part)?, part, ..Knob::default() });
+    match setting.home {
+        Home::Swap => Ok(swap_areas(&read(&paths.procfs.join("swaps"))?)),
+        Home::Governor => {
+            let numbered = |dir: PathBuf, prefix: &str| -> Vec<Knob> {
+                let is_one = |name: &String| {
+                    name.strip_prefix(prefix).is_some_and(|n| n.parse::<u32>().is_ok())
+                };
+                // An offline CPU refuses to be read.
+                names_in(&dir).into_iter().filter(is_one).flat_map(knob).collect()
+            };
+            let mut all = numbered(paths.sysfs.join(CPUS).join("cpufreq"), "policy");
+            if all.is_empty() {
+                all = numbered(paths.sysfs.join(CPUS), "cpu");
+            }
+            if all.is_empty() {
+                Err(Gap::Unsupported("no CPU frequency scaling".into()))
+            } else {
+                Ok(all)
+            }
+        }
+        _ if setting.name == THP_ENABLED => {
+            let dir = paths.sysfs.join(thp::DIR);
+            let full_size: Option<u64> = read_number(&dir.join("hpage_pmd_size"));
+            let sized = |(bytes, part)| {
+                Some(Knob { optional: Some(bytes) != full_size, ..knob(part).ok()? })
+            };
+            let main: Reading<Knob> = knob(String::new());
+            Ok([main?].into_iter().chain(thp::sizes(&dir).into_iter().filter_map(sized)).collect())
+        }
+        _ => Ok(vec![knob(String::new())?]),
+    }
+}
+
+/// Each area keeps the kernel's spelling of its path, in which white space is escaped in octal.
+fn swap_areas(swaps: &str) -> Vec<Knob> {
+    let area = |line: &str| {
+        let mut columns = line.split_ascii_whitespace();
+        let part = columns.next().filter(|path| path.starts_with('/'))?.to_owned();
+        let swap_priority = columns.nth(3).and_then(|priority| priority.parse().ok());
+        Some(Knob { part, value: "on".into(), optional: false, swap_priority })
+    };
+    swaps.lines().filter_map(area).take(64).collect()
+}
+
+pub fn unescape_path(path: &str) -> String {
+    [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")]
+        .iter()
+        .fold(path.to_owned(), |path, (escaped, plain)| path.replace(escaped, plain))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn swap_areas_keep_their_priority_and_odd_names() {
+        let areas = swap_areas("Filename Type Size Used Priority\n/my\\040swap\tfile\t9\t1\t-2\n");
+        assert_eq!(
+            (unescape_path(&areas[0].part), areas[0].swap_priority),
+            ("/my swap".into(), Some(-2))
+        );
+    }
+
+    #[test]
+    fn a_part_cannot_lead_to_another_file() {
+        let setting = Setting::named(THP_ENABLED).unwrap();
+        assert!(path(&Paths::default(), setting, "hugepages-64kB").is_some());
+        assert_eq!(path(&Paths::default(), setting, "../../x"), None);
+    }
+}

@@ -1,0 +1,161 @@
+//! Compares settings with the policy. `check`, the daemon and the enforcer all plan from here.
+
+use crate::model::policy::{Policy, Rule};
+use crate::model::setting::{Claim, Home, Knob, Observed, Owner, Setting, Standing};
+use crate::model::text::clean;
+
+/// One write that would end a drift.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub setting: &'static Setting,
+    pub knob: Knob,
+    pub to: String,
+}
+
+/// The setting's name, with the part if there is one: "thp.enabled (hugepages-64kB)".
+pub fn label(setting: &Setting, part: &str) -> String {
+    if part.is_empty() {
+        setting.name.into()
+    } else {
+        format!("{} ({})", setting.name, clean(part))
+    }
+}
+
+/// What to write, or `None` when the knob complies.
+fn target(setting: &Setting, rule: &Rule, knob: &Knob) -> Option<String> {
+    match rule {
+        Rule::OneOf(allowed) => {
+            let passive = knob.value == "inherit" || (knob.optional && knob.value == "never");
+            allowed.first().filter(|_| !passive && !allowed.contains(&knob.value)).cloned()
+        }
+        Rule::Range { min, max } => {
+            let value: u64 = knob.value.parse().ok()?;
+            let wanted = if value == 0 && setting.zero_means_unset() {
+                max.or(*min)?
+            } else {
+                value.max(min.unwrap_or(0)).min(max.unwrap_or(u64::MAX))
+            };
+            (wanted != value).then(|| wanted.to_string())
+        }
+    }
+}
+
+/// The writes that bring one setting into line, and no others.
+pub fn plan(setting: &'static Setting, rule: &Rule, knobs: &[Knob]) -> Vec<Step> {
+    let step =
+        |knob: &Knob| Some(Step { setting, to: target(setting, rule, knob)?, knob: knob.clone() });
+    knobs.iter().filter_map(step).collect()
+}
+
+pub fn steps(observed: &Observed, policy: &Policy) -> Vec<Step> {
+    let planned = policy.rule(observed.setting).zip(observed.knobs.as_ref().ok());
+    planned.map(|(rule, knobs)| plan(observed.setting, &rule, knobs)).unwrap_or_default()
+}
+
+pub fn standing(observed: &Observed, policy: &Policy) -> Standing {
+    let (setting, steps) = (observed.setting, steps(observed, policy));
+    let describe = |knobs: &Vec<Knob>| match (&setting.home, knobs.first()) {
+        (_, None) => "off".into(),
+        (Home::Thp(_), Some(main)) => {
+            let overriding = steps
+                .iter()
+                .find(|step| !step.knob.part.is_empty() && step.knob.value != main.value);
+            overriding.map_or(main.value.clone(), |step| {
+                format!("{}, but {} for {}", main.value, step.knob.value, step.knob.part)
+            })
+        }
+        _ => {
+            let values: std::collections::BTreeSet<_> =
+                knobs.iter().map(|knob| knob.value.as_str()).collect();
+            clean(&Vec::from_iter(values).join(" and "))
+        }
+    };
+    Standing {
+        setting,
+        value: observed.knobs.as_ref().map(describe).map_err(Clone::clone),
+        wanted: policy.rule(setting).map(|rule| rule.to_string()),
+        drifted: !steps.is_empty(),
+    }
+}
+
+/// Whatever is configured to give the setting its present value. Failing that, a tuned profile
+/// that could not be read.
+pub fn likely_owner<'a>(claims: &'a [Claim], step: &Step) -> Option<&'a Owner> {
+    let gives_it = |claim: &&Claim| {
+        claim.sets.as_ref().is_some_and(|(name, values)| {
+            // tuned writes fallbacks as `a|b`, and bounds as `>n` or `=>n`.
+            *name == step.setting.name
+                && values
+                    .split('|')
+                    .any(|value| value.trim_start_matches(['<', '>', '=', ' ']) == step.knob.value)
+        })
+    };
+    let tunable = !matches!(step.setting.home, Home::Swap | Home::Gpu);
+    let unread = || claims.iter().find(|claim| claim.sets.is_none() && tunable);
+    claims.iter().find(gives_it).or_else(unread).map(|claim| &claim.owner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_differs_is_written() {
+        let one_of = |values: &[&str]| Rule::OneOf(values.iter().map(|v| (*v).into()).collect());
+        let (at_most, at_least) = (
+            |n| Rule::Range { min: None, max: Some(n) },
+            |n| Rule::Range { min: Some(n), max: None },
+        );
+        for (case, name, rule, value, optional, expected) in [
+            (
+                "any listed value complies",
+                "thp.defrag",
+                one_of(&["defer", "never"]),
+                "never",
+                false,
+                None,
+            ),
+            (
+                "the first is written",
+                "thp.defrag",
+                one_of(&["defer", "never"]),
+                "madvise",
+                false,
+                Some("defer"),
+            ),
+            (
+                "a size that inherits complies",
+                "thp.enabled",
+                one_of(&["never"]),
+                "inherit",
+                true,
+                None,
+            ),
+            (
+                "a size overrides never",
+                "thp.enabled",
+                one_of(&["never"]),
+                "always",
+                true,
+                Some("never"),
+            ),
+            ("a small size may stay off", "thp.enabled", one_of(&["always"]), "never", true, None),
+            (
+                "the full size may not",
+                "thp.enabled",
+                one_of(&["always"]),
+                "never",
+                false,
+                Some("always"),
+            ),
+            ("under a maximum", "vm.swappiness", at_most(10), "1", false, None),
+            ("over a maximum", "vm.swappiness", at_most(10), "60", false, Some("10")),
+            ("raised by khugepaged", "vm.min_free_kbytes", at_least(9), "90", false, None),
+            ("zero bytes is no limit", "vm.dirty_bytes", at_most(9000), "0", false, Some("9000")),
+        ] {
+            let knob = Knob { value: value.into(), optional, ..Knob::default() };
+            let steps = plan(Setting::named(name).unwrap(), &rule, &[knob]);
+            assert_eq!(steps.first().map(|step| step.to.as_str()), expected, "{case}");
+        }
+    }
+}

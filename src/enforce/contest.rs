@@ -1,0 +1,71 @@
+//! When to stop fighting over a setting, and when to try a failed one again.
+
+pub const REVERTS: usize = 5;
+const WINDOW_SECONDS: f64 = 600.0;
+const TRUCE_SECONDS: f64 = 3600.0;
+const RETRY_SECONDS: f64 = 10.0;
+
+#[derive(Default)]
+pub struct Contest {
+    reverts: Vec<f64>,
+    truce_until: Option<f64>,
+    retry_at: Option<f64>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Revert,
+    Wait,
+    /// It has just become contested.
+    GiveUp,
+}
+
+impl Contest {
+    /// What to do about a setting that is drifted now.
+    pub fn judge(&mut self, now: f64) -> Verdict {
+        if self.is_contested(now) || self.retry_at.is_some_and(|at| now < at) {
+            return Verdict::Wait;
+        }
+        self.reverts.retain(|at| now - at < WINDOW_SECONDS);
+        if self.reverts.len() < REVERTS {
+            return Verdict::Revert;
+        }
+        self.truce_until = Some(now + TRUCE_SECONDS);
+        Verdict::GiveUp
+    }
+
+    pub fn is_contested(&self, now: f64) -> bool {
+        self.truce_until.is_some_and(|until| now < until)
+    }
+
+    pub fn reverted(&mut self, now: f64) {
+        self.reverts.push(now);
+    }
+
+    pub fn failed(&mut self, now: f64) {
+        self.retry_at = Some(now + RETRY_SECONDS);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after_reverts_every(seconds: f64) -> (Contest, f64) {
+        let mut contest = Contest::default();
+        for turn in 0..REVERTS {
+            assert_eq!(contest.judge(turn as f64 * seconds), Verdict::Revert);
+            contest.reverted(turn as f64 * seconds);
+        }
+        (contest, REVERTS as f64 * seconds)
+    }
+
+    #[test]
+    fn a_rival_gets_an_hour_of_peace_and_an_hourly_job_does_not() {
+        let (mut contest, now) = after_reverts_every(60.0);
+        let verdicts = [0.0, 3599.0, 3600.0].map(|later| contest.judge(now + later));
+        assert_eq!(verdicts, [Verdict::GiveUp, Verdict::Wait, Verdict::Revert]);
+        let (mut contest, now) = after_reverts_every(3600.0);
+        assert_eq!(contest.judge(now), Verdict::Revert);
+    }
+}

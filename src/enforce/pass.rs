@@ -1,0 +1,338 @@
+//! One pass of the enforcer: plan, journal, write, read back, report.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use super::contest::{Contest, Verdict};
+use super::journal::Journal;
+use super::store::{RESIDENT_LOCK, SWAP_LOCK, Store};
+use super::{Problem, swap, write};
+use crate::collect::host::HostFiles;
+use crate::collect::{clock, node, owners, settings, state};
+use crate::config::Paths;
+use crate::diagnose::drift::{self, Step};
+use crate::model::policy::Policy;
+use crate::model::reading::Gap;
+use crate::model::setting::{Home, Owner, SETTINGS, Setting};
+use crate::model::state::{EnforcerStatus, STATUS_FILE};
+
+const HEARTBEAT_SECONDS: f64 = 5.0;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// Follows the real path, and stops short of the journal and the write.
+    DryRun,
+    Once,
+    Resident,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Event {
+    /// Done, or in a dry run, due.
+    Reverted(Step),
+    Failed(&'static Setting, Problem),
+    Contested(Step, Option<Owner>),
+    /// Left alone because of a hold or a rollback, which is named.
+    Withheld(Step, &'static str),
+    /// The status file could not be written. Reverting goes on.
+    Unreported(Problem),
+}
+
+pub struct Enforcer {
+    paths: Paths,
+    policy: Policy,
+    mode: Mode,
+    boot_id: String,
+    /// `None` in a dry run, which leaves no trace.
+    store: Option<Store>,
+    _resident: Option<File>,
+    contests: BTreeMap<&'static str, Contest>,
+    resumes: Option<u64>,
+    swapoff: Option<JoinHandle<Vec<Event>>>,
+    reported_at: f64,
+}
+
+fn failure(step: &Step, now: &str, problem: Problem) -> Event {
+    let (name, state) = (
+        drift::label(step.setting, &step.knob.part),
+        if now == step.knob.value { "still" } else { "now" },
+    );
+    Event::Failed(
+        step.setting,
+        problem.within(
+            &format!("cannot set {name} to {}: ", step.to),
+            &format!("; it is {state} {now}"),
+        ),
+    )
+}
+
+impl Enforcer {
+    pub fn new(paths: Paths, policy: Policy, mode: Mode) -> Result<Self, Problem> {
+        let store = (mode != Mode::DryRun).then(|| Store::open(&paths)).transpose()?;
+        let resident = match store.as_ref().filter(|_| mode == Mode::Resident) {
+            Some(store) => Some(
+                store.try_lock(RESIDENT_LOCK, Duration::from_millis(200))?.ok_or_else(|| {
+                    Problem::new(format!(
+                        "another enforcer is already running on {}",
+                        store.dir.display()
+                    ))
+                    .help("`steadyd enforce --once` and `steadyd rollback` work beside it")
+                })?,
+            ),
+            None => None,
+        };
+        Ok(Self {
+            boot_id: node::boot_id(&paths),
+            paths,
+            policy,
+            mode,
+            store,
+            _resident: resident,
+            contests: BTreeMap::new(),
+            resumes: None,
+            swapoff: None,
+            reported_at: f64::NEG_INFINITY,
+        })
+    }
+
+    pub fn set_policy(&mut self, policy: Policy) {
+        self.policy = policy;
+        self.contests.clear();
+    }
+
+    /// The writes that one setting needs now. One that this kernel lacks needs none.
+    fn plan(&self, setting: &'static Setting) -> Result<Vec<Step>, Problem> {
+        let Some(rule) = self.policy.rule(setting).filter(|_| setting.home != Home::Gpu) else {
+            return Ok(Vec::new());
+        };
+        match settings::knobs(&self.paths, setting) {
+            Err(Gap::Unsupported(_)) => Ok(Vec::new()),
+            knobs => Ok(drift::plan(setting, &rule, &knobs?)),
+        }
+    }
+
+    pub fn is_compliant(&self) -> bool {
+        SETTINGS.iter().all(|setting| self.plan(setting).is_ok_and(|steps| steps.is_empty()))
+    }
+
+    pub fn pass(&mut self) -> Result<Vec<Event>, Problem> {
+        let _lock = self.store.as_ref().map(Store::lock_pass).transpose()?;
+        let now = clock::now();
+        let orders = state::orders(&self.paths).map_err(|gap| {
+            Problem::from(gap)
+                .within("", "; nothing is reverted")
+                .help("`sudo steadyd resume` writes it afresh")
+        })?;
+        if self.resumes.replace(orders.resumes) != Some(orders.resumes) {
+            self.contests.clear();
+        }
+        let withheld = match orders.held_until(now.wall) {
+            Some(_) => Some("a hold is on"),
+            None => orders.is_paused(&self.boot_id).then_some("a rollback has paused reverting"),
+        };
+        let mut events = Vec::new();
+        // Each setting is read only when its turn comes, since earlier writes can change it.
+        for setting in SETTINGS
+            .iter()
+            .filter(|setting| setting.home != Home::Swap || self.swapoff.is_none())
+            .collect::<Vec<_>>()
+        {
+            let planned = self.plan(setting);
+            match (planned, withheld) {
+                (Ok(steps), _) if steps.is_empty() => {}
+                (Ok(steps), Some(reason)) => {
+                    events.extend(steps.into_iter().map(|step| Event::Withheld(step, reason)))
+                }
+                (planned, _) => events.extend(self.settle(setting, planned, now.monotonic)),
+            }
+        }
+        if let Some(thread) = self.swapoff.take_if(|thread| thread.is_finished()) {
+            events.extend(thread.join().unwrap_or_default());
+        }
+        self.conclude(&mut events);
+        Ok(events)
+    }
+
+    /// Waits for a `swapoff` that is still running, without keeping the journal locked.
+    pub fn finish(&mut self) -> Result<Vec<Event>, Problem> {
+        let Some(thread) = self.swapoff.take() else { return Ok(Vec::new()) };
+        let mut events = thread.join().unwrap_or_default();
+        let _lock = self.store.as_ref().map(Store::lock_pass).transpose()?;
+        self.conclude(&mut events);
+        Ok(events)
+    }
+
+    fn settle(
+        &mut self,
+        setting: &'static Setting,
+        planned: Result<Vec<Step>, Problem>,
+        now: f64,
+    ) -> Vec<Event> {
+        match (self.contests.entry(setting.name).or_default().judge(now), planned) {
+            (Verdict::Wait, _) => Vec::new(),
+            (_, Err(problem)) => vec![Event::Failed(
+                setting,
+                problem.within(&format!("cannot check {}: ", setting.name), ""),
+            )],
+            (Verdict::GiveUp, Ok(mut steps)) => {
+                let step = steps.swap_remove(0);
+                let owner = drift::likely_owner(&owners::claims(&self.paths), &step).cloned();
+                vec![Event::Contested(step, owner)]
+            }
+            (Verdict::Revert, Ok(steps)) => {
+                self.revert(setting, &steps).unwrap_or_else(|problem| {
+                    steps
+                        .iter()
+                        .take(1)
+                        .map(|step| failure(step, &step.knob.value, problem.clone()))
+                        .collect()
+                })
+            }
+        }
+    }
+
+    /// An error means that nothing was written.
+    fn revert(&mut self, setting: &'static Setting, steps: &[Step]) -> Result<Vec<Event>, Problem> {
+        let paths = &self.paths;
+        if setting.home == Home::Swap {
+            swap::check_room(&HostFiles::new(paths).memory()?)?;
+        }
+        let Some(store) = &self.store else {
+            return Ok(steps.iter().cloned().map(Event::Reverted).collect());
+        };
+        let mut journal = Journal::load(store, &self.boot_id)?;
+        let untouched = journal.entries.clone();
+        self.record_intent(&mut journal, setting, steps);
+        journal.save(store).map_err(|problem| {
+            problem.within("", ", and nothing is changed before its original is saved")
+        })?;
+        if setting.home == Home::Swap {
+            self.swapoff = start_swapoff(paths, store, steps)?;
+            return Ok(Vec::new());
+        }
+
+        let mut events = Vec::new();
+        let mut changed = false;
+        for step in steps {
+            let part = &step.knob.part;
+            let written = write::write(paths, setting, part, &step.to);
+            let now = settings::value(paths, setting, part).unwrap_or_else(|_| "unreadable".into());
+            changed |= written.is_ok() || now != step.knob.value;
+            if written.is_ok() {
+                journal.entry(setting, part, &step.knob.value).ours = vec![step.to.clone()];
+            }
+            events.push(written.map_or_else(
+                |problem| failure(step, &now, problem),
+                |()| Event::Reverted(step.clone()),
+            ));
+        }
+        if let Some((other, Ok(now))) =
+            setting.disturbed().map(|other| (other, settings::value(paths, other, "")))
+        {
+            let entry = journal.entry(other, "", &now);
+            (entry.ours, entry.unsettled) = (vec![now], false);
+        }
+        if !changed {
+            journal.entries = untouched;
+        }
+        // The originals are safe already; this only narrows what counts as ours.
+        events.extend(journal.save(store).err().map(Event::Unreported));
+        Ok(events)
+    }
+
+    fn record_intent(&self, journal: &mut Journal, setting: &Setting, steps: &[Step]) {
+        for Step { knob, to, .. } in steps {
+            let entry = journal.entry(setting, &knob.part, &knob.value);
+            entry.side_effect = false;
+            entry.swap_priority = entry.swap_priority.or(knob.swap_priority);
+            entry.ours.retain(|ours| *ours == knob.value);
+            entry.ours.push(to.clone());
+        }
+        let Some(other) = setting.disturbed() else { return };
+        if let Ok(current) = settings::value(&self.paths, other, "") {
+            let entry = journal.entry(other, "", &current);
+            // Someone has set it since, and theirs is the value that this write may spoil.
+            if entry.side_effect
+                && !entry.unsettled
+                && other.partner().is_none()
+                && !entry.ours.contains(&current)
+            {
+                entry.original = current;
+            }
+            entry.unsettled = true;
+        }
+    }
+
+    /// Notes the pass's events in the contests and the status file. The caller holds the lock.
+    fn conclude(&mut self, events: &mut Vec<Event>) {
+        let now = clock::now();
+        let mut results = BTreeMap::<&str, (bool, Option<&Problem>)>::new();
+        for event in events.iter() {
+            match event {
+                Event::Reverted(step) => results.entry(step.setting.name).or_default().0 = true,
+                Event::Failed(setting, problem) => {
+                    results.entry(setting.name).or_default().1 = Some(problem)
+                }
+                Event::Contested(step, _) => drop(results.entry(step.setting.name).or_default()),
+                Event::Withheld(..) | Event::Unreported(_) => {}
+            }
+        }
+        for (name, (reverted, problem)) in &results {
+            let contest = self.contests.entry(name).or_default();
+            reverted.then(|| contest.reverted(now.monotonic));
+            problem.inspect(|_| contest.failed(now.monotonic));
+        }
+        let Some(store) = &self.store else { return };
+        if results.is_empty() && now.monotonic - self.reported_at < HEARTBEAT_SECONDS {
+            return;
+        }
+        self.reported_at = now.monotonic;
+        let mut status: EnforcerStatus =
+            state::status(&self.paths, &self.boot_id).ok().flatten().unwrap_or_default();
+        status.boot_id.clone_from(&self.boot_id);
+        for (name, (reverted, problem)) in results {
+            let record = status.settings.entry(name.into()).or_default();
+            record.reverts += u64::from(reverted);
+            record.failures += u64::from(problem.is_some());
+            record.error = problem.map(|problem| problem.message.clone());
+        }
+        for (name, record) in &mut status.settings {
+            let planned = Setting::named(name)
+                .filter(|_| record.error.is_some())
+                .map(|setting| self.plan(setting));
+            if planned.is_some_and(|steps| steps.is_ok_and(|steps| steps.is_empty())) {
+                record.error = None;
+            }
+            if self.mode == Mode::Resident {
+                record.contested =
+                    self.contests.get(name.as_str()).is_some_and(|c| c.is_contested(now.monotonic));
+            }
+        }
+        if self.mode == Mode::Resident {
+            status.heartbeat = Some(now.wall);
+        }
+        let published = store.publish(STATUS_FILE, status, false);
+        events.extend(published.err().map(Event::Unreported));
+    }
+}
+
+/// `swapoff` can take minutes, so it has a thread. `None` when another process is already at it.
+fn start_swapoff(
+    paths: &Paths,
+    store: &Store,
+    steps: &[Step],
+) -> Result<Option<JoinHandle<Vec<Event>>>, Problem> {
+    let Some(lock) = store.try_lock(SWAP_LOCK, Duration::ZERO)? else { return Ok(None) };
+    let (paths, steps) = (paths.clone(), steps.to_vec());
+    let run = move || {
+        let _lock = lock;
+        let turn_off = |step: Step| match swap::turn_off(&paths, &step.knob.part) {
+            Ok(()) => Event::Reverted(step),
+            Err(problem) => failure(&step, "on", problem),
+        };
+        steps.into_iter().map(turn_off).collect()
+    };
+    std::thread::Builder::new().name("swapoff".into()).spawn(run).map(Some).map_err(Problem::new)
+}
