@@ -1,0 +1,197 @@
+#!/usr/bin/env python3
+"""Compares steadyd with nvidia-smi on this machine's GPUs. It needs no root and changes nothing.
+
+Exit status: 0 they agree, 1 they disagree, 2 the check could not run.
+"""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+MIB = 1 << 20
+START_SECONDS = 60
+# Longer than the 5 s between steadyd's slowest reads of these values.
+RETRY_SECONDS = 8
+WORDS = {"Enabled": "1", "Disabled": "0"}
+
+Scrape = list[tuple[str, dict[str, str], float]]
+
+
+class Field(NamedTuple):
+    query: str
+    # A metric's name and any label to select by; or `gpu_info` and the label that is the value.
+    metric: str
+    # How many of steadyd's base units make one of nvidia-smi's.
+    unit: float = 1
+    tolerance: float = 0
+
+
+FIELDS = [
+    Field("name", "gpu_info name"),
+    Field("driver_version", "gpu_info driver_version"),
+    Field("memory.total", "gpu_memory_total_bytes", MIB, 1),
+    Field("memory.used", "gpu_memory_used_bytes", MIB, 16),
+    Field("memory.free", "gpu_memory_free_bytes", MIB, 16),
+    Field("utilization.gpu", "gpu_utilization_ratio", 0.01, 5),
+    Field("utilization.memory", "gpu_memory_utilization_ratio", 0.01, 5),
+    Field("power.draw", "gpu_power_watts", 1, 15),
+    Field("enforced.power.limit", "gpu_power_limit_watts", 1, 0.01),
+    Field("temperature.gpu", "gpu_temperature_celsius", 1, 2),
+    Field("temperature.memory", "gpu_memory_temperature_celsius", 1, 2),
+    Field("clocks.sm", "gpu_clock_hertz clock=sm", 1e6, 30),
+    Field("clocks.mem", "gpu_clock_hertz clock=memory", 1e6, 30),
+    Field("clocks.max.sm", "gpu_max_clock_hertz", 1e6),
+    Field("ecc.errors.corrected.volatile.total", "gpu_ecc_errors_total kind=corrected"),
+    Field("ecc.errors.uncorrected.volatile.total", "gpu_ecc_errors_total kind=uncorrected"),
+    Field("pcie.link.gen.current", "gpu_pcie_generation"),
+    Field("pcie.link.gen.max", "gpu_pcie_max_generation"),
+    Field("pcie.link.width.current", "gpu_pcie_width_lanes"),
+    Field("pcie.link.width.max", "gpu_pcie_max_width_lanes"),
+    Field("persistence_mode", "gpu_persistence_enabled"),
+    Field("mig.mode.current", "gpu_mig_enabled"),
+]
+
+
+class Row(NamedTuple):
+    gpu: str
+    field: str
+    smi: str
+    steadyd: str
+    agree: bool
+
+
+class CannotRun(Exception):
+    pass
+
+
+def ask_smi(program: str) -> list[dict[str, str]]:
+    queries = ["index", "uuid", *(field.query for field in FIELDS)]
+    command = [program, f"--query-gpu={','.join(queries)}", "--format=csv,noheader,nounits"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=START_SECONDS)
+    lines = done.stdout.strip().splitlines()
+    if done.returncode != 0 or not lines:
+        raise CannotRun(f"{program} lists no GPU: {done.stdout}{done.stderr}".strip())
+    return [dict(zip(queries, row)) for row in csv.reader(lines, skipinitialspace=True)]
+
+
+def get(url: str) -> str:
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(url, timeout=10) as response:
+        return str(response.read().decode())
+
+
+def scrape(address: str) -> Scrape:
+    samples = re.findall(r"^steadyd_(\w+)\{(.*)\} (\S+)$", get(f"{address}/metrics"), re.MULTILINE)
+    label = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
+    return [(name, dict(label.findall(labels)), float(value)) for name, labels, value in samples]
+
+
+@contextmanager
+def daemon(binary: str) -> Iterator[str]:
+    """Runs steadyd with its defaults, apart from any that is installed, and gives its address."""
+    with tempfile.TemporaryDirectory() as scratch:
+        log = Path(scratch) / "log"
+        command = [binary, "run", "--config=/dev/null", "--web.listen-address=127.0.0.1:0"]
+        command += [f"--path.runtime={scratch}/run", f"--path.state={scratch}/state"]
+        with log.open("w") as file, subprocess.Popen(command, stderr=file) as process:
+            try:
+                yield wait_for_gpus(process, log)
+            finally:
+                process.terminate()
+
+
+def wait_for_gpus(process: subprocess.Popen[bytes], log: Path) -> str:
+    deadline = time.monotonic() + START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        listening = re.search(r"listening on (http://\S+)\n", log.read_text())
+        # A driver that is slow to start is stale until it answers.
+        if listening and any(
+            name == "source_state" and labels["source"] == "gpu" and labels["state"] != "stale"
+            for name, labels, value in scrape(listening[1])
+            if value
+        ):
+            return listening[1]
+        time.sleep(0.2)
+    raise CannotRun(f"steadyd did not come up:\n{log.read_text()}")
+
+
+def our_value(samples: Scrape, uuid: str, field: Field) -> str | None:
+    metric, _, label = field.metric.partition(" ")
+    key, _, wanted = label.partition("=")
+    for name, labels, value in samples:
+        if name == metric and labels["uuid"] == uuid and (not wanted or labels[key] == wanted):
+            return labels[key] if metric == "gpu_info" else f"{value / field.unit:.10g}"
+    return None
+
+
+def agree(field: Field, theirs: str, ours: str | None) -> bool:
+    # "[N/A]", "N/A", "[Not Supported]" and "[Insufficient Permissions]" all mean no value.
+    if theirs.startswith("[") or theirs == "N/A":
+        return ours is None
+    if ours is None or field.metric.startswith("gpu_info"):
+        return theirs == ours
+    return abs(float(WORDS.get(theirs, theirs)) - float(ours)) <= field.tolerance
+
+
+def compare(gpus: list[dict[str, str]], samples: Scrape) -> list[Row]:
+    count = sum(name == "gpu_up" for name, _, _ in samples)
+    rows = [Row("all", "count", str(len(gpus)), str(count), count == len(gpus))]
+    for gpu in gpus:
+        for field in FIELDS:
+            theirs, ours = gpu[field.query], our_value(samples, gpu["uuid"], field)
+            rows.append(
+                Row(gpu["index"], field.query, theirs, ours or "-", agree(field, theirs, ours))
+            )
+    return rows
+
+
+def observe(binary: str, smi: str) -> list[Row]:
+    """The two never read at the same instant, so a value has several chances to agree."""
+    best: dict[tuple[str, str], Row] = {}
+    with daemon(binary) as address:
+        deadline = time.monotonic() + RETRY_SECONDS
+        while True:
+            for row in compare(ask_smi(smi), scrape(address)):
+                if row.agree or not best.get(row[:2], row).agree:
+                    best[row[:2]] = row
+            if all(row.agree for row in best.values()) or time.monotonic() > deadline:
+                return list(best.values())
+            time.sleep(0.5)
+
+
+def print_table(rows: list[Row]) -> None:
+    lines = [("GPU", "field", "nvidia-smi", "steadyd", "")]
+    lines += [(*row[:4], "ok" if row.agree else "DIFFERS") for row in rows]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+    print(f"\n{sum(row.agree for row in rows)} of {len(rows)} values agree.")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("steadyd", nargs="?", default="target/release/steadyd", help="the binary")
+    parser.add_argument("--nvidia-smi", default="nvidia-smi", metavar="PROGRAM")
+    arguments = parser.parse_args()
+    try:
+        rows = observe(arguments.steadyd, arguments.nvidia_smi)
+    except (CannotRun, OSError, ValueError, subprocess.TimeoutExpired) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    print_table(rows)
+    return 0 if all(row.agree for row in rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
