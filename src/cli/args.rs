@@ -45,6 +45,10 @@ pub enum Command {
     Config(ConfigCommand),
     #[command(name = sample::gpu::SUBCOMMAND, hide = true)]
     GpuWorker { library: String },
+    #[command(name = sample::inspector::WORKER_SUBCOMMAND, hide = true)]
+    WorkloadWorker { procfs: PathBuf, rootfs: PathBuf },
+    #[command(name = sample::inspector::KEEPER_SUBCOMMAND, hide = true)]
+    Keeper { procfs: PathBuf, rootfs: PathBuf },
 }
 
 #[derive(Subcommand)]

@@ -7,15 +7,15 @@ use super::args::CheckArgs;
 use super::pipeline::Pipeline;
 use super::{Outcome, client, print, style};
 use crate::config::Config;
-use crate::model::finding;
+use crate::model::finding::{self, Kind};
 use crate::model::reading::{Gap, Source, State};
 use crate::model::report::Report;
 use crate::render::{json, terminal};
 use crate::sample::{Privileged, Sampler};
 
-const INTERVAL: Duration = Duration::from_millis(200);
-/// Long enough to see whether counters move.
-const SHORTEST: Duration = Duration::from_millis(400);
+const INTERVAL: Duration = Duration::from_millis(100);
+/// Long enough for a GPU's processes to be found, then their workloads, then their details.
+const SHORTEST: Duration = Duration::from_millis(600);
 /// A source that has not answered by then is reported as unseen.
 const LONGEST: Duration = Duration::from_millis(1400);
 
@@ -23,7 +23,7 @@ pub fn run(args: &CheckArgs) -> Outcome {
     let started = Instant::now();
     let config = Config { interval: INTERVAL, ..args.common.load()? };
     let (paths, muted) = (config.paths.clone(), config.muted.clone());
-    let privileged = Privileged::open(&config);
+    let privileged = Privileged::for_a_glance(&config);
     let pipeline = Pipeline::new(Sampler::start(config, privileged)?);
     let daemon = client::report(&paths, Duration::from_secs(1));
     let mut report = loop {
@@ -44,6 +44,12 @@ pub fn run(args: &CheckArgs) -> Outcome {
                 .snapshot
                 .sources
                 .retain(|source| source.state == State::Ok || !sees(&source.name));
+            // It has also watched for resets, which leave no line in the kernel log.
+            let outdated = |id: &str, subject: &str| {
+                (id == Kind::GpuXid.name() && sees("kmsg"))
+                    || (id == Kind::SourceFailed.name() && sees(subject))
+            };
+            report.findings.retain(|finding| !outdated(&finding.id, &finding.subject));
             report.findings.extend(daemon.findings);
             finding::arrange(&mut report.findings, &muted);
         }

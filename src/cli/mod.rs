@@ -19,6 +19,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use self::args::{Cli, Command};
+use crate::config::Paths;
 use crate::render::terminal::Style;
 use crate::sample;
 
@@ -95,8 +96,16 @@ fn dispatch(command: Command) -> Outcome {
         Command::Hold { duration, common } => hold::hold(duration, &common),
         Command::Resume(common) => hold::resume(&common),
         Command::Config(command) => config::run(&command),
-        Command::GpuWorker { library } => {
-            Ok(sample::gpu::serve(&library).map(|()| ExitCode::SUCCESS)?)
+        Command::GpuWorker { library } => worker(sample::gpu::serve(&library)),
+        Command::WorkloadWorker { procfs, rootfs } => {
+            worker(sample::inspector::serve(&Paths { procfs, rootfs, ..Paths::default() }))
+        }
+        Command::Keeper { procfs, rootfs } => {
+            worker(sample::inspector::keep(Paths { procfs, rootfs, ..Paths::default() }))
         }
     }
+}
+
+fn worker(served: std::io::Result<()>) -> Outcome {
+    Ok(served.map(|()| ExitCode::SUCCESS)?)
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -26,6 +26,12 @@ pub fn run(args: &RunArgs) -> Outcome {
     let pending_log = log::init(&config);
     // A fault on a huge page can stop to compact memory, the very stall that we hunt.
     let _ = rustix::thread::disable_transparent_huge_pages(true);
+    // Each workload keeps some descriptors open, and the usual soft limit is only 1,024.
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit { current: limit.maximum.map(|most| most.min(65_536)).max(limit.current), ..limit },
+    );
     let listener = sockets::listen(config.listen_address)?;
     tracing::info!("steadyd {VERSION} is listening on http://{}", listener.local_addr()?);
     let runtime_dir = config.paths.own_runtime_dir();
@@ -35,7 +41,7 @@ pub fn run(args: &RunArgs) -> Outcome {
             runtime_dir.display()
         );
     });
-    let privileged = Privileged::open(&config);
+    let privileged = Privileged::for_the_daemon(&config);
     privileges::drop_to(privileges::service_account(), CapabilitySet::empty()).map_err(
         |error| {
             Failure::new(format!("cannot give up privileges: {error}"))

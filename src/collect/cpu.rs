@@ -1,9 +1,15 @@
-//! CPU time taken by the hypervisor, from the first line of `/proc/stat`.
+//! CPU time taken by the hypervisor, and time spent waiting for a CPU.
 
 use crate::model::host::CpuTime;
 
+/// Needs only the first line of `/proc/stat`.
 pub fn parse(text: &str, ticks_per_second: u64) -> Option<CpuTime> {
     let mut columns = text.lines().next()?.strip_prefix("cpu ")?.split_ascii_whitespace();
     let steal = columns.nth(7).and_then(|ticks| ticks.parse::<u64>().ok());
     Some(CpuTime { steal_seconds: steal.map(|ticks| ticks as f64 / ticks_per_second as f64) })
+}
+
+/// Seconds that a task has waited for a CPU, from its `schedstat`.
+pub fn run_delay(schedstat: &str) -> Option<f64> {
+    Some(schedstat.split_ascii_whitespace().nth(1)?.parse::<u64>().ok()? as f64 / 1e9)
 }

@@ -46,3 +46,10 @@ pub fn gpu_holders(paths: &Paths) -> Vec<(u32, String)> {
     holders.sort();
     holders
 }
+
+/// A namespace that cannot be determined counts as the host's.
+pub fn in_host_pid_namespace(paths: &Paths) -> bool {
+    // The kernel gives its first PID namespace this fixed inode.
+    let link = paths.procfs.join("self/ns/pid").read_link();
+    link.map_or(true, |link| link.as_os_str() == "pid:[4026531836]")
+}

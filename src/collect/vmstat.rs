@@ -35,6 +35,8 @@ pub fn parse(text: &str, page_bytes: u64) -> Option<Vmstat> {
         swap_out_bytes: bytes("pswpout"),
         zswap_in_bytes: bytes("zswpin"),
         zswap_out_bytes: bytes("zswpout"),
+        // In KiB, despite its name.
+        read_bytes: vmstat.get("pgpgin").and_then(|kilobytes| kilobytes.checked_mul(1024)),
         major_faults: vmstat.get("pgmajfault"),
         oom_kills: vmstat.get("oom_kill"),
         numa_misses: vmstat.get("numa_miss"),

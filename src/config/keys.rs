@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use toml::Value;
 
-use super::{Config, ListenAddress, LogFormat, LogLevel, policy};
+use super::{Config, GroupPattern, ListenAddress, LogFormat, LogLevel, policy};
 use crate::model::finding::Kind;
 use crate::model::text::{clean, list};
 
@@ -20,16 +20,16 @@ pub struct Key {
 }
 
 macro_rules! key {
-    ($name:literal, $field:ident, $parse:expr, $show:expr, $allowed:literal, $meaning:literal) => {
+    ($name:literal, $($field:ident).+, $parse:expr, $show:expr, $allowed:literal, $meaning:literal) => {
         Key {
             name: $name,
             allowed: $allowed,
             meaning: $meaning,
             set: |config, value| {
                 let parse: fn(&Value) -> Option<_> = $parse;
-                parse(value).map(|parsed| config.$field = parsed)
+                parse(value).map(|parsed| config.$($field).+ = parsed)
             },
-            get: |config| $show(&config.$field),
+            get: |config| $show(&config.$($field).+),
         }
     };
 }
@@ -58,6 +58,20 @@ pub const KEYS: &[Key] = &[
         "How many of each GPU's processes get a memory series, largest first."),
     key!("nvml.library", nvml_library, |v| text(v, 1..=4096), shown,
         "a file name or path", "The NVML library to load."),
+    key!("stalls.ebpf", ebpf, Value::as_bool, copied,
+        "true or false", "Whether to time each compaction and reclaim stall with eBPF, given the capabilities."),
+    key!("workloads.cgroups", cgroups, |v| each(v, cgroup_pattern), shown_each,
+        "a list of up to 256 cgroup paths that start with /, in which * matches within a name",
+        "Cgroups to watch though they use no GPU."),
+    key!("workloads.group_pattern", group_pattern, |v| GroupPattern::new(&text(v, 1..=512)?), shown,
+        "a regular expression with one capture group",
+        "Finds a run's name in a pod's name. A pod that does not match is its own group."),
+    key!("workloads.max", limits.max_workloads, |v| number(v, 1..=1024), shown_number,
+        "a whole number from 1 to 1024", "How many workloads get series of their own."),
+    key!("findings.hang_after", limits.hang_after, |v| duration(v, 1000..=86_400_000), shown_duration,
+        "a duration from \"1s\" to \"24h\"", "How long a GPU may spin at low power before it is a probable hang."),
+    key!("findings.idle_after", limits.idle_after, |v| duration(v, 1000..=86_400_000), shown_duration,
+        "a duration from \"1s\" to \"24h\"", "How long a workload may hold an idle GPU before that is a finding."),
     key!("findings.mute", muted, |v| each(v, |id| Kind::from_name(id.as_str()?)), shown_each,
         "a list of finding ids, which findings.md lists", "Findings never to report."),
 ];
@@ -82,6 +96,12 @@ fn number(value: &Value, range: RangeInclusive<usize>) -> Option<usize> {
 fn text(value: &Value, length: RangeInclusive<usize>) -> Option<String> {
     let text = value.as_str()?;
     (length.contains(&text.len()) && !text.contains(char::is_control)).then(|| text.to_owned())
+}
+
+fn cgroup_pattern(value: &Value) -> Option<String> {
+    text(value, 1..=512).filter(|path| {
+        path.starts_with('/') && path.split('/').all(|part| !matches!(part, "." | ".."))
+    })
 }
 
 fn each<T>(value: &Value, item: fn(&Value) -> Option<T>) -> Option<Vec<T>> {

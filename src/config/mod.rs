@@ -1,5 +1,6 @@
 //! Typed, strict configuration, layered from files, variables and flags and validated once.
 
+mod group_pattern;
 mod keys;
 mod layers;
 mod paths;
@@ -9,12 +10,14 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use group_pattern::GroupPattern;
 pub use keys::{KEYS, print};
 pub use paths::Paths;
 
 use crate::model::finding::Kind;
 use crate::model::named_enum;
 use crate::model::policy::Policy;
+use crate::model::snapshot::Limits;
 
 named_enum! {
     LogLevel { Error = "error", Warn = "warn", Info = "info", Debug = "debug", }
@@ -40,6 +43,10 @@ pub struct Config {
     pub nvml_library: String,
     pub muted: Vec<Kind>,
     pub policy: Policy,
+    pub ebpf: bool,
+    pub cgroups: Vec<String>,
+    pub group_pattern: GroupPattern,
+    pub limits: Limits,
 }
 
 impl Default for Config {
@@ -58,6 +65,10 @@ impl Default for Config {
             nvml_library: "libnvidia-ml.so.1".into(),
             muted: Vec::new(),
             policy: Policy::default(),
+            ebpf: true,
+            cgroups: Vec::new(),
+            group_pattern: GroupPattern::default(),
+            limits: Limits::default(),
         }
     }
 }

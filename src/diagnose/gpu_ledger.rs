@@ -1,6 +1,6 @@
 //! What is known of each GPU across polls and worker restarts, and how fresh it is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::recent::RecentPeak;
 use crate::model::gpu::{
@@ -73,6 +73,18 @@ impl GpuLedger {
         }
         self.entries.truncate(2 * MAX_GPUS as usize);
         self.entries.sort_by_key(|entry| entry.gpu.index);
+    }
+
+    /// The pids that compute on any GPU, whether that is all of them, and the driver's major version.
+    pub fn compute_pids(&self) -> (BTreeSet<u32>, bool, Option<u32>) {
+        let lists = || self.entries.iter().map(|entry| &entry.compute);
+        let complete = lists().all(|list| matches!(list, Ok(_) | Err(Gap::Unsupported(_))));
+        let release = self.summary.driver.as_ref().and_then(|driver| driver.release());
+        (
+            lists().flatten().flatten().map(|process| process.pid).collect(),
+            complete,
+            release.map(|(major, _)| major),
+        )
     }
 
     /// Withdraws the readings of calls that are not being made.

@@ -6,6 +6,8 @@ pub mod gpu_ledger;
 mod persistence;
 pub mod quarantine;
 pub mod recent;
+mod roster;
+mod stalls;
 #[cfg(test)]
 mod testing;
 pub mod xid_ledger;
@@ -22,13 +24,26 @@ use crate::model::snapshot::Snapshot;
 pub struct Diagnoser {
     persistence: Persistence,
     swap_in: RecentRate,
+    stalls: stalls::StallLedger,
+    roster: roster::Roster,
 }
 
 impl Diagnoser {
-    pub fn report(&mut self, snapshot: Snapshot, ready: bool) -> Report {
+    pub fn report(&mut self, mut snapshot: Snapshot, ready: bool) -> Report {
+        for tick in std::mem::take(&mut snapshot.new_ticks) {
+            self.roster.enrol(&tick.workloads, snapshot.limits.max_workloads);
+            if let Some(losses) = self.stalls.absorb(&tick) {
+                self.roster.add_stalls(
+                    losses.workloads.iter().map(|(id, loss)| (id, loss.seconds)),
+                    losses.window,
+                );
+            }
+        }
+        let (workloads, overflow) = self.roster.reports(&snapshot);
         let mut found = Vec::new();
         findings::gpu_health::find(&snapshot, &mut found);
-        let swapped_in = snapshot.host.vmstat.as_ref().ok().and_then(|vmstat| vmstat.swap_in_bytes);
+        let swapped_in =
+            snapshot.tick.host.vmstat.as_ref().ok().and_then(|vmstat| vmstat.swap_in_bytes);
         let swap_in_rate =
             self.swap_in.update(snapshot.at.monotonic, swapped_in.map(|bytes| bytes as f64));
         findings::memory::find(&snapshot, swap_in_rate, &mut found);
@@ -36,7 +51,16 @@ impl Diagnoser {
         findings::sources::find(&snapshot, ready, &mut found);
         found.extend(findings::settings::maintenance(&snapshot));
         finding::arrange(&mut found, &snapshot.muted);
-        Report { snapshot, ready, settings, findings: found }
+        Report {
+            snapshot,
+            ready,
+            settings,
+            findings: found,
+            workloads,
+            overflow,
+            stalls: self.stalls.totals.clone(),
+            gpu_time: Default::default(),
+        }
     }
 
     fn settings(&mut self, snapshot: &Snapshot, found: &mut Vec<Finding>) -> Vec<Standing> {

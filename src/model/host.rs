@@ -72,6 +72,7 @@ pub struct Vmstat {
     pub swap_out_bytes: Option<u64>,
     pub zswap_in_bytes: Option<u64>,
     pub zswap_out_bytes: Option<u64>,
+    pub read_bytes: Option<u64>,
     pub major_faults: Option<u64>,
     pub oom_kills: Option<u64>,
     pub numa_misses: Option<u64>,

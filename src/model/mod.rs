@@ -1,5 +1,7 @@
 //! Plain data shared by every other module. Times and durations are `f64` seconds.
 
+pub mod cause;
+pub mod cpus;
 pub mod finding;
 pub mod gpu;
 pub mod histogram;
@@ -12,6 +14,7 @@ pub mod setting;
 pub mod snapshot;
 pub mod state;
 pub mod text;
+pub mod workload;
 pub mod xid;
 
 /// Declares a fieldless enum whose variants have the names that users see.

@@ -1,8 +1,13 @@
 //! A snapshot with everything that was concluded from it: all that a scrape may read.
 
+use std::collections::BTreeMap;
+
+use super::cause::{Cause, Seconds};
 use super::finding::Finding;
+use super::histogram::Histogram;
 use super::setting::Standing;
-use super::snapshot::Snapshot;
+use super::snapshot::{GpuUse, Snapshot};
+use super::workload::Workload;
 
 #[derive(Clone, Debug, Default)]
 pub struct Report {
@@ -12,4 +17,49 @@ pub struct Report {
     pub settings: Vec<Standing>,
     /// Worst first.
     pub findings: Vec<Finding>,
+    pub stalls: Stalls,
+    pub workloads: Vec<WorkloadReport>,
+    pub overflow: Overflow,
+    /// By the GPU's UUID.
+    pub gpu_time: BTreeMap<String, GpuTime>,
+}
+
+/// The node's stalls since the start.
+#[derive(Clone, Debug, Default)]
+pub struct Stalls {
+    /// Those that can be timed here.
+    pub causes: Vec<Cause>,
+    pub seconds: Seconds,
+    pub durations: Vec<(Cause, Histogram)>,
+    pub lost_events: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct WorkloadReport {
+    pub workload: Workload,
+    pub gpus: Vec<GpuUse>,
+    /// The stall causes that can be timed for it.
+    pub causes: Vec<Cause>,
+    pub stalls: Seconds,
+    /// Summed over its GPUs.
+    pub gpu_idle: Seconds,
+    /// False past the cap on workloads that have series.
+    pub exported: bool,
+}
+
+/// The workloads past that cap, together.
+#[derive(Clone, Debug, Default)]
+pub struct Overflow {
+    pub ever: u64,
+    pub stalls: Seconds,
+}
+
+/// Where one GPU's time has gone since the start. Busy and idle sum to the time observed.
+#[derive(Clone, Debug, Default)]
+pub struct GpuTime {
+    pub observed: f64,
+    pub busy: f64,
+    pub idle: Seconds,
+    /// The part of busy in which it was probably waiting for its peers.
+    pub waiting: f64,
 }

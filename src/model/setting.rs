@@ -168,7 +168,8 @@ pub struct Knob {
     /// Empty for the main file. Else a page size's directory, a CPU's, or a swap area's path.
     pub part: String,
     pub value: String,
-    /// A page size below the full huge page, which is off unless someone turns it on.
+    /// Off without anyone choosing so: a page size below the full huge page, or the form of a
+    /// pair that the other has displaced.
     pub optional: bool,
     pub swap_priority: Option<i32>,
 }

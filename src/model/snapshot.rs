@@ -1,14 +1,16 @@
 //! The latest fresh reading of every source, at one moment.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::finding::Kind;
-use super::gpu::Gpus;
-use super::host::{Host, OwnUsage, Wakeups};
+use super::gpu::{Gpu, Gpus};
+use super::host::{OwnUsage, Wakeups};
 use super::policy::Policy;
 use super::reading::Source;
 use super::setting::Settings;
 use super::state::Maintenance;
+use super::workload::{Tick, Workload};
 use super::xid::XidCount;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -32,7 +34,11 @@ pub struct Node {
 pub struct Snapshot {
     pub at: Moment,
     pub sources: Vec<Source>,
-    pub host: Host,
+    /// The latest tick, which is empty if it is not fresh.
+    pub tick: Arc<Tick>,
+    pub has_fresh_tick: bool,
+    /// The ticks since the last snapshot, oldest first.
+    pub new_ticks: Vec<Arc<Tick>>,
     pub wakeups: Option<Wakeups>,
     pub gpus: Gpus,
     pub xids: Vec<XidCount>,
@@ -42,9 +48,64 @@ pub struct Snapshot {
     pub maintenance: Maintenance,
     pub policy: Policy,
     pub muted: Vec<Kind>,
+    pub limits: Limits,
+}
+
+/// The configured figures that the rules go by.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    pub max_workloads: usize,
+    pub hang_after: Duration,
+    pub idle_after: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_workloads: 100,
+            hang_after: Duration::from_secs(120),
+            idle_after: Duration::from_secs(600),
+        }
+    }
+}
+
+/// One workload's use of one GPU.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GpuUse {
+    pub index: u32,
+    pub uuid: String,
+    pub memory: Option<u64>,
 }
 
 impl Snapshot {
+    pub fn gpus_of(&self, workload: &Workload) -> Vec<GpuUse> {
+        let used = |gpu: &Gpu| {
+            let mut own = gpu
+                .compute_processes()
+                .filter(|process| workload.has_member(process.pid))
+                .peekable();
+            own.peek()?;
+            let memory = own.filter_map(|process| process.memory).reduce(u64::saturating_add);
+            Some(GpuUse { index: gpu.index, uuid: gpu.identity.uuid.clone(), memory })
+        };
+        self.gpus.devices.iter().filter_map(used).collect()
+    }
+
+    /// The workloads that compute on a GPU, the one with the largest process first.
+    pub fn workloads_on(&self, gpu: &Gpu) -> Vec<&Workload> {
+        let mut found: Vec<&Workload> = Vec::new();
+        for process in gpu.compute_processes() {
+            let owner =
+                self.tick.workloads.iter().find(|workload| workload.has_member(process.pid));
+            found.extend(owner.filter(|owner| !found.iter().any(|known| known.id == owner.id)));
+        }
+        found
+    }
+
+    pub fn workload(&self, id: &str) -> Option<&Workload> {
+        self.tick.workloads.iter().find(|workload| *workload.id == *id)
+    }
+
     pub fn source(&self, name: &str) -> Option<&Source> {
         self.sources.iter().find(|source| source.name == name)
     }

@@ -87,9 +87,7 @@ pub(super) fn run(shared: &Shared) {
 impl Supervisor<'_> {
     fn tick(&mut self) {
         let now = clock::monotonic();
-        // Read here, not from the snapshot, so that a held node never sees NVML start.
-        let orders = state::orders(&self.shared.config.paths).unwrap_or_default();
-        if orders.held_until(clock::now().wall).is_some() {
+        if self.is_held() {
             return self.hold();
         }
         if now - self.bus_scanned >= BUS_SCAN_SECONDS {
@@ -107,6 +105,7 @@ impl Supervisor<'_> {
         };
         let answer = worker.ask::<Reading<Poll>>(&self.quarantine.skips(now), |step, seconds| {
             self.shared.is_stopping()
+                || self.is_held()
                 || seconds >= if step.is_empty() { START_SECONDS } else { CALL_SECONDS }
         });
         let step = parse_step(&worker.step);
@@ -115,8 +114,15 @@ impl Supervisor<'_> {
             Ok(Ok(poll)) => self.absorb(poll, now),
             Ok(Err(gap)) => self.outage(self.judge(gap)),
             Err(_) if self.shared.is_stopping() => {}
+            Err(_) if self.is_held() => self.hold(),
             Err(fault) => self.fault(fault, step),
         }
+    }
+
+    /// Read here, not from the snapshot, so that a held node never sees NVML start.
+    fn is_held(&self) -> bool {
+        state::orders(&self.shared.config.paths)
+            .is_ok_and(|orders| orders.held_until(clock::now().wall).is_some())
     }
 
     /// The source reads `held` only once the worker is gone: `steadyd hold` waits for that.

@@ -3,6 +3,7 @@
 
 pub mod gpu;
 mod host;
+pub mod inspector;
 mod kernel_log;
 pub mod privileges;
 mod probe;
@@ -10,23 +11,25 @@ mod settings;
 mod slot;
 pub mod worker;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use self::slot::Slot;
 use crate::collect::clock;
+use crate::collect::ebpf::Tracer;
 use crate::collect::kmsg::KernelLog;
 use crate::config::Config;
 use crate::diagnose::gpu_ledger::GpuLedger;
 use crate::diagnose::xid_ledger::XidLedger;
 use crate::model::finding::Kind;
-use crate::model::host::Host;
 use crate::model::policy::Policy;
 use crate::model::reading::{Gap, Reading, Source};
 use crate::model::setting::Settings;
 use crate::model::snapshot::{Node, Snapshot};
 use crate::model::state::Maintenance;
+use crate::model::workload::{Facts, ProcessKey, Question, Tick};
 
 /// How long after it was due a reading still counts as fresh.
 const GRACE_SECONDS: f64 = 8.0;
@@ -34,16 +37,24 @@ const GRACE_SECONDS: f64 = 8.0;
 /// What has to be opened before privileges are dropped.
 pub struct Privileged {
     kernel_log: Reading<KernelLog>,
+    /// `None` for a command that is too brief to need it.
+    tracer: Option<Reading<Tracer>>,
+    keeper: Option<worker::Worker>,
 }
 
 impl Privileged {
-    pub fn open(config: &Config) -> Self {
+    pub fn for_a_glance(config: &Config) -> Self {
         let kernel_log = if config.gpu_enabled {
             KernelLog::open(&config.paths)
         } else {
             Err(gpu::turned_off())
         };
-        Self { kernel_log }
+        Self { kernel_log, tracer: None, keeper: None }
+    }
+
+    pub fn for_the_daemon(config: &Config) -> Self {
+        let keeper = inspector::start_keeper(&config.paths);
+        Self { keeper, tracer: Some(Tracer::load(config)), ..Self::for_a_glance(config) }
     }
 }
 
@@ -51,7 +62,12 @@ struct Shared {
     config: Config,
     started: f64,
     stopping: AtomicBool,
-    host: Slot<Host>,
+    host: Slot<Arc<Tick>>,
+    ticks: Mutex<Vec<Arc<Tick>>>,
+    ebpf: Option<Reading<()>>,
+    inspector: Slot<Reading<()>>,
+    questions: Mutex<Vec<Question>>,
+    facts: Mutex<Arc<BTreeMap<ProcessKey, Facts>>>,
     probe: probe::Probe,
     gpu: Slot<Reading<()>>,
     gpus: Mutex<GpuLedger>,
@@ -97,6 +113,14 @@ impl Sampler {
             started,
             stopping: AtomicBool::new(false),
             host: Slot::new(started, config.interval.as_secs_f64() + GRACE_SECONDS),
+            ticks: Mutex::default(),
+            ebpf: privileged
+                .tracer
+                .as_ref()
+                .map(|tracer| tracer.as_ref().map(drop).map_err(Gap::clone)),
+            inspector: Slot::new(started, inspector::PERIOD_SECONDS + GRACE_SECONDS),
+            questions: Mutex::default(),
+            facts: Mutex::default(),
             probe: probe::Probe::new(started),
             gpu: Slot::new(started, gpu_patience),
             gpus: Mutex::new(GpuLedger::new(gpu_patience, config.gpu_max_processes)),
@@ -114,7 +138,12 @@ impl Sampler {
         };
         spawn("probe", Box::new(probe::run))?;
         spawn("settings", Box::new(settings::run))?;
-        spawn("host", Box::new(host::run))?;
+        let inspector =
+            spawn("workloads", Box::new(|shared| inspector::run(shared, privileged.keeper)))?
+                .thread()
+                .clone();
+        let tracer = privileged.tracer.and_then(Result::ok);
+        spawn("host", Box::new(move |shared| host::run(shared, tracer, &inspector)))?;
         spawn("kernel-log", Box::new(|shared| kernel_log::run(shared, privileged.kernel_log)))?;
         let gpu_thread = spawn("gpu", Box::new(gpu::run))?.thread().clone();
         Ok(Self { shared, gpu_thread })
@@ -127,6 +156,7 @@ impl Sampler {
             && shared.probe.is_settled(now)
             && shared.settings.is_settled(now)
             && shared.maintenance.is_settled(now)
+            && shared.inspector.is_settled(now)
             && shared.gpu.is_settled(now)
             && shared.kernel_log.is_settled(now)
     }
@@ -144,16 +174,30 @@ impl Sampler {
     pub fn snapshot(&self) -> Snapshot {
         let (shared, at) = (&self.shared, clock::now());
         let now = at.monotonic;
-        let (host, host_age) = shared.host.get(now);
-        let host = host.unwrap_or_default();
+        let new_ticks = std::mem::take(&mut *lock(&shared.ticks));
+        let (tick, host_age) = shared.host.get(now);
+        let (has_fresh_tick, tick) = (tick.is_some(), tick.unwrap_or_default());
         let (wakeups, probe_age) = shared.probe.wakeups(now);
-        let mut sources: Vec<Source> =
-            host.sources().iter().map(|(name, gap)| Source::new(name, *gap, host_age)).collect();
+        let mut sources: Vec<Source> = tick
+            .host
+            .sources()
+            .iter()
+            .map(|(name, gap)| Source::new(name, *gap, host_age))
+            .collect();
         sources.extend([
             Source::new("probe", wakeups.is_none().then_some(&Gap::Stale), probe_age),
             shared.gpu.source("gpu", now),
             shared.kernel_log.source("kmsg", now),
+            shared.inspector.source("workloads", now),
         ]);
+        // The host thread reads the ring, so the ring is as fresh as the tick.
+        let unread = (!has_fresh_tick).then_some(&Gap::Stale);
+        sources.extend(
+            shared
+                .ebpf
+                .iter()
+                .map(|loaded| Source::new("ebpf", loaded.as_ref().err().or(unread), host_age)),
+        );
         let (settings, settings_age) = shared.settings.get(now);
         let gap = settings.as_ref().map_or(Some(&Gap::Stale), |(_, settings)| settings.failure());
         sources.push(Source::new("settings", gap, settings_age));
@@ -168,7 +212,10 @@ impl Sampler {
         Snapshot {
             at,
             sources,
-            host,
+            tick,
+            has_fresh_tick,
+            new_ticks,
+            limits: shared.config.limits,
             wakeups,
             gpus,
             xids,

@@ -34,8 +34,6 @@ pub fn drop_to(account: Option<(Uid, Gid)>, keep: CapabilitySet) -> io::Result<(
         thread::set_thread_groups(&groups_of(uid, gid))?;
         thread::set_thread_res_gid(gid, gid, gid)?;
         thread::set_thread_res_uid(uid, uid, uid)?;
-        // Changing user hides /proc/self/fd from its own process until this is set again.
-        rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::Dumpable)?;
     }
     thread::set_capabilities(
         None,

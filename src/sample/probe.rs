@@ -7,11 +7,15 @@ use std::sync::Mutex;
 
 use super::{GRACE_SECONDS, Shared, lock, sleep_until};
 use crate::collect::clock;
+use crate::collect::own_waits::OwnWaits;
 use crate::diagnose::recent::RecentPeak;
 use crate::model::histogram::Histogram;
 use crate::model::host::Wakeups;
 
 const BUCKETS: &[f64] = &[0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0];
+
+/// A shorter gap is more likely an interrupt storm or a slow timer than a pause.
+const SHORTEST_PAUSE_SECONDS: f64 = 0.05;
 
 pub struct Probe(Mutex<Tally>);
 
@@ -20,12 +24,21 @@ struct Tally {
     spikes: u64,
     worst: RecentPeak,
     woke: f64,
+    due: f64,
+    pauses: Vec<f64>,
 }
 
 impl Probe {
     pub fn new(started: f64) -> Self {
         let delays = Histogram::new(BUCKETS);
-        Self(Mutex::new(Tally { delays, spikes: 0, worst: RecentPeak::default(), woke: started }))
+        Self(Mutex::new(Tally {
+            delays,
+            spikes: 0,
+            worst: RecentPeak::default(),
+            woke: started,
+            due: f64::INFINITY,
+            pauses: Vec::new(),
+        }))
     }
 
     /// The tally if it is fresh, and its age.
@@ -41,6 +54,19 @@ impl Probe {
         (wakeups, age)
     }
 
+    /// The machine pauses since the last call.
+    pub fn take_pauses(&self) -> Vec<f64> {
+        // After a pause every thread wakes at once. The probe goes first, so that the pause falls
+        // in the window that it lengthened.
+        for _ in 0..50 {
+            if clock::monotonic() - lock(&self.0).due < SHORTEST_PAUSE_SECONDS {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        std::mem::take(&mut lock(&self.0).pauses)
+    }
+
     pub fn is_settled(&self, now: f64) -> bool {
         let tally = lock(&self.0);
         tally.delays.count() > 0 || now - tally.woke > GRACE_SECONDS
@@ -51,12 +77,18 @@ pub fn run(shared: &Shared) {
     // The default slack of 50 µs would be measured as delay.
     let _ = rustix::thread::set_current_timer_slack(Some(NonZeroU64::MIN));
     let period = shared.config.probe_interval.as_secs_f64();
+    let mut own_waits = OwnWaits::default();
+    own_waits.unexplained(0.0);
     let mut due = clock::monotonic() + 0.001;
     loop {
         sleep_until(due);
         let now = clock::monotonic();
         let delay = (now - due).max(0.0);
+        let pause = own_waits.unexplained(delay);
         let mut tally = lock(&shared.probe.0);
+        if pause >= SHORTEST_PAUSE_SECONDS && tally.pauses.len() < 2048 {
+            tally.pauses.push(pause);
+        }
         tally.delays.observe(delay);
         tally.spikes += u64::from(delay >= shared.config.spike_threshold.as_secs_f64());
         tally.worst.add(now, delay);
@@ -66,5 +98,6 @@ pub fn run(shared: &Shared) {
         if due <= now {
             due += period;
         }
+        tally.due = due;
     }
 }

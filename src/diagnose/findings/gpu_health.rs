@@ -124,9 +124,9 @@ fn xid(snapshot: &Snapshot, xid: &XidCount) -> Option<Finding> {
     let (severity, meaning, fix) = match class {
         XidClass::Reboot if xid.unrepaired => (Critical, "fell off the bus", REBOOT.into()),
         XidClass::Reset if xid.unrepaired => {
-            // A reset made while steadyd was not watching leaves no trace that it could find.
+            // The driver logs nothing at a reset, so a later `check` would still find the Xid.
             let tell = format!(
-                "If it has been reset since: echo 'steadyd: reset {}' | sudo tee /dev/kmsg",
+                "After the reset, tell steadyd: echo 'steadyd: reset {}' | sudo tee /dev/kmsg",
                 xid.pci
             );
             (Critical, "needs a reset", format!("{}\n{tell}", reset(xid.pci)))

@@ -16,8 +16,8 @@ pub const HOST_SHM_FIX: &str =
 
 /// `swap_in_rate` is in bytes a second.
 pub fn find(snapshot: &Snapshot, swap_in_rate: Option<f64>, out: &mut Vec<Finding>) {
-    let memory = snapshot.host.memory.clone().unwrap_or_default();
-    if let Ok(Shm { size, used }) = snapshot.host.shm {
+    let memory = snapshot.tick.host.memory.clone().unwrap_or_default();
+    if let Ok(Shm { size, used }) = snapshot.tick.host.shm {
         let (owner, fixes) = match snapshot.node.in_container {
             true => ("This container's", &[DOCKER_SHM_FIX, KUBERNETES_SHM_FIX][..]),
             false => ("The node's", &[HOST_SHM_FIX][..]),
@@ -48,6 +48,7 @@ pub fn find(snapshot: &Snapshot, swap_in_rate: Option<f64>, out: &mut Vec<Findin
         );
     }
     if let Some(kills) = snapshot
+        .tick
         .host
         .vmstat
         .as_ref()
@@ -121,8 +122,9 @@ mod tests {
             ),
         ] {
             let mut snapshot = node_with(Vec::new());
-            snapshot.host.shm = Ok(Shm { size: shm_size * MIB, used: shm_used * MIB });
-            snapshot.host.memory = Ok(Memory {
+            let host = &mut std::sync::Arc::make_mut(&mut snapshot.tick).host;
+            host.shm = Ok(Shm { size: shm_size * MIB, used: shm_used * MIB });
+            host.memory = Ok(Memory {
                 total: Some(total * MIB),
                 available: Some(available * MIB),
                 free: Some(MIB),

@@ -12,7 +12,7 @@ pub const NUMPY_FIX: &str = "For one job: start it with NUMPY_MADVISE_HUGEPAGE=0
 
 /// Whether only regions that ask for huge pages, as NumPy's do, can stop to compact.
 pub fn only_madvised_regions_stall(snapshot: &Snapshot) -> bool {
-    snapshot.host.thp.as_ref().is_ok_and(|thp| {
+    snapshot.tick.host.thp.as_ref().is_ok_and(|thp| {
         matches!(
             (thp.enabled.as_str(), thp.defrag.as_deref()),
             ("always" | "madvise", Some("madvise" | "defer+madvise")) | ("madvise", Some("always"))

@@ -5,13 +5,13 @@ use crate::model::host::{CpuTime, Fragmentation, Memory, Pressures, Shm, Thp, Vm
 use crate::render::metric::{Metric, counter, gauge, histogram};
 
 at_most_one! {
-    Vmstat: |snapshot| snapshot.host.vmstat;
-    Memory: |snapshot| snapshot.host.memory;
-    Pressures: |snapshot| snapshot.host.pressure;
-    Vec<Fragmentation>: |snapshot| snapshot.host.fragmentation;
-    CpuTime: |snapshot| snapshot.host.cpu;
-    Thp: |snapshot| snapshot.host.thp;
-    Shm: |snapshot| snapshot.host.shm;
+    Vmstat: |snapshot| snapshot.tick.host.vmstat;
+    Memory: |snapshot| snapshot.tick.host.memory;
+    Pressures: |snapshot| snapshot.tick.host.pressure;
+    Vec<Fragmentation>: |snapshot| snapshot.tick.host.fragmentation;
+    CpuTime: |snapshot| snapshot.tick.host.cpu;
+    Thp: |snapshot| snapshot.tick.host.thp;
+    Shm: |snapshot| snapshot.tick.host.shm;
     Wakeups: |snapshot| snapshot.wakeups;
 }
 

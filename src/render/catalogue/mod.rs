@@ -4,6 +4,7 @@ mod gpu;
 mod host;
 mod itself;
 mod policy;
+mod workload;
 
 use std::sync::LazyLock;
 
@@ -27,6 +28,8 @@ pub static CATALOGUE: LazyLock<Vec<Section>> = LazyLock::new(|| {
         ("Compaction and reclaim", host::compaction()),
         ("Swap", host::swap()),
         ("Latency", host::latency()),
+        ("Stalls", workload::node()),
+        ("Workloads", workload::metrics()),
         ("Policy and findings", policy::metrics()),
     ]
     .into_iter()

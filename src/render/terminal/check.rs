@@ -30,6 +30,7 @@ pub fn subject_of(source: &str) -> &str {
         "thp" => "Huge pages",
         "shm" => "/dev/shm",
         "state" => "The enforcer's state",
+        "workloads" => "Workloads' details",
         "ebpf" => "Single stalls (eBPF)",
         other => other,
     }
@@ -44,6 +45,9 @@ fn verdict(report: &Report) -> String {
     let parts: Vec<_> =
         parts.iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(*n, noun)).collect();
     match (critical + warnings, notes) {
+        (0, _) if report.snapshot.source("gpu").is_some_and(|gpu| gpu.state == State::Stale) => {
+            "No problems found, but the GPUs did not answer.".into()
+        }
         (0, 0) => "No problems found.".into(),
         (0, _) => format!("No problems found; {}.", parts.concat()),
         _ => format!("{}.", list(&parts, "and")),
@@ -56,7 +60,7 @@ fn scope(report: &Report, asked_daemon: bool) -> String {
     if !snapshot.gpus.devices.is_empty() {
         parts.push(count(snapshot.gpus.devices.len(), "GPU"));
     }
-    let total = snapshot.host.memory.as_ref().ok().and_then(|memory| memory.total);
+    let total = snapshot.tick.host.memory.as_ref().ok().and_then(|memory| memory.total);
     parts.extend(total.map(|total| format!("{} of memory", bytes(total as f64))));
     let ruled = report.settings.iter().filter(|s| s.wanted.is_some() && s.value.is_ok()).count();
     let policy = match snapshot.policy.chosen {

@@ -1,0 +1,173 @@
+//! The files of a process that can hang or need capabilities. Runs only in the workload worker.
+
+use std::collections::BTreeMap;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+
+use super::{names, process};
+use crate::collect::file::{open, read, read_bytes};
+use crate::config::Paths;
+use crate::model::text::{clean, clean_to};
+use crate::model::workload::{Details, Facts, Question, WorkloadShm};
+
+/// An environment holds secrets. Nothing else of it leaves this process.
+const ALLOWED: [&str; 12] = [
+    "RANK",
+    "SLURM_JOB_ID",
+    "CUDA_VISIBLE_DEVICES",
+    "PYTORCH_CUDA_ALLOC_CONF",
+    "PYTORCH_HIP_ALLOC_CONF",
+    "PYTORCH_ALLOC_CONF",
+    "PYTORCH_NO_CUDA_MEMORY_CACHING",
+    "FLAGS_allocator_strategy",
+    "FLAGS_fraction_of_gpu_memory_to_use",
+    "FLAGS_gpu_memory_limit_mb",
+    "FLAGS_eager_deletion_threshold",
+    "FLAGS_eager_delete_tensor_gb",
+];
+/// The framework, the library that gives it away, and the names that its package goes by.
+const FRAMEWORKS: [(&str, &str, &[&str]); 2] = [
+    ("torch", "libtorch_python.so", &["torch"]),
+    ("paddle", "libpaddle.so", &["paddlepaddle", "paddlepaddle_gpu"]),
+];
+
+/// Empty when the process has gone, even if another has taken its pid.
+pub fn inspect(paths: &Paths, question: &Question) -> Facts {
+    let pid = question.process.pid;
+    let dir = paths.procfs.join(pid.to_string());
+    let facts = Facts {
+        shm: shm(paths, &dir),
+        details: if question.thorough {
+            details(paths, &dir, question)
+        } else {
+            Details::default()
+        },
+    };
+    let started = process::stat(&paths.procfs, pid).map_or(0, |stat| stat.started);
+    if started == question.process.started { facts } else { Facts::default() }
+}
+
+fn details(paths: &Paths, dir: &Path, question: &Question) -> Details {
+    let mut details =
+        names::find(&paths.rootfs, question, process::uid(&paths.procfs, question.process.pid));
+    details.environment =
+        open(&dir.join("environ")).and_then(read_bytes).ok().map(|bytes| allowed_variables(&bytes));
+    let Ok(maps) = read(&dir.join("maps")) else { return details };
+    let libraries = || maps.lines().filter_map(|line| line[line.find('/')?..].rsplit_once('/'));
+    let is_malloc = |name: &str| {
+        ["libjemalloc", "libtcmalloc", "libmimalloc"].iter().any(|start| name.starts_with(start))
+    };
+    details.other_malloc = Some(libraries().any(|(_, name)| is_malloc(name)));
+    for (framework, library, packages) in FRAMEWORKS {
+        let homes: Vec<_> = libraries()
+            .filter(|(_, name)| name.starts_with(library))
+            .map(|(home, _)| home)
+            .collect();
+        if let Some(home) = homes.first() {
+            details.framework = Some(framework.into());
+            details.framework_version = Path::new(home)
+                .ancestors()
+                .skip(1)
+                .take(3)
+                .find_map(|site| version(dir, site, packages));
+            break;
+        }
+    }
+    details
+}
+
+fn allowed_variables(environ: &[u8]) -> BTreeMap<String, String> {
+    let allowed = |entry: &[u8]| {
+        let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'=')?);
+        let name = ALLOWED.iter().find(|allowed| allowed.as_bytes() == name)?;
+        Some(((*name).to_owned(), clean_to(&String::from_utf8_lossy(&value[1..]), 512)))
+    };
+    // The first of two entries is the one that getenv finds.
+    environ.rsplit(|byte| *byte == 0).filter_map(allowed).collect()
+}
+
+/// Opens a directory as the process sees it. Its links are the user's, and must not lead outside.
+fn open_in_root(dir: &Path, path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+    let directory = OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let root = rustix::fs::open(dir.join("root"), OFlags::PATH | directory, Mode::empty())?;
+    rustix::fs::openat2(
+        root,
+        path,
+        flags | directory,
+        Mode::empty(),
+        ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS,
+    )
+}
+
+fn version(dir: &Path, site_packages: &Path, packages: &[&str]) -> Option<String> {
+    let listing =
+        rustix::fs::Dir::new(open_in_root(dir, site_packages, OFlags::RDONLY).ok()?).ok()?;
+    listing.take(20_000).flatten().find_map(|entry| {
+        let name = entry.file_name().to_str().ok()?;
+        let (package, rest) =
+            name.strip_suffix(".dist-info").or(name.strip_suffix(".egg-info"))?.split_once('-')?;
+        packages.contains(&package).then(|| clean(rest.split('-').next().unwrap_or(rest)))
+    })
+}
+
+fn shm(paths: &Paths, dir: &Path) -> Option<WorkloadShm> {
+    let seen =
+        open_in_root(dir, Path::new("/dev/shm"), OFlags::PATH).and_then(rustix::fs::fstatvfs);
+    if let Ok(fs) = seen {
+        let shm = crate::collect::host::shm(&fs);
+        return Some(WorkloadShm { size: shm.size, used: Some(shm.used) });
+    }
+    // Anyone may read the mount table, and it shows a size that was chosen. The default is half of memory.
+    let half =
+        || crate::collect::host::HostFiles::new(paths).memory().ok()?.total.map(|total| total / 2);
+    let size = shm_size(&read(&dir.join("mountinfo")).ok()?)?.or_else(half)?;
+    Some(WorkloadShm { size, used: None })
+}
+
+/// `None` without a tmpfs at `/dev/shm`, and `Some(None)` for one of the default size.
+fn shm_size(mountinfo: &str) -> Option<Option<u64>> {
+    // The last mount at a place hides the earlier ones.
+    let line = mountinfo.lines().rfind(|line| line.split(' ').nth(4) == Some("/dev/shm"))?;
+    let options = line.split_once(" - tmpfs ")?.1.rsplit(' ').next()?;
+    let size = options.split(',').find_map(|option| option.strip_prefix("size="));
+    Some(size.and_then(|size| size.strip_suffix('k')?.parse::<u64>().ok()?.checked_mul(1024)))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn the_topmost_mount_gives_the_size() {
+        let host = "30 25 0:26 / /dev/shm rw shared:4 - tmpfs tmpfs rw,inode64\n";
+        let docker = "90 30 0:60 / /dev/shm rw,nosuid - tmpfs shm rw,size=65536k,inode64\n";
+        assert_eq!(shm_size(&format!("{host}{docker}")), Some(Some(64 << 20)));
+        assert_eq!((shm_size(host), shm_size("")), (Some(None), None));
+    }
+
+    #[test]
+    fn a_link_in_a_container_cannot_lead_to_the_host() {
+        let (process, host) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        std::fs::create_dir(host.path().join("torch-9.9.dist-info")).unwrap();
+        std::fs::create_dir_all(process.path().join("root/real/torch-2.6.0+cu124.dist-info"))
+            .unwrap();
+        std::os::unix::fs::symlink(host.path(), process.path().join("root/link")).unwrap();
+        let versions =
+            ["/real", "/link"].map(|site| version(process.path(), Path::new(site), &["torch"]));
+        assert_eq!(versions, [Some("2.6.0+cu124".into()), None]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn only_the_allow_list_leaves(junk in any::<Vec<u8>>()) {
+            let environ = [b"HF_TOKEN=RANK=secret\0RANK=3\0RANK_TOKEN=secret\0RANK=4\0", &junk[..]].concat();
+            prop_assert_eq!(allowed_variables(&environ), BTreeMap::from([("RANK".into(), "3".into())]));
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The files of one process that are cheap to read and never block it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::placement::parse_memberships;
+use crate::collect::file::read;
+use crate::model::cpus::CpuSet;
+
+const PF_KTHREAD: u64 = 0x0020_0000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stat {
+    pub name: String,
+    pub state: char,
+    pub is_kernel_thread: bool,
+    pub cpu_ticks: u64,
+    pub threads: u32,
+    pub started: u64,
+}
+
+fn file(procfs: &Path, pid: u32, name: &str) -> Option<String> {
+    read(&procfs.join(format!("{pid}/{name}"))).ok()
+}
+
+pub fn stat(procfs: &Path, pid: u32) -> Option<Stat> {
+    parse_stat(&file(procfs, pid, "stat")?)
+}
+
+/// The procfs crate can panic on a line that is cut short.
+fn parse_stat(text: &str) -> Option<Stat> {
+    let (start, rest) = text.rsplit_once(')')?;
+    let fields: Vec<&str> = rest.split_ascii_whitespace().take(20).collect();
+    let number = |at: usize| fields.get(at)?.parse::<u64>().ok();
+    Some(Stat {
+        name: start.split_once('(')?.1.to_owned(),
+        state: fields.first()?.chars().next()?,
+        is_kernel_thread: number(6)? & PF_KTHREAD != 0,
+        cpu_ticks: number(11)?.saturating_add(number(12)?),
+        threads: number(17)?.try_into().ok()?,
+        started: number(19)?,
+    })
+}
+
+pub fn memberships(procfs: &Path, pid: u32) -> Option<BTreeMap<String, String>> {
+    Some(parse_memberships(&file(procfs, pid, "cgroup")?)).filter(|found| !found.is_empty())
+}
+
+/// Seconds that the main thread has waited for a CPU.
+pub fn run_delay(procfs: &Path, pid: u32) -> Option<f64> {
+    crate::collect::cpu::run_delay(&file(procfs, pid, "schedstat")?)
+}
+
+fn status_field(procfs: &Path, pid: u32, key: &str) -> Option<String> {
+    let status = file(procfs, pid, "status")?;
+    Some(
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix(key))?
+            .split_whitespace()
+            .next()?
+            .to_owned(),
+    )
+}
+
+pub fn allowed_cpus(procfs: &Path, pid: u32) -> Option<CpuSet> {
+    CpuSet::parse(&status_field(procfs, pid, "Cpus_allowed_list:")?)
+}
+
+pub fn uid(procfs: &Path, pid: u32) -> Option<u32> {
+    status_field(procfs, pid, "Uid:")?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_name_and_no_cut_can_mislead(name in "(\\PC|[() \n]){0,15}", cut in 0_usize..40) {
+            let line = format!("7 ({name}) T 1 7 7 0 -1 4194304 5 0 0 0 30 12 0 0 20 0 3 0 999 1 2");
+            let expected = Stat { name, state: 'T', is_kernel_thread: false, cpu_ticks: 42, threads: 3, started: 999 };
+            prop_assert_eq!(parse_stat(&line), Some(expected));
+            prop_assert_eq!(parse_stat(&line[..line.len() - 8 - cut]), None);
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Each workload's running totals, and which workloads get series of their own.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::stalls::timeable;
+use crate::model::cause::Seconds;
+use crate::model::reading::Gap;
+use crate::model::report::{Overflow, WorkloadReport};
+use crate::model::snapshot::Snapshot;
+use crate::model::workload::{Workload, WorkloadId};
+
+#[derive(Default)]
+struct Totals {
+    stalls: Seconds,
+    gpu_idle: Seconds,
+    oom_kills: Option<u64>,
+    exported: bool,
+}
+
+#[derive(Default)]
+pub struct Roster {
+    totals: BTreeMap<WorkloadId, Totals>,
+    overflow: Overflow,
+}
+
+impl Roster {
+    /// A workload keeps its series for life. One past the cap gets them when a place is free.
+    pub fn enrol(&mut self, workloads: &[Workload], cap: usize) {
+        let mut earlier = std::mem::take(&mut self.totals);
+        self.totals =
+            workloads.iter().filter_map(|workload| earlier.remove_entry(&workload.id)).collect();
+        let mut room =
+            cap.saturating_sub(self.totals.values().filter(|totals| totals.exported).count());
+        for workload in workloads {
+            let is_new = !self.totals.contains_key(&workload.id);
+            let totals = self.totals.entry(Arc::clone(&workload.id)).or_default();
+            // A cgroup is removed soon after its last process is killed, and the count with it.
+            totals.oom_kills = workload.usage.oom_kills.or(totals.oom_kills);
+            if !totals.exported && room > 0 {
+                (totals.exported, room) = (true, room - 1);
+            }
+            self.overflow.ever += u64::from(is_new && !totals.exported);
+        }
+    }
+
+    pub fn add_stalls<'a>(
+        &mut self,
+        lost: impl Iterator<Item = (&'a WorkloadId, Seconds)>,
+        window: f64,
+    ) {
+        let mut unexported = Seconds::default();
+        for (id, seconds) in lost {
+            match self.totals.get_mut(id) {
+                Some(totals) if totals.exported => totals.stalls += seconds,
+                _ => unexported += seconds,
+            }
+        }
+        self.overflow.stalls += unexported.within(window);
+    }
+
+    pub fn add_idle(&mut self, id: &WorkloadId, idle: Seconds) {
+        if let Some(totals) = self.totals.get_mut(id) {
+            totals.gpu_idle += idle;
+        }
+    }
+
+    pub fn reports(&self, snapshot: &Snapshot) -> (Vec<WorkloadReport>, Overflow) {
+        let tick = &snapshot.tick;
+        let pressure_is_on = !matches!(tick.host.pressure, Err(Gap::Unsupported(_)));
+        let report = |workload: &Workload| {
+            let totals = self.totals.get(&workload.id)?;
+            let mut workload = workload.clone();
+            workload.usage.oom_kills = totals.oom_kills;
+            let has_pressure =
+                workload.usage.pressure.is_some() || (workload.has_pressure && pressure_is_on);
+            Some(WorkloadReport {
+                gpus: snapshot.gpus_of(&workload),
+                causes: timeable(has_pressure, tick.trace.is_some()),
+                stalls: totals.stalls,
+                gpu_idle: totals.gpu_idle,
+                exported: totals.exported,
+                workload,
+            })
+        };
+        (tick.workloads.iter().filter_map(report).collect(), self.overflow.clone())
+    }
+}

@@ -1,0 +1,239 @@
+//! Stall time by cause, for the node and for each workload.
+
+mod attribute;
+mod evidence;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use self::attribute::Attributor;
+use self::evidence::{Window, rise};
+use crate::model::cause::{Cause, Seconds};
+use crate::model::histogram::Histogram;
+use crate::model::report::Stalls;
+use crate::model::workload::{Tick, TracedStall, Workload, WorkloadId};
+
+const BUCKETS: &[f64] = &[0.001, 0.01, 0.1, 1.0, 10.0, 60.0];
+const TRACED: [Cause; 2] = [Cause::Compaction, Cause::Reclaim];
+/// A limit is blamed only if the workload has really been short of memory this recently.
+const SHORTAGE_SECONDS: f64 = 30.0;
+
+/// The stalls of one cause that eBPF timed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Timed {
+    pub count: u64,
+    pub longest: f64,
+    pub process: Arc<str>,
+}
+
+impl Timed {
+    pub fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        if other.longest > self.longest {
+            (self.longest, self.process) = (other.longest, Arc::clone(&other.process));
+        }
+    }
+}
+
+/// What the node or one workload lost in one window.
+#[derive(Clone, Debug, Default)]
+pub struct Loss {
+    pub seconds: Seconds,
+    pub timed: BTreeMap<Cause, Timed>,
+    /// It is at its memory limit only because it streams through clean cache, which is healthy.
+    pub recycles_cache: bool,
+}
+
+impl Loss {
+    /// The stalls that could be the reason for a slow job.
+    pub fn blamable(&self) -> Seconds {
+        self.seconds
+            .iter()
+            .filter(|(cause, _)| *cause != Cause::MemoryLimit || !self.recycles_cache)
+            .collect()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Losses {
+    pub window: f64,
+    pub node: Loss,
+    pub workloads: BTreeMap<WorkloadId, Loss>,
+}
+
+#[derive(Default)]
+struct Account {
+    attributor: Attributor,
+    /// For each traced cause, the end of the time already counted.
+    counted_until: [f64; 2],
+    short_of_memory_at: Option<f64>,
+}
+
+impl Account {
+    /// Stalls of different tasks overlap, so their union is what was lost.
+    fn traced<'a>(
+        &mut self,
+        stalls: impl Iterator<Item = &'a TracedStall>,
+    ) -> (Seconds, BTreeMap<Cause, Timed>) {
+        let mut stalls: Vec<_> = stalls.collect();
+        stalls.sort_by(|a, b| a.start.total_cmp(&b.start));
+        let (mut union, mut timed) = (Seconds::default(), BTreeMap::<Cause, Timed>::new());
+        for stall in stalls {
+            let (until, end) = (
+                &mut self.counted_until[usize::from(stall.cause == Cause::Reclaim)],
+                stall.start + stall.seconds,
+            );
+            union[stall.cause] += (end - stall.start.max(*until)).max(0.0);
+            *until = until.max(end);
+            let one =
+                Timed { count: 1, longest: stall.seconds, process: Arc::clone(&stall.process) };
+            timed.entry(stall.cause).or_default().merge(&one);
+        }
+        (union, timed)
+    }
+
+    fn recycles_cache(&mut self, before: &Workload, after: &Workload, now: f64) -> bool {
+        let (old, new) = (&before.usage, &after.usage);
+        let unreclaimable = new.anonymous.map(|anonymous| anonymous + new.shared.unwrap_or(0));
+        let mostly_cache =
+            unreclaimable.zip(new.cache).is_some_and(|(fixed, cache)| cache > fixed / 4);
+        let refaults = rise(old.thrashed_pages, new.thrashed_pages)
+            + rise(old.swapped_in_bytes, new.swapped_in_bytes) / 4096.0;
+        if !mostly_cache || refaults > 256.0 {
+            self.short_of_memory_at = Some(now)
+                .filter(|_| rise(old.limit_events, new.limit_events) > 0.0)
+                .or(self.short_of_memory_at);
+        }
+        mostly_cache && self.short_of_memory_at.is_none_or(|at| now - at > SHORTAGE_SECONDS)
+    }
+}
+
+pub struct StallLedger {
+    previous: Option<Arc<Tick>>,
+    node: Account,
+    workloads: BTreeMap<WorkloadId, Account>,
+    /// For a cause that has no events, a stall is a run of windows that each lost time to it.
+    runs: Seconds,
+    pub totals: Stalls,
+}
+
+impl Default for StallLedger {
+    fn default() -> Self {
+        let durations =
+            Cause::STALLS.iter().map(|cause| (*cause, Histogram::new(BUCKETS))).collect();
+        let totals = Stalls { durations, ..Stalls::default() };
+        Self {
+            previous: None,
+            node: Account::default(),
+            workloads: BTreeMap::new(),
+            runs: Seconds::default(),
+            totals,
+        }
+    }
+}
+
+/// The causes that can be timed with the means at hand. The rest are unknown, not zero.
+pub fn timeable(has_pressure: bool, has_ebpf: bool) -> Vec<Cause> {
+    let without_pressure = |cause: &Cause| match cause {
+        Cause::CpuLimit | Cause::CpuContention | Cause::MachinePause => true,
+        cause => has_ebpf && TRACED.contains(cause),
+    };
+    Cause::STALLS.iter().copied().filter(|cause| has_pressure || without_pressure(cause)).collect()
+}
+
+impl StallLedger {
+    /// `None` for the first tick, which only opens a window.
+    pub fn absorb(&mut self, tick: &Arc<Tick>) -> Option<Losses> {
+        self.totals.causes = timeable(tick.host.pressure.is_ok(), tick.trace.is_some());
+        self.totals.lost_events = tick.trace.as_ref().map(|trace| trace.lost);
+        let before = self.previous.replace(Arc::clone(tick))?;
+        let window = Window::between(&before, tick);
+        // When the ring overflowed, its events understate the time, and pressure is the better guide.
+        let complete = tick.trace.as_ref().is_some_and(|trace| {
+            before.trace.as_ref().is_none_or(|old| old.lost == trace.lost)
+                || tick.host.pressure.is_err()
+        });
+        let stalls = || tick.trace.iter().flat_map(|trace| &trace.stalls);
+
+        let mut losses = Losses { window: window.seconds(), ..Losses::default() };
+        let (mut worst, mut accounts) = (Seconds::default(), std::mem::take(&mut self.workloads));
+        let earlier: BTreeMap<_, _> =
+            before.workloads.iter().map(|workload| (&workload.id, workload)).collect();
+        for workload in tick.workloads.iter().filter(|workload| !workload.ended) {
+            let Some(old) = earlier.get(&workload.id) else { continue };
+            let mut account = accounts.remove(&workload.id).unwrap_or_default();
+            let (traced, timed) =
+                account.traced(stalls().filter(|stall| stall.workloads.contains(&workload.id)));
+            let seconds = account.attributor.attribute(&window.of_workload(
+                &old.usage,
+                &workload.usage,
+                complete.then_some(traced),
+            ));
+            seconds.iter().for_each(|(cause, seconds)| worst[cause] = worst[cause].max(seconds));
+            let recycles_cache = account.recycles_cache(old, workload, tick.at.monotonic);
+            losses
+                .workloads
+                .insert(Arc::clone(&workload.id), Loss { seconds, timed, recycles_cache });
+            self.workloads.insert(Arc::clone(&workload.id), account);
+        }
+
+        let (traced, timed) = self.node.traced(stalls());
+        let own =
+            self.node.attributor.attribute(&window.of_node(&worst, complete.then_some(traced)));
+        // The node's pressure is an average over its busy CPUs, which hides one job's stall.
+        let seconds: Seconds =
+            Cause::STALLS.iter().map(|cause| (*cause, own[*cause].max(worst[*cause]))).collect();
+        losses.node = Loss { seconds: seconds.within(losses.window), timed, recycles_cache: false };
+        self.totals.seconds += losses.node.seconds;
+        self.observe_lengths(tick, &losses.node.seconds);
+        Some(losses)
+    }
+
+    fn observe_lengths(&mut self, tick: &Tick, lost: &Seconds) {
+        for (cause, histogram) in &mut self.totals.durations {
+            match &tick.trace {
+                _ if *cause == Cause::MachinePause => {
+                    tick.pauses.iter().for_each(|pause| histogram.observe(*pause))
+                }
+                Some(trace) if TRACED.contains(cause) => {
+                    trace
+                        .stalls
+                        .iter()
+                        .filter(|stall| stall.cause == *cause)
+                        .for_each(|stall| histogram.observe(stall.seconds));
+                }
+                _ if lost[*cause] > 0.0 => self.runs[*cause] += lost[*cause],
+                _ if self.runs[*cause] > 0.0 => {
+                    histogram.observe(std::mem::take(&mut self.runs[*cause]))
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlapping_stalls_count_once_even_across_ticks() {
+        let stall = |start, seconds, process: &str| TracedStall {
+            cause: Cause::Compaction,
+            start,
+            seconds,
+            pid: 1,
+            process: process.into(),
+            cgroup_id: 0,
+            workloads: Vec::new(),
+        };
+        let mut account = Account::default();
+        let (union, timed) = account.traced([stall(1.25, 0.5, "b"), stall(1.0, 0.375, "a")].iter());
+        assert_eq!(union[Cause::Compaction], 0.75);
+        assert_eq!(
+            timed[&Cause::Compaction],
+            Timed { count: 2, longest: 0.5, process: "b".into() }
+        );
+        assert_eq!(account.traced([stall(1.5, 0.5, "c")].iter()).0[Cause::Compaction], 0.25);
+    }
+}

@@ -1,0 +1,209 @@
+//! A workload: a Slurm job, pod, container, unit or cgroup, and one sample of it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::cause::Cause;
+use super::cpus::CpuSet;
+use super::host::{Host, Pressures};
+use super::snapshot::Moment;
+
+pub type WorkloadId = Arc<str>;
+
+super::named_enum! {
+    /// In order of precedence: a container inside a Slurm job belongs to the job.
+    WorkloadKind {
+        Slurm = "slurm",
+        Kubernetes = "kubernetes",
+        Container = "container",
+        Unit = "unit",
+        Cgroup = "cgroup",
+    }
+}
+
+/// A process, told from a later one with the same pid by when it started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ProcessKey {
+    pub pid: u32,
+    pub started: u64,
+}
+
+/// What to ask the workload worker about one process.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub process: ProcessKey,
+    pub pod: Option<String>,
+    pub container: Option<String>,
+    /// Also read what is read only once or twice in a process's life.
+    pub thorough: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorkloadShm {
+    pub size: u64,
+    pub used: Option<u64>,
+}
+
+/// What the workload worker learns of a process.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    pub shm: Option<WorkloadShm>,
+    pub details: Details,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Details {
+    /// Only the allow-list. `None` when the environment could not be read.
+    pub environment: Option<BTreeMap<String, String>>,
+    /// `torch` or `paddle`.
+    pub framework: Option<String>,
+    pub framework_version: Option<String>,
+    /// Whether jemalloc, tcmalloc or mimalloc is loaded.
+    pub other_malloc: Option<bool>,
+    pub user: Option<String>,
+    pub namespace: Option<String>,
+    pub pod: Option<String>,
+    pub container: Option<String>,
+}
+
+/// A process that uses a GPU or reports, or else one that stands for a configured cgroup.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Member {
+    pub pid: u32,
+    pub cpus: Option<CpuSet>,
+}
+
+/// The data loader's workers, as `/proc` shows them from PyTorch 2.5 on.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LoaderCensus {
+    pub workers: u32,
+    /// Those that used any CPU. A validation loader's workers mostly wait.
+    pub active: u32,
+    /// The share of time that the active ones were running or waiting for a CPU.
+    pub busy: Option<f64>,
+    pub most_threads: u32,
+    /// Times that all the active workers were replaced by new processes.
+    pub restarts: u64,
+}
+
+/// What changes slowly, and is read every few seconds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    pub group: String,
+    pub facts: Facts,
+    pub members: Vec<Member>,
+    /// The tightest limits on the way from its processes to the root.
+    pub memory_limit: Option<u64>,
+    pub cpu_quota: Option<f64>,
+    pub allowed_cpus: Option<u32>,
+    pub loader: LoaderCensus,
+}
+
+impl Profile {
+    /// How many CPUs it can keep busy.
+    pub fn cpus(&self) -> Option<f64> {
+        [self.allowed_cpus.map(f64::from), self.cpu_quota].into_iter().flatten().reduce(f64::min)
+    }
+}
+
+/// Sizes in bytes and counters, read every tick.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub pressure: Option<Pressures>,
+    pub anonymous: Option<u64>,
+    pub shared: Option<u64>,
+    /// Without shared memory.
+    pub cache: Option<u64>,
+    pub swap: Option<u64>,
+    pub oom_kills: Option<u64>,
+    /// Times that it, or a group above it, ran into a memory limit.
+    pub limit_events: Option<u64>,
+    pub swapped_in_bytes: Option<u64>,
+    pub major_faults: Option<u64>,
+    /// Dropped cache that was wanted again so soon that a little more memory would have kept it.
+    pub thrashed_pages: Option<u64>,
+    pub huge_faults: Option<u64>,
+    pub read_bytes: Option<u64>,
+    /// Summed over CPUs.
+    pub throttled_seconds: Option<f64>,
+    pub throttled_periods: Option<u64>,
+    /// Time that its worst-served member waited for a CPU.
+    pub run_delay: Option<f64>,
+    pub frozen: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workload {
+    pub id: WorkloadId,
+    pub kind: WorkloadKind,
+    pub profile: Arc<Profile>,
+    pub usage: Usage,
+    /// False on cgroup v1, and when pressure is turned off.
+    pub has_pressure: bool,
+    /// A member that has been stopped by a signal.
+    pub stopped: Option<u32>,
+    /// It has no process that uses a GPU or reports any more, and is kept only for a last scrape.
+    pub ended: bool,
+}
+
+impl Workload {
+    /// Its name in a sentence.
+    pub fn title(&self) -> String {
+        let details = &self.profile.facts.details;
+        match self.kind {
+            WorkloadKind::Slurm => format!("Slurm job {}", self.id),
+            WorkloadKind::Kubernetes => {
+                format!("pod {}", details.pod.as_deref().unwrap_or(&self.id))
+            }
+            WorkloadKind::Container => {
+                format!("container {}", details.container.as_deref().unwrap_or(&self.id))
+            }
+            WorkloadKind::Unit => self.id.to_string(),
+            WorkloadKind::Cgroup => format!("cgroup {}", self.id),
+        }
+    }
+
+    pub fn has_member(&self, pid: u32) -> bool {
+        self.profile.members.iter().any(|member| member.pid == pid)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.is_some() || self.usage.frozen
+    }
+}
+
+/// One stall that eBPF timed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TracedStall {
+    pub cause: Cause,
+    /// Monotonic.
+    pub start: f64,
+    pub seconds: f64,
+    pub pid: u32,
+    pub process: Arc<str>,
+    pub cgroup_id: u64,
+    pub workloads: Vec<WorkloadId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Trace {
+    pub stalls: Vec<TracedStall>,
+    /// Stalls since the start that did not fit in the ring.
+    pub lost: u64,
+}
+
+/// Everything that the host thread read for one window.
+#[derive(Clone, Debug, Default)]
+pub struct Tick {
+    pub at: Moment,
+    pub host: Host,
+    pub workloads: Vec<Workload>,
+    /// The length of each machine pause since the last tick.
+    pub pauses: Vec<f64>,
+    /// `None` without eBPF.
+    pub trace: Option<Trace>,
+    /// Whether the pids that NVML gives are all there, and may be looked up.
+    pub sees_all_processes: bool,
+}
