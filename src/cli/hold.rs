@@ -3,12 +3,14 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use serde::Deserialize;
+
 use super::args::Common;
 use super::{Failure, Outcome, client, print};
 use crate::collect::{clock, node};
 use crate::config::Paths;
 use crate::enforce::orders;
-use crate::model::reading::State;
+use crate::model::reading::{Source, State};
 use crate::model::text::{self, list};
 use crate::sample::gpu::{WORKER_NAME, turned_off};
 
@@ -17,12 +19,13 @@ const PATIENCE: Duration = Duration::from_secs(15);
 pub fn hold(duration: Duration, common: &Common) -> Outcome {
     let paths = common.paths()?;
     orders::hold(&paths, clock::now().wall + duration.as_secs_f64())?;
+    let ordered_at = clock::now().wall;
     print(&format!(
         "Held for {}, or until `steadyd resume`. No setting is reverted meanwhile.\n",
         text::duration(duration.as_secs_f64())
     ))?;
     let deadline = Instant::now() + PATIENCE;
-    while !released(&paths) {
+    while !released(&paths, ordered_at) {
         if Instant::now() >= deadline {
             Failure::new("the daemon has not released the GPUs after 15 s; the hold stays on")
                 .help("its worker may be stuck in the driver, or it may use another --path.state; see `steadyd check`")
@@ -40,11 +43,19 @@ pub fn hold(duration: Duration, common: &Common) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn released(paths: &Paths) -> bool {
-    match client::report(paths, Duration::from_secs(1)) {
+#[derive(Deserialize)]
+struct Sources {
+    time: f64,
+    sources: Vec<Source>,
+}
+
+fn released(paths: &Paths, ordered_at: f64) -> bool {
+    match client::get::<Sources>(paths, "/api/v1/report", Duration::from_secs(1)) {
         Ok(Some(daemon)) => daemon.sources.iter().any(|source| {
+            // After an earlier hold, the source still reads held while a new worker starts NVML.
+            let fresh = daemon.time - source.age_seconds >= ordered_at;
             source.name == "gpu"
-                && (source.state == State::Held
+                && ((source.state == State::Held && fresh)
                     || source.reason.as_deref() == Some(turned_off().reason()))
         }),
         // A daemon may be running without its socket.

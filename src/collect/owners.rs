@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::file::{names_in, read};
 use crate::config::Paths;
-use crate::model::setting::{Claim, Owner, Setting, THP_DEFRAG, THP_ENABLED};
+use crate::model::setting::{Claim, Home, Owner, SETTINGS, Setting, THP_DEFRAG, THP_ENABLED};
 use crate::model::text::clean;
 
 /// A file in a later directory hides one of the same name in an earlier one.
@@ -43,6 +43,12 @@ fn assignments(text: &str) -> impl Iterator<Item = (&str, &str, &str)> {
 
 fn sysctl_named(key: &str) -> Option<&'static str> {
     Setting::named(&key.replace('/', ".")).map(|setting| setting.name)
+}
+
+fn huge_page_file(path: &str) -> Option<&'static str> {
+    let file = path.strip_prefix("/sys/kernel/mm/transparent_hugepage/")?;
+    let lives_there = |setting: &&Setting| matches!(setting.home, Home::Thp(own) if own == file);
+    SETTINGS.iter().find(lives_there).map(|setting| setting.name)
 }
 
 fn sysctl_files(root: &Path) -> Vec<Claim> {
@@ -86,6 +92,7 @@ fn tuned(root: &Path) -> Vec<Claim> {
                 (_, "transparent_hugepages" | "transparent_hugepage") => Some(THP_ENABLED),
                 (_, "transparent_hugepage.defrag") => Some(THP_DEFRAG),
                 (_, "governor") => Some("cpu.governor"),
+                ("sysfs", key) => huge_page_file(key),
                 ("vm", key) => sysctl_named(&format!("vm.{key}")),
                 (_, key) => sysctl_named(key),
             };

@@ -72,7 +72,13 @@ pub fn knobs(paths: &Paths, setting: &Setting) -> Reading<Vec<Knob>> {
             let main: Reading<Knob> = knob(String::new());
             Ok([main?].into_iter().chain(thp::sizes(&dir).into_iter().filter_map(sized)).collect())
         }
-        _ => Ok(vec![knob(String::new())?]),
+        _ => {
+            let main: Knob = knob(String::new())?;
+            let in_force = |partner| value(paths, partner, "").is_ok_and(|value| value != "0");
+            // A limit of 0 and a limit that the pair's other form has displaced read alike.
+            let optional = main.value == "0" && setting.partner().is_some_and(in_force);
+            Ok(vec![Knob { optional, ..main }])
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Compares settings with the policy. `check`, the daemon and the enforcer all plan from here.
 
 use crate::model::policy::{Policy, Rule};
-use crate::model::setting::{Claim, Home, Knob, Observed, Owner, Setting, Standing};
+use crate::model::setting::{Claim, Home, Knob, Observed, Owner, Setting, Standing, THP_ENABLED};
 use crate::model::text::clean;
 
 /// One write that would end a drift.
@@ -23,18 +23,18 @@ pub fn label(setting: &Setting, part: &str) -> String {
 
 /// What to write, or `None` when the knob complies.
 fn target(setting: &Setting, rule: &Rule, knob: &Knob) -> Option<String> {
+    // One form of a pair reads 0 while the other is in force, and that 0 limits nothing.
+    let unset = knob.value == "0" && (knob.optional || setting.zero_means_unset());
     match rule {
+        Rule::OneOf(allowed) if unset => allowed.first().cloned(),
+        Rule::Range { min, max } if unset => max.or(*min).map(|bound| bound.to_string()),
         Rule::OneOf(allowed) => {
             let passive = knob.value == "inherit" || (knob.optional && knob.value == "never");
             allowed.first().filter(|_| !passive && !allowed.contains(&knob.value)).cloned()
         }
         Rule::Range { min, max } => {
             let value: u64 = knob.value.parse().ok()?;
-            let wanted = if value == 0 && setting.zero_means_unset() {
-                max.or(*min)?
-            } else {
-                value.max(min.unwrap_or(0)).min(max.unwrap_or(u64::MAX))
-            };
+            let wanted = value.max(min.unwrap_or(0)).min(max.unwrap_or(u64::MAX));
             (wanted != value).then(|| wanted.to_string())
         }
     }
@@ -81,8 +81,15 @@ pub fn standing(observed: &Observed, policy: &Policy) -> Standing {
 /// Whatever is configured to give the setting its present value. Failing that, a tuned profile
 /// that could not be read.
 pub fn likely_owner<'a>(claims: &'a [Claim], step: &Step) -> Option<&'a Owner> {
+    // Claims are about the main file, and say nothing of one page size.
+    if step.setting.name == THP_ENABLED && !step.knob.part.is_empty() {
+        return None;
+    }
     let gives_it = |claim: &&Claim| {
         claim.sets.as_ref().is_some_and(|(name, values)| {
+            if step.setting.partner().is_some_and(|partner| partner.name == *name) {
+                return step.knob.value == "0";
+            }
             // tuned writes fallbacks as `a|b`, and bounds as `>n` or `=>n`.
             *name == step.setting.name
                 && values
@@ -152,6 +159,8 @@ mod tests {
             ("over a maximum", "vm.swappiness", at_most(10), "60", false, Some("10")),
             ("raised by khugepaged", "vm.min_free_kbytes", at_least(9), "90", false, None),
             ("zero bytes is no limit", "vm.dirty_bytes", at_most(9000), "0", false, Some("9000")),
+            ("nor is a displaced ratio", "vm.dirty_ratio", at_most(10), "0", true, Some("10")),
+            ("a ratio of zero is one", "vm.dirty_ratio", at_most(10), "0", false, None),
         ] {
             let knob = Knob { value: value.into(), optional, ..Knob::default() };
             let steps = plan(Setting::named(name).unwrap(), &rule, &[knob]);

@@ -17,11 +17,17 @@ pub use rollback::{Undo, rollback};
 pub struct Problem {
     pub message: String,
     pub help: Option<String>,
+    /// The write went through, and was undone before it could be read back.
+    overwritten: bool,
 }
 
 impl Problem {
     fn new(message: impl ToString) -> Self {
-        Self { message: message.to_string(), help: None }
+        Self { message: message.to_string(), help: None, overwritten: false }
+    }
+
+    fn overwritten() -> Self {
+        Self { overwritten: true, ..Self::new("the value did not hold when it was read back") }
     }
 
     fn help(self, help: impl ToString) -> Self {

@@ -281,8 +281,13 @@ impl Enforcer {
         }
         for (name, (reverted, problem)) in &results {
             let contest = self.contests.entry(name).or_default();
-            reverted.then(|| contest.reverted(now.monotonic));
-            problem.inspect(|_| contest.failed(now.monotonic));
+            // A rival that is faster than the read-back is still a rival.
+            if *reverted || problem.is_some_and(|problem| problem.overwritten) {
+                contest.reverted(now.monotonic);
+            }
+            if problem.is_some_and(|problem| !problem.overwritten) {
+                contest.failed(now.monotonic);
+            }
         }
         let Some(store) = &self.store else { return };
         if results.is_empty() && now.monotonic - self.reported_at < HEARTBEAT_SECONDS {

@@ -122,7 +122,6 @@ fn restore(
         );
     }
     let from = settings::value(paths, setting, &entry.part)?;
-    // The kernel refuses 0 for the bytes form of a pair. It reads 0 by now, as the ratio came first.
     if from == entry.original {
         return Ok(None);
     }

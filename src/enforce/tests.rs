@@ -1,4 +1,4 @@
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use proptest::prelude::*;
@@ -11,9 +11,12 @@ use crate::model::setting::Setting;
 
 thread_local! {
     static STEPS_TO_CRASH: Cell<Option<usize>> = const { Cell::new(None) };
+    /// Runs at every crash point, and so between each write and its read-back.
+    static RIVAL: RefCell<Option<Box<dyn Fn()>>> = const { RefCell::new(None) };
 }
 
 pub fn crash_point() {
+    RIVAL.with_borrow(|rival| rival.as_ref().map(|write| write()));
     let left = STEPS_TO_CRASH.get();
     STEPS_TO_CRASH.set(left.and_then(|left| left.checked_sub(1)));
     if left == Some(0) {
@@ -143,6 +146,20 @@ fn endless_reverts_keep_the_first_original_and_the_journal_small() {
         assert_eq!(node.enforce(Profile::Steady).len(), 1);
     }
     assert_eq!(std::fs::read(node.journal()).unwrap(), journal);
+}
+
+#[test]
+fn a_rival_that_is_faster_than_the_read_back_is_contested() {
+    let node = Node::new([2, 0, 0, 0, 0]);
+    let swappiness = node.paths.procfs.join("sys/vm/swappiness");
+    RIVAL.set(Some(Box::new(move || std::fs::write(&swappiness, "60").unwrap())));
+    let mut enforcer =
+        Enforcer::new(node.paths.clone(), Policy::default(), Mode::Resident).unwrap();
+    for _ in 0..contest::REVERTS {
+        assert!(matches!(enforcer.pass().unwrap()[..], [Event::Failed(..)]));
+    }
+    assert!(matches!(enforcer.pass().unwrap()[..], [Event::Contested(..)]));
+    RIVAL.set(None);
 }
 
 #[test]

@@ -9,6 +9,24 @@ use crate::config::Paths;
 use crate::model::setting::Setting;
 
 pub fn write(paths: &Paths, setting: &Setting, part: &str, value: &str) -> Result<(), Problem> {
+    let holds = || settings::value(paths, setting, part).map(|now| now == value);
+    let is_zero = |form| settings::value(paths, form, "").is_ok_and(|now| now == "0");
+    if let Some(partner) = setting.partner().filter(|_| value == "0") {
+        // The kernel refuses 0 for the bytes form. It zeroes that form when the ratio changes.
+        let ratio = if setting.zero_means_unset() { partner } else { setting };
+        if is_zero(ratio) {
+            put(paths, ratio, "", "1")?;
+            put(paths, ratio, "", "0")?;
+            if holds()? {
+                return Ok(());
+            }
+        }
+    }
+    put(paths, setting, part, value)?;
+    if holds()? { Ok(()) } else { Err(Problem::overwritten()) }
+}
+
+fn put(paths: &Paths, setting: &Setting, part: &str, value: &str) -> Result<(), Problem> {
     let path = settings::path(paths, setting, part)
         .ok_or_else(|| Problem::new("it has no file to write"))?;
     crash_point();
@@ -22,12 +40,14 @@ pub fn write(paths: &Paths, setting: &Setting, part: &str, value: &str) -> Resul
             .help("this is a host-wide setting; run steadyd on the host, not in a container"),
         ErrorKind::PermissionDenied => Problem::new(format!("no permission to write {file}"))
             .help("this needs root, with CAP_SYS_ADMIN for kernel.numa_balancing"),
-        ErrorKind::InvalidInput => Problem::new("the kernel rejected the value")
-            .help("choose a value that this kernel accepts"),
+        _ if matches!(
+            error.raw_os_error(),
+            Some(libc::EINVAL | libc::ERANGE | libc::EOVERFLOW)
+        ) =>
+        {
+            Problem::new("the kernel rejected the value")
+                .help("choose a value that this kernel accepts")
+        }
         _ => Problem::new(format!("{file}: {error}")),
-    })?;
-    match settings::value(paths, setting, part)? {
-        now if now == value => Ok(()),
-        _ => Err(Problem::new("the value did not hold when it was read back")),
-    }
+    })
 }

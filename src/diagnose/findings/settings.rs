@@ -51,7 +51,7 @@ pub fn find(snapshot: &Snapshot, observed: &Observed, standing: &Standing, out: 
     }
     out.push(
         finding
-            .fix(format!("Now: {}", command(step)))
+            .fix(format!("Now: {}", command(step, &steps)))
             .fix(format!("To last: {}", lasting(step, owner))),
     );
 
@@ -93,16 +93,16 @@ pub fn find(snapshot: &Snapshot, observed: &Observed, standing: &Standing, out: 
     }
 }
 
-fn command(step: &Step) -> String {
+/// One command for all of `steps`, which write the same value as `step`.
+fn command(step: &Step, steps: &[Step]) -> String {
     let (name, to) = (step.setting.name, &step.to);
     match step.setting.home {
         Home::Thp(file) => {
-            let part = if step.knob.part.is_empty() {
-                String::new()
-            } else {
-                format!("{}/", step.knob.part)
+            let path = |Step { knob, .. }: &Step| {
+                let slash = if knob.part.is_empty() { "" } else { "/" };
+                format!(" /sys/kernel/mm/transparent_hugepage/{}{slash}{file}", knob.part)
             };
-            format!("echo {to} | sudo tee /sys/kernel/mm/transparent_hugepage/{part}{file}")
+            format!("echo {to} | sudo tee{}", steps.iter().map(path).collect::<String>())
         }
         Home::Sysctl => format!("sudo sysctl {name}={to}"),
         Home::Governor => {
