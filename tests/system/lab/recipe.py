@@ -25,7 +25,7 @@ class Outcome:
     gpu_idle: float
     # What each of the kernel's counters rose by; see `counters.parse` for the keys.
     deltas: dict[str, int]
-    # "compaction" and "reclaim" by their tracepoints, summed over the workers.
+    # "compaction" and "reclaim" by their tracepoints: the union of the workers' stalls.
     traced: dict[str, float]
 
     def psi(self, resource: str, scope: str = "some") -> float:

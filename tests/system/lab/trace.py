@@ -12,8 +12,11 @@ EVENTS = {
 # Summed in the guest, as the trace is too long for the serial line.
 # A line reads "victim-93 [000] ..... 4.163210: mm_compaction_begin: ...".
 SUM = """
-/_begin:/ { began[$1, substr($5, 1, length($5) - 7)] = $4 + 0 }
-/_end:/ { event = substr($5, 1, length($5) - 5); sum[event] += $4 - began[$1, event] }
+/_begin:/ { event = substr($5, 1, length($5) - 7); if (!stalled[event]++) began[event] = $4 + 0 }
+/_end:/ {
+    event = substr($5, 1, length($5) - 5)
+    if (!--stalled[event]) sum[event] += $4 - began[event]
+}
 END { for (event in sum) printf "%s %f\\n", event, sum[event] }
 """
 
@@ -31,7 +34,7 @@ class Trace:
         """)
 
     def take(self) -> dict[str, float]:
-        """Seconds by cause since the last call, summed over the processes."""
+        """Seconds by cause since the last call, in which any of the processes was stalled."""
         if self._guest.run(
             f"grep '^overrun: [^0]' {self._dir}/per_cpu/*/stats", check=False
         ).stdout:
