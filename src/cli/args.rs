@@ -26,6 +26,8 @@ pub enum Command {
     Run(RunArgs),
     /// Audit this node; exit 1 if there is a finding at --fail-on or worse
     Check(CheckArgs),
+    /// Say where GPU time went, and what to change
+    Why(WhyArgs),
     /// Revert settings that differ from the policy, as root
     Enforce(EnforceArgs),
     /// Restore what `enforce` changed, and pause it until `resume` or a reboot
@@ -64,6 +66,21 @@ pub struct CheckArgs {
     /// The least severity that makes the exit status 1: info, warning or critical
     #[arg(long, value_name = "LEVEL", default_value = "warning", value_parser = severity)]
     pub fail_on: Severity,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct WhyArgs {
+    /// How far back to look, up to 24h; beyond an hour there are only incidents
+    #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = |text: &str| duration(text, 86_400))]
+    pub since: Duration,
+    /// Only this job number, pod, container, unit or cgroup, even if it has ended
+    #[arg(long, value_name = "ID")]
+    pub workload: Option<String>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,

@@ -3,6 +3,7 @@
 use crate::model::gpu::Presence;
 use crate::model::reading::State;
 use crate::model::report::Report;
+use crate::model::why::Incident;
 use crate::model::xid::XidClass;
 
 pub fn log(before: &Report, after: &Report) {
@@ -16,6 +17,8 @@ pub fn log(before: &Report, after: &Report) {
             State::Ok => tracing::info!("source {name} is ok again"),
             // With no GPU there are no Xids to miss, and one line about GPUs is enough.
             State::Unsupported if name == "kmsg" && new.gpus.devices.is_empty() => {}
+            // This one has been logged where it was found.
+            State::Unsupported if name == "reporter" => {}
             State::Unsupported | State::Held => {
                 tracing::info!("source {name} is {}: {reason}", source.state)
             }
@@ -35,6 +38,30 @@ pub fn log(before: &Report, after: &Report) {
     for count in new.xids.iter().filter(|count| !old.xids.contains(count)) {
         let class = XidClass::of(count.xid).name();
         tracing::warn!(pci = %count.pci, class, count.count, count.unrepaired, "Xid {}", count.xid);
+    }
+    for incident in &after.closed_incidents {
+        let Incident {
+            start,
+            seconds,
+            length_seconds,
+            gpu_idle_seconds,
+            workload,
+            evidence,
+            fix,
+            ..
+        } = incident;
+        let cause = incident.cause.name();
+        tracing::info!(
+            start,
+            seconds,
+            length_seconds,
+            gpu_idle_seconds,
+            cause,
+            workload,
+            evidence,
+            fix,
+            "incident"
+        );
     }
     for standing in &after.settings {
         let was = before.settings.iter().find(|was| was.setting == standing.setting);

@@ -4,7 +4,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::http::{Request, StatusCode, header};
 use hyper_util::rt::TokioIo;
 use serde::Deserialize;
@@ -43,16 +43,27 @@ pub fn get<T: DeserializeOwned>(
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let answer =
         runtime.block_on(async { tokio::time::timeout(patience, exchange(stream, target)).await });
-    answer.unwrap_or_else(|_| Err(Failure::new("it did not answer in time"))).map(Some).map_err(
-        |failure| {
-            let socket = dir.join(API_SOCKET);
-            Failure::new(format!(
-                "cannot ask the daemon at {}: {}",
-                socket.display(),
-                clean_to(&failure.message, 300)
-            ))
+    let problem = match answer {
+        Ok(Ok((status, body))) if status.is_success() => match serde_json::from_slice(&body) {
+            Ok(answer) => return Ok(Some(answer)),
+            Err(error) => error.to_string(),
         },
-    )
+        Ok(Ok((status, body))) => {
+            let text = clean_to(String::from_utf8_lossy(&body).trim(), 600);
+            if status.is_client_error() {
+                return Err(Failure::new(text));
+            }
+            text
+        }
+        Ok(Err(failure)) => failure.message,
+        Err(_) => "it did not answer in time".into(),
+    };
+    let socket = dir.join(API_SOCKET);
+    Err(Failure::new(format!(
+        "cannot ask the daemon at {}: {}",
+        socket.display(),
+        clean_to(&problem, 300)
+    )))
 }
 
 fn connect(dir: &Path) -> std::io::Result<UnixStream> {
@@ -63,15 +74,11 @@ fn connect(dir: &Path) -> std::io::Result<UnixStream> {
     })
 }
 
-async fn exchange<T: DeserializeOwned>(stream: UnixStream, target: &str) -> Result<T, Failure> {
+async fn exchange(stream: UnixStream, target: &str) -> Result<(StatusCode, Bytes), Failure> {
     let stream = TokioIo::new(tokio::net::UnixStream::from_std(stream)?);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
     tokio::spawn(connection);
     let request = Request::get(target).header(header::HOST, "localhost").body(Body::empty())?;
     let (head, body) = sender.send_request(request).await?.into_parts();
-    let bytes = axum::body::to_bytes(Body::new(body), ANSWER_LIMIT).await?;
-    if head.status != StatusCode::OK {
-        return Err(Failure::new(String::from_utf8_lossy(&bytes).trim()));
-    }
-    Ok(serde_json::from_slice(&bytes)?)
+    Ok((head.status, axum::body::to_bytes(Body::new(body), ANSWER_LIMIT).await?))
 }

@@ -12,6 +12,7 @@ mod pipeline;
 mod rollback;
 mod run;
 mod sockets;
+mod why;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -91,6 +92,7 @@ fn dispatch(command: Command) -> Outcome {
     match command {
         Command::Run(args) => run::run(&args),
         Command::Check(args) => check::run(&args),
+        Command::Why(args) => why::run(&args),
         Command::Enforce(args) => enforce::run(&args),
         Command::Rollback(common) => rollback::run(&common),
         Command::Hold { duration, common } => hold::hold(duration, &common),

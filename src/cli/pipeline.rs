@@ -7,6 +7,7 @@ use crate::collect::{clock, own_usage};
 use crate::diagnose::Diagnoser;
 use crate::model::report::Report;
 use crate::model::snapshot::Snapshot;
+use crate::model::why::{Timeline, Why};
 use crate::sample::{Sampler, lock};
 use crate::web::Answers;
 
@@ -53,5 +54,15 @@ impl Answers for Pipeline {
     fn report(&self) -> Option<Arc<Report>> {
         let report = Arc::clone(&lock(&self.latest));
         (clock::monotonic() - report.snapshot.at.monotonic < REPORT_SECONDS).then_some(report)
+    }
+
+    fn why(&self, since: f64, workload: Option<&str>) -> Result<Why, String> {
+        let latest = Arc::clone(&lock(&self.latest));
+        lock(&self.diagnoser).why(&latest, since, workload)
+    }
+
+    fn timeline(&self, since: f64, workload: Option<&str>) -> Result<Timeline, String> {
+        let latest = Arc::clone(&lock(&self.latest));
+        lock(&self.diagnoser).timeline(&latest, since, workload)
     }
 }

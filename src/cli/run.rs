@@ -14,6 +14,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::args::RunArgs;
 use super::pipeline::Pipeline;
 use super::{Failure, Outcome, log, sockets};
+use crate::model::reading::Gap;
 use crate::render::VERSION;
 use crate::sample::{Privileged, Sampler, privileges};
 use crate::web;
@@ -35,13 +36,17 @@ pub fn run(args: &RunArgs) -> Outcome {
     let listener = sockets::listen(config.listen_address)?;
     tracing::info!("steadyd {VERSION} is listening on http://{}", listener.local_addr()?);
     let runtime_dir = config.paths.own_runtime_dir();
-    let local = sockets::listen_locally(&runtime_dir).inspect_err(|error| {
-        tracing::warn!(
-            "cannot make a socket in {}: {error}; local commands will not find this daemon unless both are given --path.runtime",
-            runtime_dir.display()
-        );
-    });
-    let privileged = Privileged::for_the_daemon(&config);
+    let (local, reporter) = match sockets::listen_locally(&runtime_dir) {
+        Ok((local, reporter)) => (Some(local), Ok(reporter)),
+        Err(error) => {
+            let problem = format!("cannot make sockets in {}: {error}", runtime_dir.display());
+            tracing::warn!(
+                "{problem}; `why` and reporters will not find this daemon unless it is given --path.runtime"
+            );
+            (None, Err(Gap::Unsupported(problem)))
+        }
+    };
+    let privileged = Privileged::for_the_daemon(&config, reporter);
     privileges::drop_to(privileges::service_account(), CapabilitySet::empty()).map_err(
         |error| {
             Failure::new(format!("cannot give up privileges: {error}"))
@@ -52,7 +57,7 @@ pub fn run(args: &RunArgs) -> Outcome {
     pending_log.start_writing()?;
     let pipeline = Arc::new(Pipeline::new(Sampler::start(config, privileged)?));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = runtime.block_on(serve(args, &pipeline, listener, local.ok()));
+    let served = runtime.block_on(serve(args, &pipeline, listener, local));
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
     pipeline.sampler.stop(Duration::from_millis(1200));
     log::flush();

@@ -5,13 +5,14 @@ use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Mode;
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::Failure;
+use crate::collect::reporter;
 use crate::config::ListenAddress;
 
 pub const API_SOCKET: &str = "api.sock";
@@ -60,21 +61,38 @@ pub fn via_short_path<T>(
     with(&PathBuf::from(format!("/proc/self/fd/{}/{name}", dir.as_raw_fd())))
 }
 
-/// The socket that local commands ask. Anyone may: it serves only what the TCP port does.
-pub fn listen_locally(dir: &Path) -> io::Result<UnixListener> {
+/// The socket that local commands ask, and the one that reporters send to. Anyone may use both:
+/// the first serves only what the TCP port does, and the second is trusted with nothing.
+pub fn listen_locally(dir: &Path) -> io::Result<(UnixListener, UnixDatagram)> {
     if !dir.exists() {
         DirBuilder::new().recursive(true).mode(0o755).create(dir)?;
         std::fs::set_permissions(dir, Permissions::from_mode(0o755))?;
     }
-    via_short_path(dir, API_SOCKET, |path| {
-        if UnixStream::connect(path).is_ok() {
-            return Err(io::Error::other("another steadyd is using it"));
-        }
+    if via_short_path(dir, API_SOCKET, |path| UnixStream::connect(path)).is_ok() {
+        return Err(io::Error::other("another steadyd is using it"));
+    }
+    let api = bind_for_all(dir, API_SOCKET, |path| UnixListener::bind(path))?;
+    api.set_nonblocking(true)?;
+    let reporter = bind_for_all(dir, reporter::SOCKET, |path| {
+        // Asked for before binding, so that no datagram can arrive without its sender's identity.
+        let socket = Socket::new(Domain::UNIX, Type::DGRAM, None)?;
+        rustix::net::sockopt::set_socket_passcred(&socket, true)?;
+        socket.bind(&SockAddr::unix(path)?).map(|()| socket.into())
+    })?;
+    Ok((api, reporter))
+}
+
+fn bind_for_all<T>(
+    dir: &Path,
+    name: &str,
+    bind: impl FnOnce(&Path) -> io::Result<T>,
+) -> io::Result<T> {
+    via_short_path(dir, name, |path| {
         let _ = std::fs::remove_file(path);
         // A chmod afterwards would follow a link that the directory's owner had swapped in.
         let mask = rustix::process::umask(Mode::from_raw_mode(0o111));
-        let listener = UnixListener::bind(path);
+        let bound = bind(path);
         rustix::process::umask(mask);
-        listener.and_then(|listener| listener.set_nonblocking(true).map(|()| listener))
+        bound
     })
 }

@@ -16,6 +16,7 @@ pub mod own_waits;
 pub mod owners;
 pub mod pci;
 mod pressure;
+pub mod reporter;
 pub mod settings;
 pub mod state;
 mod thp;

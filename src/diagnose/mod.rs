@@ -1,47 +1,63 @@
 //! Conclusions from readings. Nothing here does I/O, reads a clock, takes a lock or logs.
 
+mod account;
+mod advice;
+mod allocator_conf;
 pub mod drift;
 mod findings;
 pub mod gpu_ledger;
+mod gpu_time;
+mod history;
+mod idle;
+mod incidents;
+mod loader_advice;
 mod persistence;
 pub mod quarantine;
 pub mod recent;
 mod roster;
 mod stalls;
+mod streaks;
 #[cfg(test)]
 mod testing;
+mod training;
+mod waiting;
+mod why;
 pub mod xid_ledger;
 
+use self::account::Books;
+use self::findings::Scene;
 use self::persistence::Persistence;
 use self::recent::RecentRate;
+use self::streaks::Streaks;
+use self::why::Chronicle;
 use crate::model::finding::{self, Finding};
 use crate::model::report::Report;
 use crate::model::setting::{PERSISTENCE, Setting, Standing};
 use crate::model::snapshot::Snapshot;
+use crate::model::training::RankReport;
+use crate::model::why::{Timeline, Why};
 
 /// Turns each snapshot into a report, remembering what the rules need of earlier ones.
 #[derive(Default)]
 pub struct Diagnoser {
+    books: Books,
+    chronicle: Chronicle,
+    streaks: Streaks,
     persistence: Persistence,
     swap_in: RecentRate,
-    stalls: stalls::StallLedger,
-    roster: roster::Roster,
 }
 
 impl Diagnoser {
     pub fn report(&mut self, mut snapshot: Snapshot, ready: bool) -> Report {
-        for tick in std::mem::take(&mut snapshot.new_ticks) {
-            self.roster.enrol(&tick.workloads, snapshot.limits.max_workloads);
-            if let Some(losses) = self.stalls.absorb(&tick) {
-                self.roster.add_stalls(
-                    losses.workloads.iter().map(|(id, loss)| (id, loss.seconds)),
-                    losses.window,
-                );
-            }
-        }
-        let (workloads, overflow) = self.roster.reports(&snapshot);
+        let (ticks, messages) =
+            (std::mem::take(&mut snapshot.new_ticks), std::mem::take(&mut snapshot.inbox.messages));
+        self.books.ranks.advance(&snapshot, messages);
+        let ranks = self.books.ranks.reports(&snapshot);
+        self.books.advance(&snapshot, &ticks, &ranks);
+
         let mut found = Vec::new();
         findings::gpu_health::find(&snapshot, &mut found);
+        self.find_lost_time(&snapshot, &ranks, &mut found);
         let swapped_in =
             snapshot.tick.host.vmstat.as_ref().ok().and_then(|vmstat| vmstat.swap_in_bytes);
         let swap_in_rate =
@@ -51,16 +67,70 @@ impl Diagnoser {
         findings::sources::find(&snapshot, ready, &mut found);
         found.extend(findings::settings::maintenance(&snapshot));
         finding::arrange(&mut found, &snapshot.muted);
-        Report {
+
+        let (workloads, overflow) = self.books.roster.reports(&snapshot);
+        let wall_offset = snapshot.at.wall - snapshot.at.monotonic;
+        let report = Report {
             snapshot,
             ready,
             settings,
             findings: found,
+            stalls: self.books.stalls.totals.clone(),
             workloads,
             overflow,
-            stalls: self.stalls.totals.clone(),
-            gpu_time: Default::default(),
-        }
+            gpu_time: self
+                .books
+                .gpus
+                .0
+                .iter()
+                .map(|(uuid, account)| (uuid.clone(), account.time.clone()))
+                .collect(),
+            ranks,
+            closed_incidents: self
+                .books
+                .incidents
+                .take_closed()
+                .iter()
+                .map(|record| record.show(wall_offset, false))
+                .collect(),
+        };
+        self.chronicle.note(&report);
+        report
+    }
+
+    /// An error says that the workload is not known.
+    pub fn why(&self, latest: &Report, since: f64, workload: Option<&str>) -> Result<Why, String> {
+        let only = workload.map(|name| self.chronicle.find(name)).transpose()?;
+        Ok(why::answer(&self.books, &self.chronicle, latest, since, only))
+    }
+
+    pub fn timeline(
+        &self,
+        latest: &Report,
+        since: f64,
+        workload: Option<&str>,
+    ) -> Result<Timeline, String> {
+        let only = workload.map(|name| self.chronicle.find(name)).transpose()?;
+        let at = latest.snapshot.at;
+        Ok(self.books.history.timeline(at.wall - at.monotonic, since, only.map(|id| &**id)))
+    }
+
+    fn find_lost_time(
+        &mut self,
+        snapshot: &Snapshot,
+        ranks: &[RankReport],
+        found: &mut Vec<Finding>,
+    ) {
+        let now = snapshot.at.monotonic;
+        let [last_minute, last_five_minutes] =
+            [60.0, 300.0].map(|seconds| self.books.history.summary(now - seconds, now));
+        let scene = Scene { snapshot, books: &self.books, ranks, last_minute, last_five_minutes };
+        self.streaks.advance(now);
+        findings::progress::find(&scene, &mut self.streaks, found);
+        findings::lost_time::find(&scene, found);
+        findings::gpu_use::find(&scene, &mut self.streaks, found);
+        findings::placement::find(&scene, found);
+        findings::allocator::find(&scene, found);
     }
 
     fn settings(&mut self, snapshot: &Snapshot, found: &mut Vec<Finding>) -> Vec<Standing> {
@@ -80,4 +150,11 @@ impl Diagnoser {
             .map(judge)
             .collect()
     }
+}
+
+/// The upper middle value.
+fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<f64> = values.collect();
+    let middle = values.len() / 2;
+    (!values.is_empty()).then(|| *values.select_nth_unstable_by(middle, f64::total_cmp).1)
 }

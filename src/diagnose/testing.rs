@@ -1,9 +1,13 @@
 //! Builders for the table tests.
 
+use std::sync::Arc;
+
 use crate::model::finding::Finding;
 use crate::model::gpu::{Driver, Gpu, Gpus, Identity};
 use crate::model::measure::Measure;
 use crate::model::snapshot::{Node, Snapshot};
+use crate::model::training::{Message, RankReport};
+use crate::model::workload::{Member, Profile, Usage, Workload, WorkloadKind};
 use crate::model::xid::PciAddress;
 
 pub fn pci(index: u32) -> PciAddress {
@@ -31,4 +35,32 @@ pub fn node_with(devices: Vec<Gpu>) -> Snapshot {
 pub fn verdicts(findings: &[Finding]) -> String {
     assert!(findings.iter().all(|f| !f.evidence.is_empty() && !f.fix.is_empty()), "{findings:#?}");
     findings.iter().map(|f| format!("{} {}", f.severity, f.id)).collect::<Vec<_>>().join(", ")
+}
+
+pub fn workload(id: &str, pids: &[u32]) -> Workload {
+    let members = pids.iter().map(|pid| Member { pid: *pid, cpus: None }).collect();
+    Workload {
+        id: id.into(),
+        kind: WorkloadKind::Slurm,
+        profile: Arc::new(Profile { members, ..Profile::default() }),
+        usage: Usage::default(),
+        has_pressure: true,
+        stopped: None,
+        ended: false,
+    }
+}
+
+pub fn rank(workload: &str, pid: u32, message: Message) -> RankReport {
+    RankReport {
+        workload: workload.into(),
+        rank: pid.to_string(),
+        pid,
+        message: Arc::new(message),
+        fresh: true,
+        gpus: Vec::new(),
+        loader_wait_share: None,
+        slowdown: None,
+        slow_steps: 0,
+        phase_seconds: 0.0,
+    }
 }

@@ -25,8 +25,7 @@ pub struct Driver {
 impl Driver {
     /// The first two numbers of the version, as in (580, 82).
     pub fn release(&self) -> Option<(u32, u32)> {
-        let mut parts = self.version.as_deref()?.split('.');
-        Some((parts.next()?.parse().ok()?, parts.next()?.parse().ok()?))
+        super::training::release(self.version.as_deref()?)
     }
 }
 

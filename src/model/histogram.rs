@@ -13,6 +13,11 @@ impl Histogram {
         Self { bounds, counts: vec![0; bounds.len() + 1], sum: 0.0 }
     }
 
+    /// `counts` are not cumulative, and there is one more of them than of `bounds`.
+    pub fn from_counts(bounds: &'static [f64], counts: &[u64], sum: f64) -> Self {
+        Self { bounds, counts: counts.to_vec(), sum }
+    }
+
     pub fn observe(&mut self, seconds: f64) {
         self.counts[self.bounds.partition_point(|bound| *bound < seconds)] += 1;
         self.sum += seconds;

@@ -14,6 +14,8 @@ pub mod setting;
 pub mod snapshot;
 pub mod state;
 pub mod text;
+pub mod training;
+pub mod why;
 pub mod workload;
 pub mod xid;
 

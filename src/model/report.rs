@@ -7,6 +7,8 @@ use super::finding::Finding;
 use super::histogram::Histogram;
 use super::setting::Standing;
 use super::snapshot::{GpuUse, Snapshot};
+use super::training::RankReport;
+use super::why::Incident;
 use super::workload::Workload;
 
 #[derive(Clone, Debug, Default)]
@@ -22,6 +24,9 @@ pub struct Report {
     pub overflow: Overflow,
     /// By the GPU's UUID.
     pub gpu_time: BTreeMap<String, GpuTime>,
+    pub ranks: Vec<RankReport>,
+    /// Those that ended since the last report.
+    pub closed_incidents: Vec<Incident>,
 }
 
 /// The node's stalls since the start.

@@ -10,6 +10,7 @@ use super::policy::Policy;
 use super::reading::Source;
 use super::setting::Settings;
 use super::state::Maintenance;
+use super::training::Inbox;
 use super::workload::{Tick, Workload};
 use super::xid::XidCount;
 
@@ -49,6 +50,9 @@ pub struct Snapshot {
     pub policy: Policy,
     pub muted: Vec<Kind>,
     pub limits: Limits,
+    pub inbox: Inbox,
+    /// Where reporters find the daemon.
+    pub runtime_dir: String,
 }
 
 /// The configured figures that the rules go by.

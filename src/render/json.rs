@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::VERSION;
 use crate::model::gpu::{Gpu, Presence};
 use crate::model::reading::State;
-use crate::model::report::Report;
+use crate::model::report::{Report, WorkloadReport};
 use crate::model::setting::Standing;
 
 pub fn report(report: &Report) -> Value {
@@ -26,6 +26,7 @@ pub fn report(report: &Report) -> Value {
         "findings": report.findings,
         "policy": { "chosen": snapshot.policy.chosen, "profile": snapshot.policy.profile },
         "held_until": snapshot.maintenance.held_until,
+        "workloads": report.workloads.iter().map(|each| workload(report, each)).collect::<Value>(),
         "settings": report.settings.iter().filter_map(setting).collect::<Value>(),
         "gpus": snapshot.gpus.devices.iter().map(gpu).collect::<Value>(),
     })
@@ -42,6 +43,29 @@ pub fn check(report: &Report, asked_daemon: bool) -> Value {
         "unseen": unseen.collect::<Value>(),
         "daemon": asked_daemon,
         "in_container": report.snapshot.node.in_container,
+    })
+}
+
+fn workload(report: &Report, each: &WorkloadReport) -> Value {
+    let (workload, profile) = (&each.workload, &each.workload.profile);
+    let stalls: Map<_, _> =
+        each.causes.iter().map(|cause| (cause.to_string(), json!(each.stalls[*cause]))).collect();
+    json!({
+        "workload": workload.id,
+        "kind": workload.kind,
+        "title": workload.title(),
+        "group": profile.group,
+        "user": profile.facts.details.user,
+        "ended": workload.ended,
+        "reporting": report.ranks.iter().any(|rank| rank.workload == workload.id && rank.fresh),
+        "gpus": each.gpus.iter().map(|used| used.index).collect::<Value>(),
+        "gpu_memory_bytes": each.gpus.iter().filter_map(|used| used.memory).reduce(u64::saturating_add),
+        "anonymous_bytes": workload.usage.anonymous,
+        "cache_bytes": workload.usage.cache,
+        "memory_limit_bytes": profile.memory_limit,
+        "cpus": profile.cpus(),
+        "shm_size_bytes": profile.facts.shm.map(|shm| shm.size),
+        "stall_seconds": stalls,
     })
 }
 
@@ -68,5 +92,6 @@ fn gpu(gpu: &Gpu) -> Value {
             Presence::Silent => None,
         },
         "readings": readings,
+        "processes": gpu.processes.iter().flatten().map(|process| json!({ "pid": process.pid, "memory_bytes": process.memory })).collect::<Value>(),
     })
 }

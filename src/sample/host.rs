@@ -31,6 +31,7 @@ pub fn run(shared: &Shared, mut tracer: Option<Tracer>, inspector: &Thread) {
         if !in_host_namespace && driver.is_none_or(|major| major < LOCAL_PIDS_FROM) {
             pids = BTreeSet::new();
         }
+        pids.extend(lock(&shared.desk).pids(at.monotonic));
         let facts = Arc::clone(&lock(&shared.facts));
         let workloads =
             tracker.sample(&Wanted { pids: &pids, complete, facts: &facts }, at.monotonic);

@@ -7,11 +7,13 @@ pub mod inspector;
 mod kernel_log;
 pub mod privileges;
 mod probe;
+mod reporter;
 mod settings;
 mod slot;
 pub mod worker;
 
 use std::collections::BTreeMap;
+use std::os::unix::net::UnixDatagram;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -40,6 +42,7 @@ pub struct Privileged {
     /// `None` for a command that is too brief to need it.
     tracer: Option<Reading<Tracer>>,
     keeper: Option<worker::Worker>,
+    reporter: Option<Reading<UnixDatagram>>,
 }
 
 impl Privileged {
@@ -49,12 +52,17 @@ impl Privileged {
         } else {
             Err(gpu::turned_off())
         };
-        Self { kernel_log, tracer: None, keeper: None }
+        Self { kernel_log, tracer: None, keeper: None, reporter: None }
     }
 
-    pub fn for_the_daemon(config: &Config) -> Self {
+    pub fn for_the_daemon(config: &Config, reporter: Reading<UnixDatagram>) -> Self {
         let keeper = inspector::start_keeper(&config.paths);
-        Self { keeper, tracer: Some(Tracer::load(config)), ..Self::for_a_glance(config) }
+        Self {
+            keeper,
+            reporter: Some(reporter),
+            tracer: Some(Tracer::load(config)),
+            ..Self::for_a_glance(config)
+        }
     }
 }
 
@@ -65,6 +73,8 @@ struct Shared {
     host: Slot<Arc<Tick>>,
     ticks: Mutex<Vec<Arc<Tick>>>,
     ebpf: Option<Reading<()>>,
+    reporter: Option<Reading<()>>,
+    desk: Mutex<reporter::Desk>,
     inspector: Slot<Reading<()>>,
     questions: Mutex<Vec<Question>>,
     facts: Mutex<Arc<BTreeMap<ProcessKey, Facts>>>,
@@ -120,6 +130,11 @@ impl Sampler {
                 .map(|tracer| tracer.as_ref().map(drop).map_err(Gap::clone)),
             inspector: Slot::new(started, inspector::PERIOD_SECONDS + GRACE_SECONDS),
             questions: Mutex::default(),
+            reporter: privileged
+                .reporter
+                .as_ref()
+                .map(|socket| socket.as_ref().map(drop).map_err(Gap::clone)),
+            desk: Mutex::default(),
             facts: Mutex::default(),
             probe: probe::Probe::new(started),
             gpu: Slot::new(started, gpu_patience),
@@ -136,6 +151,9 @@ impl Sampler {
             let shared = Arc::clone(&shared);
             std::thread::Builder::new().name(name.into()).spawn(move || body(&shared))
         };
+        if let Some(Ok(socket)) = privileged.reporter {
+            spawn("reporter", Box::new(move |shared| reporter::run(shared, &socket)))?;
+        }
         spawn("probe", Box::new(probe::run))?;
         spawn("settings", Box::new(settings::run))?;
         let inspector =
@@ -198,6 +216,9 @@ impl Sampler {
                 .iter()
                 .map(|loaded| Source::new("ebpf", loaded.as_ref().err().or(unread), host_age)),
         );
+        sources.extend(
+            shared.reporter.iter().map(|open| Source::new("reporter", open.as_ref().err(), 0.0)),
+        );
         let (settings, settings_age) = shared.settings.get(now);
         let gap = settings.as_ref().map_or(Some(&Gap::Stale), |(_, settings)| settings.failure());
         sources.push(Source::new("settings", gap, settings_age));
@@ -216,6 +237,8 @@ impl Sampler {
             has_fresh_tick,
             new_ticks,
             limits: shared.config.limits,
+            inbox: lock(&shared.desk).take(),
+            runtime_dir: shared.config.paths.own_runtime_dir().display().to_string(),
             wakeups,
             gpus,
             xids,

@@ -1,5 +1,7 @@
 //! The HTTP routes. All are GET, and none touches the kernel or the driver.
 
+mod history;
+mod page;
 pub mod server;
 
 use std::io::Write;
@@ -13,6 +15,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
 use crate::model::report::Report;
+use crate::model::why::{Timeline, Why};
 use crate::render::{catalogue, json};
 
 const JSON: &str = "application/json";
@@ -21,6 +24,11 @@ const JSON: &str = "application/json";
 pub trait Answers: Send + Sync + 'static {
     /// `None` when reports have stopped coming: old values must not pass for current ones.
     fn report(&self) -> Option<Arc<Report>>;
+
+    /// The last `since` seconds. An error says that the workload is not known.
+    fn why(&self, since: f64, workload: Option<&str>) -> Result<Why, String>;
+
+    fn timeline(&self, since: f64, workload: Option<&str>) -> Result<Timeline, String>;
 }
 
 struct App {
@@ -32,8 +40,9 @@ struct App {
 type Shared = State<Arc<App>>;
 
 pub fn router(answers: Arc<dyn Answers>) -> Router {
-    Router::new()
-        .route("/", get(page))
+    page::routes()
+        .route("/api/v1/why", get(history::why))
+        .route("/api/v1/timeline", get(history::timeline))
         .route("/metrics", get(metrics))
         .route("/api/v1/report", get(report))
         .route("/-/healthy", get(healthy))
@@ -48,10 +57,6 @@ impl App {
     fn report(&self) -> Result<Arc<Report>, Refusal> {
         self.answers.report().ok_or((StatusCode::SERVICE_UNAVAILABLE, "Sampling has stopped.\n"))
     }
-}
-
-async fn page() -> Response {
-    reply("text/html; charset=utf-8", Bytes::from_static(include_bytes!("page/index.html")), false)
 }
 
 async fn metrics(State(app): Shared, headers: HeaderMap) -> Result<Response, Refusal> {
@@ -100,9 +105,9 @@ fn encode(text: String, gzip: bool) -> Bytes {
     encoder.write_all(text.as_bytes()).and_then(|()| encoder.finish()).unwrap_or_default().into()
 }
 
-fn reply_json(value: &serde_json::Value, headers: &HeaderMap) -> Response {
+fn reply_json(value: &impl serde::Serialize, headers: &HeaderMap) -> Response {
     let gzip = accepts_gzip(headers);
-    reply(JSON, encode(value.to_string(), gzip), gzip)
+    reply(JSON, encode(serde_json::to_string(value).unwrap_or_default(), gzip), gzip)
 }
 
 fn reply(content_type: &'static str, body: Bytes, gzip: bool) -> Response {

@@ -1,8 +1,9 @@
 //! The GPUs.
 
+use crate::model::cause::Cause;
 use crate::model::gpu::{Gpu, Presence};
 use crate::model::measure::{Measure, THROTTLE_REASONS};
-use crate::model::report::Report;
+use crate::model::report::{GpuTime, Report};
 use crate::model::xid::{XidClass, XidCount};
 use crate::render::metric::{Metric, Scope, Series, counter, gauge};
 
@@ -92,10 +93,6 @@ pub fn metrics() -> Vec<Metric> {
             }),
         gauge("gpu_utilization_ratio", "The share of the driver's last window, a second at most, in which any kernel ran.").of(reads(Utilization)),
         gauge("gpu_memory_utilization_ratio", "The share of that window in which GPU memory was read or written.").of(reads(MemoryUtilization)),
-        counter("gpu_busy_seconds_total", "Time in which a kernel ran, from every sample that the driver took.")
-            .of(|gpu: &Gpu| gpu.get(Utilization).map(|_| gpu.busy_seconds)),
-        counter("gpu_observed_seconds_total", "Time for which utilization was known.")
-            .of(|gpu: &Gpu| gpu.get(Utilization).map(|_| gpu.observed_seconds)),
         gauge("gpu_activity_ratio", "Activity of a unit, from GPM (Hopper on): sm, sm_occupancy, tensor or dram.")
             .by(&["unit"], each(&[("sm", SmActivity), ("sm_occupancy", SmOccupancy), ("tensor", TensorActivity), ("dram", DramActivity)])),
         gauge("gpu_power_watts", "Power drawn.").of(reads(Power)),
@@ -161,5 +158,35 @@ pub fn health() -> Vec<Metric> {
             .by(&["direction"], each(&[("transmit", NvlinkTransmit), ("receive", NvlinkReceive)])),
         counter("gpu_nvlink_errors_total", "NVLink errors over all links: crc, replay or recovery.")
             .by(&["kind"], each(&[("crc", NvlinkCrcErrors), ("replay", NvlinkReplayErrors), ("recovery", NvlinkRecoveryErrors)])),
+    ]
+}
+
+/// The account of each GPU whose utilization is known.
+impl Scope for GpuTime {
+    const LABELS: &'static [&'static str] = Gpu::LABELS;
+
+    fn each(report: &Report, visit: &mut dyn FnMut(&[&str], &Self)) {
+        Gpu::each(report, &mut |labels, gpu| {
+            let known = gpu.get(Measure::Utilization).is_some();
+            report
+                .gpu_time
+                .get(&gpu.identity.uuid)
+                .filter(|_| known)
+                .inspect(|time| visit(labels, time));
+        });
+    }
+}
+
+#[rustfmt::skip]
+pub fn time() -> Vec<Metric> {
+    vec![
+        counter("gpu_observed_seconds_total", "Time for which utilization was known. Busy and idle add up to it.")
+            .of(|time: &GpuTime| time.observed),
+        counter("gpu_busy_seconds_total", "Time in which a kernel ran, from every sample that the driver took.")
+            .of(|time: &GpuTime| time.busy),
+        counter("gpu_idle_seconds_total", "Time in which none ran, by cause: a stall cause, input, stopped, no_workload or unexplained.")
+            .by(&["cause"], |time: &GpuTime, out| Cause::ALL.iter().for_each(|cause| out.add(&[cause.name()], time.idle[*cause]))),
+        counter("gpu_waiting_seconds_total", "The part of busy time with power, tensor or DRAM activity far below the workload's earlier level: probably waiting for peers.")
+            .of(|time: &GpuTime| time.waiting),
     ]
 }

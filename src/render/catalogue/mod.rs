@@ -4,6 +4,7 @@ mod gpu;
 mod host;
 mod itself;
 mod policy;
+mod training;
 mod workload;
 
 use std::sync::LazyLock;
@@ -30,6 +31,8 @@ pub static CATALOGUE: LazyLock<Vec<Section>> = LazyLock::new(|| {
         ("Latency", host::latency()),
         ("Stalls", workload::node()),
         ("Workloads", workload::metrics()),
+        ("Where GPU time goes", gpu::time()),
+        ("Training", training::metrics()),
         ("Policy and findings", policy::metrics()),
     ]
     .into_iter()

@@ -1,6 +1,7 @@
 //! Text for a terminal. A report leads with the answer.
 
 pub mod check;
+pub mod why;
 
 use crate::model::finding::{Finding, Severity};
 use crate::model::text::clean_to;

@@ -1,0 +1,65 @@
+//! `steadyd why`: asks the local daemon, or with none running, watches the node itself.
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use super::args::WhyArgs;
+use super::pipeline::Pipeline;
+use super::{Failure, Outcome, client, print, style};
+use crate::config::Config;
+use crate::model::why::Why;
+use crate::render::terminal;
+use crate::sample::{Privileged, Sampler};
+use crate::web::Answers;
+
+const WATCH_SECONDS: u64 = 10;
+
+pub fn run(args: &WhyArgs) -> Outcome {
+    let since = args.since.as_secs_f64();
+    let mut target = format!("/api/v1/why?since={since}s");
+    if let Some(workload) = &args.workload {
+        target.extend(
+            ["&workload="]
+                .into_iter()
+                .map(str::to_owned)
+                .chain(workload.bytes().map(|byte| format!("%{byte:02X}"))),
+        );
+    }
+    let why = match client::get(&args.common.paths()?, &target, Duration::from_secs(5))? {
+        Some(why) => why,
+        None => watch(args.common.load()?, since, args.workload.as_deref())?,
+    };
+    match args.json {
+        true => print(&format!("{:#}\n", serde_json::to_value(&why)?))?,
+        false => print(&terminal::why::answer(&why, style()))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn watch(config: Config, since: f64, workload: Option<&str>) -> Result<Why, Failure> {
+    let config = Config { interval: Duration::from_millis(500), ..config };
+    let privileged = Privileged::for_a_glance(&config);
+    let pipeline = Pipeline::new(Sampler::start(config, privileged)?);
+    let (started, mut stderr) = (Instant::now(), std::io::stderr());
+    let _ = write!(stderr, "No daemon is running, so watching for {WATCH_SECONDS} s ");
+    let mut shown = 0;
+    while shown < WATCH_SECONDS {
+        pipeline.advance();
+        let elapsed = started.elapsed().as_secs().min(WATCH_SECONDS);
+        let _ = write!(
+            stderr,
+            "{}",
+            ".".repeat((elapsed - std::mem::replace(&mut shown, elapsed)) as usize)
+        );
+    }
+    let _ = write!(stderr, "{}", if stderr.is_terminal() { "\r\x1b[K" } else { "\n" });
+    pipeline.sampler.stop(Duration::from_millis(500));
+    let mut why = pipeline.why(since, workload).map_err(|error| {
+        Failure::new(error).help("only a running daemon remembers workloads that have ended")
+    })?;
+    why.reporter_hint = why
+        .reporter_hint
+        .map(|hint| format!("Start the daemon, which reporters send to: steadyd run\n{hint}"));
+    Ok(why)
+}

@@ -1,0 +1,224 @@
+//! Books each window: stalls, then idle GPU time, then the incidents that they make.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::advice::explain;
+use super::gpu_time::GpuAccounts;
+use super::history::{GpuWindow, History};
+use super::incidents::{Felt, Incidents, Record};
+use super::roster::Roster;
+use super::stalls::{Loss, Losses, StallLedger, Timed};
+use super::training::Ranks;
+use crate::model::cause::{Cause, Seconds};
+use crate::model::gpu::Gpu;
+use crate::model::snapshot::Snapshot;
+use crate::model::training::RankReport;
+use crate::model::workload::{Tick, Workload, WorkloadId};
+
+/// Loader workers that are this busy have no time in hand, so the GPU may be waiting for them.
+const SATURATED: f64 = 0.85;
+/// A trainer without a GPU that waits for less of the time is only fetching its batches.
+const NOTABLE_WAIT: f64 = 0.15;
+/// Any busy machine waits for its CPUs and disks. These are never routine.
+const NODE_INCIDENTS: [Cause; 4] =
+    [Cause::Compaction, Cause::Reclaim, Cause::Swap, Cause::MachinePause];
+
+#[derive(Default)]
+pub struct Books {
+    pub stalls: StallLedger,
+    pub roster: Roster,
+    pub gpus: GpuAccounts,
+    pub ranks: Ranks,
+    pub history: History,
+    pub incidents: Incidents,
+}
+
+fn merge(all: &mut Loss, one: Loss) {
+    all.seconds += one.seconds;
+    all.recycles_cache = one.recycles_cache;
+    one.timed.iter().for_each(|(cause, timed)| all.timed.entry(*cause).or_default().merge(timed));
+}
+
+impl Books {
+    pub fn advance(&mut self, snapshot: &Snapshot, ticks: &[Arc<Tick>], ranks: &[RankReport]) {
+        let mut losses = Losses::default();
+        for tick in ticks {
+            self.roster.enrol(&tick.workloads, snapshot.limits.max_workloads);
+            let Some(one) = self.stalls.absorb(tick) else { continue };
+            self.roster
+                .add_stalls(one.workloads.iter().map(|(id, loss)| (id, loss.seconds)), one.window);
+            losses.window += one.window;
+            merge(&mut losses.node, one.node);
+            one.workloads
+                .into_iter()
+                .for_each(|(id, loss)| merge(losses.workloads.entry(id).or_default(), loss));
+        }
+        // With the host thread stuck nothing can be blamed, but the GPUs' time still passes.
+        if losses.window == 0.0 && snapshot.has_fresh_tick && ticks.is_empty() {
+            return self.gpus.open(snapshot);
+        }
+        let (now, window) = (snapshot.at.monotonic, losses.window);
+        let reported_wait = |workload: &Workload, gpu| {
+            self.ranks.loader_wait(&workload.id, gpu, now).map(|share| share * window)
+        };
+        let gpus = self.gpus.advance(snapshot, |workload: &Workload, gpu: &Gpu| {
+            let saturated = workload
+                .profile
+                .loader
+                .busy
+                .filter(|busy| *busy >= SATURATED)
+                .map(|busy| busy * window);
+            let input = self
+                .ranks
+                .loader_wait(&workload.id, Some(gpu), now)
+                .map(|share| share * window)
+                .or(saturated);
+            (
+                losses.workloads.get(&workload.id).map(Loss::blamable).unwrap_or_default(),
+                input.unwrap_or(0.0),
+            )
+        });
+        for gpu in &gpus {
+            gpu.workload.as_ref().inspect(|id| self.roster.add_idle(id, gpu.idle));
+        }
+
+        let (mut stalls, mut felt) = (vec![(None, losses.node.seconds)], Vec::new());
+        for (id, loss) in &losses.workloads {
+            let Some(workload) = snapshot.workload(id) else { continue };
+            let wait = reported_wait(workload, None);
+            let mut lost = loss.seconds;
+            lost[Cause::Input] = wait.unwrap_or(0.0);
+            stalls.push((Some(Arc::clone(id)), lost));
+            let watched_gpu = snapshot
+                .gpus_of(workload)
+                .iter()
+                .any(|used| self.gpus.0.get(&used.uuid).is_some_and(|a| a.time.observed > 0.0));
+            let reports = ranks.iter().any(|rank| rank.workload == *id);
+            felt.extend(match (watched_gpu, reports) {
+                (true, _) => felt_by_gpus(id, loss, &gpus),
+                (false, true) => felt_whole(
+                    Some(id),
+                    loss,
+                    through_loader(loss, wait.filter(|wait| *wait > window * NOTABLE_WAIT)),
+                ),
+                (false, false) => felt_whole(Some(id), loss, loss.blamable()),
+            });
+        }
+        let unclaimed =
+            |cause: &Cause| losses.workloads.values().all(|loss| loss.seconds[*cause] == 0.0);
+        let of_node = NODE_INCIDENTS
+            .into_iter()
+            .filter(unclaimed)
+            .map(|cause| (cause, losses.node.seconds[cause]));
+        felt.extend(felt_whole(None, &losses.node, of_node.collect()));
+
+        let span = if window > 0.0 {
+            window
+        } else {
+            gpus.iter().map(|gpu| gpu.observed).fold(0.0, f64::max)
+        };
+        if span > 0.0 {
+            self.history.record(now, span, &gpus, &stalls);
+        }
+        let workload = |id: &Option<WorkloadId>| snapshot.workload(id.as_ref()?);
+        self.incidents.advance(now, span, felt, |felt| {
+            explain(felt.cause, snapshot, workload(&felt.workload), ranks)
+        });
+        self.judge_slow_steps(snapshot, ranks);
+    }
+
+    /// Every rank of a synchronous job sees the same slow step, so only the first makes an incident.
+    fn judge_slow_steps(&mut self, snapshot: &Snapshot, ranks: &[RankReport]) {
+        let (now, mut speakers) = (snapshot.at.monotonic, BTreeMap::new());
+        for (pid, rank) in &mut self.ranks.0 {
+            let Some((id, _)) = rank.place.clone() else { continue };
+            let speaks = *speakers.entry(Arc::clone(&id)).or_insert(*pid) == *pid;
+            if !rank.is_fresh(now) && speaks {
+                speakers.remove(&id);
+            }
+            for step in
+                rank.unjudged.extract_if(.., |step| now - step.end >= 2.0).collect::<Vec<_>>()
+            {
+                let (start, lost) = (step.end - step.seconds, step.seconds - step.usual);
+                let during = self
+                    .history
+                    .summary(start - 0.5, step.end + 1.5)
+                    .workloads
+                    .remove(&id)
+                    .unwrap_or_default();
+                let stalls: Seconds =
+                    during.stalls.iter().filter(|(cause, _)| *cause != Cause::Input).collect();
+                // Loader wait is itself the effect of a stall, if there was one.
+                let explains = |(_, seconds): &(Cause, f64)| *seconds >= lost / 2.0;
+                let worst = stalls.iter().max_by(|a, b| a.1.total_cmp(&b.1)).filter(explains);
+                let others = [
+                    (Cause::Stopped, during.idle[Cause::Stopped]),
+                    (Cause::Input, during.stalls[Cause::Input]),
+                ];
+                let cause = worst
+                    .or(others.into_iter().find(explains))
+                    .map_or(Cause::Unexplained, |(cause, _)| cause);
+                // A checkpoint waits for the disk, and a new epoch for the loader. No phase compacts memory.
+                let may_be_phase = matches!(
+                    cause,
+                    Cause::Unexplained | Cause::DiskIo | Cause::Input | Cause::CpuContention
+                );
+                if let Some(earlier) = may_be_phase.then(|| rank.steps.recurs(step)).flatten() {
+                    earlier.into_iter().for_each(|end| self.incidents.retract_step(&id, end));
+                    continue;
+                }
+                rank.slow_steps += 1;
+                if speaks {
+                    self.incidents.add_slow_step(Record {
+                        workload: Some(Arc::clone(&id)),
+                        cause,
+                        start,
+                        end: step.end,
+                        seconds: lost,
+                        gpu_idle: during.idle[cause].min(step.seconds * during.gpus.len() as f64),
+                        timed: Timed::default(),
+                        slow_step: Some((step.seconds, step.usual)),
+                        explanation: explain(cause, snapshot, snapshot.workload(&id), ranks),
+                    });
+                }
+            }
+        }
+    }
+}
+
+/// A workload with GPUs feels only what kept one of them waiting.
+fn felt_by_gpus(id: &WorkloadId, loss: &Loss, gpus: &[GpuWindow]) -> Vec<Felt> {
+    let own = || gpus.iter().filter(|gpu| gpu.workload.as_ref() == Some(id));
+    let felt = |cause: &Cause| Felt {
+        workload: Some(Arc::clone(id)),
+        cause: *cause,
+        seconds: own().map(|gpu| gpu.idle[*cause]).fold(0.0, f64::max),
+        gpu_idle: own().map(|gpu| gpu.idle[*cause]).sum(),
+        timed: loss.timed.get(cause).cloned(),
+    };
+    Cause::STALLS
+        .iter()
+        .chain(&[Cause::Input, Cause::Stopped])
+        .map(felt)
+        .filter(|felt| felt.seconds > 0.0)
+        .collect()
+}
+
+/// A trainer without a GPU feels only what it waited for its loader.
+fn through_loader(loss: &Loss, wait: Option<f64>) -> Seconds {
+    let mut felt = loss.blamable().within(wait.unwrap_or(0.0));
+    felt[Cause::Input] = wait.unwrap_or(0.0) - felt.total();
+    felt
+}
+
+fn felt_whole(id: Option<&WorkloadId>, loss: &Loss, seconds: Seconds) -> Vec<Felt> {
+    let felt = |(cause, seconds)| Felt {
+        workload: id.cloned(),
+        cause,
+        seconds,
+        gpu_idle: 0.0,
+        timed: loss.timed.get(&cause).cloned(),
+    };
+    seconds.iter().map(felt).collect()
+}

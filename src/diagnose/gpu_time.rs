@@ -1,0 +1,114 @@
+//! Keeps each GPU's account: busy, waiting for peers, or idle for a cause.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::history::GpuWindow;
+use super::idle::{IdleSplitter, Tenant};
+use super::waiting::{Effort, Level};
+use crate::model::cause::Seconds;
+use crate::model::gpu::Gpu;
+use crate::model::measure::Measure;
+use crate::model::report::GpuTime;
+use crate::model::snapshot::Snapshot;
+use crate::model::workload::{Workload, WorkloadId};
+
+/// Power capping is normal at full load. These are not.
+const FAULTY_THROTTLES: [Measure; 3] =
+    [Measure::ThrottleThermal, Measure::ThrottleHardwareThermal, Measure::ThrottlePowerBrake];
+
+#[derive(Default)]
+pub struct Account {
+    pub time: GpuTime,
+    pub effort: Effort,
+    pub level: Level,
+    workload: Option<WorkloadId>,
+    splitter: IdleSplitter,
+    dips: u64,
+    throttled: [Option<f64>; 3],
+}
+
+#[derive(Default)]
+pub struct GpuAccounts(pub BTreeMap<String, Account>);
+
+impl GpuAccounts {
+    /// `measured` gives the stalls of a workload since the last call, and the loader wait behind a GPU.
+    pub fn advance(
+        &mut self,
+        snapshot: &Snapshot,
+        measured: impl Fn(&Workload, &Gpu) -> (Seconds, f64),
+    ) -> Vec<GpuWindow> {
+        let devices = &snapshot.gpus.devices;
+        self.0.retain(|uuid, _| devices.iter().any(|gpu| gpu.identity.uuid == *uuid));
+        let advance = |gpu: &Gpu| {
+            let owners = snapshot.workloads_on(gpu);
+            let owner = owners.iter().find(|owner| !owner.is_stopped()).or(owners.first());
+            let listed_all = gpu.processes.is_ok() && snapshot.tick.sees_all_processes;
+            let tenant = match owner {
+                Some(owner) if owner.is_stopped() => Tenant::Stopped,
+                Some(owner) => {
+                    let (stalls, input) = measured(owner, gpu);
+                    Tenant::Working { stalls, input }
+                }
+                None if listed_all && gpu.compute_processes().next().is_none() => Tenant::Nobody,
+                None => Tenant::Unknown,
+            };
+            let account = self.0.entry(gpu.identity.uuid.clone()).or_default();
+            account.advance(gpu, owner.map(|owner| Arc::clone(&owner.id)), tenant)
+        };
+        devices
+            .iter()
+            .map(advance)
+            .filter(|window| window.observed > 0.0 || window.throttled > 0.0)
+            .collect()
+    }
+
+    /// Gives a new GPU its account, so that its counters start at 0 without waiting for a tick.
+    pub fn open(&mut self, snapshot: &Snapshot) {
+        snapshot
+            .gpus
+            .devices
+            .iter()
+            .for_each(|gpu| _ = self.0.entry(gpu.identity.uuid.clone()).or_default());
+    }
+
+    pub fn of(&self, gpu: &Gpu) -> Option<&Account> {
+        self.0.get(&gpu.identity.uuid)
+    }
+}
+
+impl Account {
+    fn advance(&mut self, gpu: &Gpu, workload: Option<WorkloadId>, tenant: Tenant) -> GpuWindow {
+        if gpu.observed_seconds < self.time.observed {
+            *self = Self::default();
+        }
+        // What one job taught says nothing of the next. A list that could not be read is no new job.
+        if self.workload != workload && gpu.processes.is_ok() {
+            (self.workload, self.level, self.splitter) =
+                (workload.clone(), Level::default(), IdleSplitter::default());
+        }
+        let observed = gpu.observed_seconds - self.time.observed;
+        let busy = (gpu.busy_seconds - self.time.busy).clamp(0.0, observed);
+        let idle = self.splitter.split(observed, busy, tenant);
+        self.effort = if matches!(tenant, Tenant::Nobody) {
+            Effort::Working
+        } else {
+            self.level.judge(gpu, observed)
+        };
+        let waiting = if self.effort == Effort::Working { 0.0 } else { busy };
+        (self.time.observed, self.time.busy) = (gpu.observed_seconds, gpu.busy_seconds);
+        self.time.idle += idle;
+        self.time.waiting += waiting;
+
+        let throttles = FAULTY_THROTTLES.map(|measure| gpu.get(measure));
+        let before = std::mem::replace(&mut self.throttled, throttles);
+        // The reasons overlap, so the longest stands for all.
+        let throttled = throttles
+            .iter()
+            .zip(before)
+            .filter_map(|(now, before)| Some((*now)? - before?))
+            .fold(0.0, f64::max);
+        let dips = gpu.dips.saturating_sub(std::mem::replace(&mut self.dips, gpu.dips));
+        GpuWindow { gpu: gpu.index, workload, observed, busy, waiting, throttled, dips, idle }
+    }
+}

@@ -1,0 +1,132 @@
+//! What the in-process reporter sends, and what is concluded from it. `docs/reporter.md` has the format.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::workload::WorkloadId;
+
+pub const STEP_BUCKETS: &[f64] = &[0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0];
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Message {
+    pub framework: Option<String>,
+    pub version: Option<String>,
+    pub rank: Option<u32>,
+    pub steps: Option<Steps>,
+    pub loader_wait_seconds: Option<f64>,
+    pub loaders: Vec<Loader>,
+    pub allocator: Allocator,
+    pub devices: Vec<Pool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub struct Steps {
+    pub count: u64,
+    pub seconds: f64,
+    pub buckets: Vec<u64>,
+    /// Each step's duration, and how long ago it ended.
+    #[serde(default)]
+    pub recent: Vec<(f64, f64)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Loader {
+    pub workers: Option<u32>,
+    pub pin_memory: Option<bool>,
+    pub prefetch_factor: Option<u32>,
+    pub persistent_workers: Option<bool>,
+    pub batches: u64,
+    pub wait_seconds: f64,
+    pub worker_starts: u64,
+    pub start_seconds: f64,
+    pub batch_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Allocator {
+    pub backend: Option<String>,
+    pub environment: Option<BTreeMap<String, String>>,
+    pub config: Option<String>,
+    pub memory_fraction: Option<f64>,
+    pub pinned_bytes: Option<u64>,
+}
+
+/// The framework's memory pool on one device.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Pool {
+    /// As the job numbers its devices, which is not how NVML does.
+    pub index: u32,
+    pub uuid: Option<String>,
+    pub total_bytes: Option<u64>,
+    pub allocated_bytes: Option<u64>,
+    pub reserved_bytes: Option<u64>,
+    pub peak_allocated_bytes: Option<u64>,
+    pub inactive_split_bytes: Option<u64>,
+    pub retries: Option<u64>,
+    pub ooms: Option<u64>,
+    pub mallocs: Option<u64>,
+    pub frees: Option<u64>,
+    pub oom_requested_bytes: Option<u64>,
+    pub oom_largest_free_bytes: Option<u64>,
+}
+
+/// A valid message, from the process that the kernel says sent it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Received {
+    pub pid: u32,
+    /// Monotonic.
+    pub at: f64,
+    pub message: Arc<Message>,
+}
+
+super::named_enum! {
+    /// What became of a datagram.
+    Receipt {
+        Accepted = "accepted",
+        TooLarge = "too_large",
+        Malformed = "malformed",
+        UnknownVersion = "unknown_version",
+        Unidentified = "unidentified",
+        RateLimited = "rate_limited",
+        OverCap = "over_cap",
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Inbox {
+    /// Those since the last snapshot, oldest first.
+    pub messages: Vec<Received>,
+    pub receipts: BTreeMap<Receipt, u64>,
+}
+
+/// One reporting process.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RankReport {
+    pub workload: WorkloadId,
+    pub rank: String,
+    pub pid: u32,
+    pub message: Arc<Message>,
+    /// False once it has fallen silent. Its counters stay for a last scrape, and its gauges go.
+    pub fresh: bool,
+    /// The `gpu` and `uuid` labels of each of the message's devices.
+    pub gpus: Vec<(String, String)>,
+    /// The share of the last minute that it waited for a loader.
+    pub loader_wait_share: Option<f64>,
+    /// Its recent step time over its own baseline.
+    pub slowdown: Option<f64>,
+    pub slow_steps: u64,
+    /// Time in pauses that recur, such as checkpoints and evaluation.
+    pub phase_seconds: f64,
+}
+
+/// The first two numbers of a version, as in (2, 6) or (580, 82).
+pub fn release(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.split(|c: char| !c.is_ascii_digit());
+    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+}

@@ -1,0 +1,113 @@
+//! The answer of `steadyd why`, and the page's timeline. These field names are public JSON.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::cause::Cause;
+use super::finding::Finding;
+
+/// Seconds of history at full resolution, and of incidents.
+pub const HISTORY_SECONDS: f64 = 3600.0;
+pub const INCIDENT_SECONDS: f64 = 86_400.0;
+
+/// Neighbouring stalls of one cause in one workload, or one slow step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Incident {
+    /// Unix time.
+    pub start: f64,
+    /// The time lost.
+    pub seconds: f64,
+    /// From its start to its end.
+    pub length_seconds: f64,
+    /// Summed over GPUs.
+    pub gpu_idle_seconds: f64,
+    pub cause: Cause,
+    pub workload: Option<String>,
+    pub slow_step: bool,
+    pub ongoing: bool,
+    pub evidence: String,
+    pub fix: String,
+}
+
+/// Something else that happened: an Xid, a changed setting, throttling.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// Unix time. `None` for a total over the window.
+    pub time: Option<f64>,
+    pub kind: String,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    pub cause: Cause,
+    pub seconds: f64,
+    pub evidence: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorkloadTime {
+    pub workload: String,
+    pub title: String,
+    pub ended: bool,
+    /// Time for which it held a GPU, summed over them.
+    pub gpu_seconds: f64,
+    pub gpu_idle_seconds: f64,
+    /// What its tasks lost, whether or not a GPU waited. `input` is its measured loader wait.
+    pub stalls: BTreeMap<Cause, f64>,
+    /// Time in recurring pauses, such as checkpoints, since it started reporting.
+    pub phase_seconds: f64,
+    pub reporting: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Advice {
+    pub cause: Cause,
+    pub workload: Option<String>,
+    pub summary: String,
+    pub fix: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Why {
+    /// Unix time.
+    pub time: f64,
+    pub since_seconds: f64,
+    /// The part of that for which there are figures, and how far back they and the incidents go.
+    pub window_seconds: f64,
+    pub history_seconds: f64,
+    pub incident_history_seconds: f64,
+    pub gpus: usize,
+    /// All summed over GPUs. Busy and idle add up to observed; waiting is a part of busy.
+    pub observed_seconds: f64,
+    pub busy_seconds: f64,
+    pub waiting_seconds: f64,
+    /// Largest first, with `unexplained` and `no_workload` last.
+    pub idle: Vec<Share>,
+    pub workloads: Vec<WorkloadTime>,
+    pub node_stalls: BTreeMap<Cause, f64>,
+    pub fix_first: Option<Advice>,
+    pub findings: Vec<Finding>,
+    /// Oldest first.
+    pub incidents: Vec<Incident>,
+    pub events: Vec<Event>,
+    /// The stall causes that were measured, and kept no GPU waiting.
+    pub ruled_out: Vec<Cause>,
+    pub not_examined: Vec<String>,
+    /// How to add the reporter, when a workload lacks one.
+    pub reporter_hint: Option<String>,
+}
+
+/// Each list has one value for each step, oldest first, and `None` where nothing was observed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Timeline {
+    /// Unix time of the end of the last step.
+    pub end: f64,
+    pub step_seconds: f64,
+    pub steps: usize,
+    /// By GPU index: the share of the step that it was busy.
+    pub busy: BTreeMap<u32, Vec<Option<f32>>>,
+    /// By cause: the share of the step that the node, or the chosen workload, was stalled.
+    pub stalls: BTreeMap<Cause, Vec<Option<f32>>>,
+}

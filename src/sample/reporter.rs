@@ -1,0 +1,140 @@
+//! The thread behind the reporter's socket. Any user can write to it, so each user has caps.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::net::UnixDatagram;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Shared, lock, sleep_until};
+use crate::collect::clock;
+use crate::collect::reporter::{self, SIZE_LIMIT, Sender};
+use crate::model::training::{Inbox, Message, Receipt, Received};
+
+const PROCESSES_PER_USER: usize = 64;
+const PROCESSES: usize = 256;
+const POOLS_PER_USER: usize = 128;
+/// In each second. A reporter sends one.
+const MESSAGES_PER_PROCESS: u32 = 25;
+const MESSAGES_PER_USER: u32 = 256;
+/// Beyond this many a second the thread rests, so that a flood cannot keep a core busy.
+const DATAGRAMS: u32 = 5000;
+const QUEUE: usize = 2048;
+/// A process that has been silent for this long no longer counts as reporting.
+const SILENCE_SECONDS: f64 = 30.0;
+
+struct Peer {
+    uid: u32,
+    heard: f64,
+    pools: usize,
+    messages: u32,
+}
+
+#[derive(Default)]
+pub struct Desk {
+    inbox: Inbox,
+    peers: BTreeMap<u32, Peer>,
+    /// The start of the current second, and each user's messages in it.
+    second: (f64, BTreeMap<u32, u32>),
+}
+
+impl Desk {
+    pub fn pids(&self, now: f64) -> BTreeSet<u32> {
+        self.peers
+            .iter()
+            .filter(|(_, peer)| now - peer.heard <= SILENCE_SECONDS)
+            .map(|(pid, _)| *pid)
+            .collect()
+    }
+
+    pub fn take(&mut self) -> Inbox {
+        Inbox {
+            messages: std::mem::take(&mut self.inbox.messages),
+            receipts: self.inbox.receipts.clone(),
+        }
+    }
+
+    fn accept(
+        &mut self,
+        sender: Sender,
+        now: f64,
+        parse: impl FnOnce() -> Result<Message, Receipt>,
+    ) -> Result<(), Receipt> {
+        if now - self.second.0 >= 1.0 {
+            self.second = (now, BTreeMap::new());
+            self.peers.retain(|_, peer| now - peer.heard <= SILENCE_SECONDS);
+            self.peers.values_mut().for_each(|peer| peer.messages = 0);
+        }
+        // A process over its own limit is refused first, so that it does not use up its user's.
+        let messages = self.peers.get(&sender.pid).map_or(0, |peer| peer.messages);
+        let sent = self.second.1.entry(sender.uid).or_default();
+        if messages >= MESSAGES_PER_PROCESS
+            || *sent >= MESSAGES_PER_USER
+            || self.inbox.messages.len() >= QUEUE
+        {
+            return Err(Receipt::RateLimited);
+        }
+        *sent += 1;
+        let message = parse()?;
+        let others =
+            || self.peers.iter().filter(|(pid, _)| **pid != sender.pid).map(|(_, peer)| peer);
+        let own = || others().filter(|peer| peer.uid == sender.uid);
+        let pools = message.devices.len();
+        if others().count() >= PROCESSES
+            || own().count() >= PROCESSES_PER_USER
+            || own().map(|peer| peer.pools).sum::<usize>() + pools > POOLS_PER_USER
+        {
+            return Err(Receipt::OverCap);
+        }
+        self.peers.insert(
+            sender.pid,
+            Peer { uid: sender.uid, heard: now, pools, messages: messages + 1 },
+        );
+        self.inbox.messages.push(Received { pid: sender.pid, at: now, message: Arc::new(message) });
+        Ok(())
+    }
+}
+
+pub fn run(shared: &Shared, socket: &UnixDatagram) {
+    let mut buffer = vec![0; SIZE_LIMIT];
+    loop {
+        let started = clock::monotonic();
+        for _ in 0..DATAGRAMS {
+            let Ok((length, sender)) = reporter::receive(socket, &mut buffer) else {
+                std::thread::sleep(Duration::from_millis(100));
+                continue;
+            };
+            let parse = || reporter::parse(buffer.get(..length).ok_or(Receipt::TooLarge)?);
+            let mut desk = lock(&shared.desk);
+            let result = sender
+                .ok_or(Receipt::Unidentified)
+                .and_then(|sender| desk.accept(sender, clock::monotonic(), parse));
+            *desk.inbox.receipts.entry(result.err().unwrap_or(Receipt::Accepted)).or_default() += 1;
+        }
+        sleep_until(started + 1.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn send(desk: &mut Desk, uid: u32, pid: u32, now: f64) -> Result<(), Receipt> {
+        desk.accept(Sender { pid, uid }, now, || Ok(Message::default()))
+    }
+
+    #[test]
+    fn one_user_cannot_crowd_out_another() {
+        let mut desk = Desk::default();
+        let accepted = (0..1000).filter(|pid| send(&mut desk, 1, *pid, 5.0).is_ok()).count();
+        assert_eq!((accepted, send(&mut desk, 2, 5000, 5.0)), (PROCESSES_PER_USER, Ok(())));
+        assert_eq!(send(&mut desk, 1, 999, 7.0), Err(Receipt::OverCap));
+        assert_eq!(send(&mut desk, 1, 999, 40.0), Ok(()));
+    }
+
+    #[test]
+    fn one_process_cannot_crowd_out_its_user() {
+        let mut desk = Desk::default();
+        let accepted = (0..1000).filter(|_| send(&mut desk, 1, 7, 5.0).is_ok()).count();
+        assert_eq!((accepted as u32, send(&mut desk, 1, 8, 5.0)), (MESSAGES_PER_PROCESS, Ok(())));
+    }
+}
