@@ -7,6 +7,7 @@ pub mod collect;
 pub mod config;
 pub mod diagnose;
 pub mod enforce;
+pub mod explain;
 pub mod model;
 pub mod render;
 pub mod sample;

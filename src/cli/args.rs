@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 
 use super::Failure;
+use super::explain::ExplainArgs;
 use crate::config::{self, Config, Paths};
 use crate::model::finding::Severity;
 use crate::sample;
@@ -28,6 +29,8 @@ pub enum Command {
     Check(CheckArgs),
     /// Say where GPU time went, and what to change
     Why(WhyArgs),
+    /// Explain the out-of-memory errors in a training log; exit 1 if there is none
+    Explain(ExplainArgs),
     /// Revert settings that differ from the policy, as root
     Enforce(EnforceArgs),
     /// Restore what `enforce` changed, and pause it until `resume` or a reboot

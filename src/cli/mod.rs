@@ -6,6 +6,7 @@ mod check;
 mod client;
 mod config;
 mod enforce;
+mod explain;
 mod hold;
 mod log;
 mod pipeline;
@@ -93,6 +94,7 @@ fn dispatch(command: Command) -> Outcome {
         Command::Run(args) => run::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Why(args) => why::run(&args),
+        Command::Explain(args) => explain::run(&args),
         Command::Enforce(args) => enforce::run(&args),
         Command::Rollback(common) => rollback::run(&common),
         Command::Hold { duration, common } => hold::hold(duration, &common),

@@ -7,6 +7,7 @@ pub mod gpu;
 pub mod histogram;
 pub mod host;
 pub mod measure;
+pub mod oom;
 pub mod policy;
 pub mod reading;
 pub mod report;

@@ -1,6 +1,7 @@
 //! Text for a terminal. A report leads with the answer.
 
 pub mod check;
+pub mod explain;
 pub mod why;
 
 use crate::model::finding::{Finding, Severity};

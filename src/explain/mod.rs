@@ -1,0 +1,46 @@
+//! Finds and explains the memory errors in a training log. Nothing here does I/O.
+//!
+//! Bytes become ASCII (`encoding`), then `lines`. The `scanner` turns those into events: a
+//! `message` or a `cue`. The `ledger` decides which errors the job survived, and merges repeats.
+//! Every buffer has a fixed limit, and no text of the log reaches the result: only its numbers.
+
+mod advice;
+mod cue;
+mod encoding;
+mod evidence;
+mod ledger;
+mod lines;
+mod markers;
+mod message;
+mod prefix;
+mod scanner;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+use self::encoding::Decoder;
+use self::lines::Lines;
+use self::scanner::Scanner;
+use crate::model::oom::Explanation;
+
+#[derive(Default)]
+pub struct Explainer {
+    decoder: Decoder,
+    lines: Lines,
+    scanner: Scanner,
+}
+
+impl Explainer {
+    /// Takes the next bytes of the log. Where a chunk ends makes no difference.
+    pub fn feed(&mut self, chunk: &[u8]) {
+        let Self { decoder, lines, scanner } = self;
+        decoder.feed(chunk, &mut |bytes| lines.feed(bytes, &mut |line| scanner.read(line)));
+    }
+
+    pub fn finish(self) -> Explanation {
+        let Self { decoder, mut lines, mut scanner } = self;
+        lines.feed(decoder.undecided(), &mut |line| scanner.read(line));
+        let lines = lines.finish(&mut |line| scanner.read(line));
+        Explanation { errors: scanner.finish(), lines }
+    }
+}
