@@ -37,7 +37,7 @@ pub fn log(before: &Report, after: &Report) {
     }
     for count in new.xids.iter().filter(|count| !old.xids.contains(count)) {
         let class = XidClass::of(count.xid).name();
-        tracing::warn!(pci = %count.pci, class, count.count, count.unrepaired, "Xid {}", count.xid);
+        tracing::warn!(pci = %count.pci, class, count = count.count, unrepaired = count.unrepaired, "Xid {}", count.xid);
     }
     for incident in &after.closed_incidents {
         let Incident {
