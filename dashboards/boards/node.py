@@ -1,0 +1,322 @@
+"""One node: its GPUs over its stalls on one clock, then the evidence for each cause."""
+
+from .board import Line, board, events, instances, to_run
+from .panels import SEVERITIES, Column, Json, graph, table
+from .promql import by_severity, increase, labelled, over_range, rate, series
+
+GPU = "GPU {{gpu}}"
+NO_GPU = "No GPU answers: see Missing sources"
+UNSUPPORTED = "These GPUs do not report this, or none answers: see Missing sources"
+
+
+def unread(source: str) -> str:
+    return f"The source {source} does not give this here: see Missing sources"
+
+
+def each_gpu(title: str, unit: str, query: str, about: str, top: float | None = None) -> Json:
+    return graph(title, unit, {GPU: query}, about=about, absent=UNSUPPORTED, top=top)
+
+
+def quantile(share: float) -> str:
+    buckets = f"sum by (instance, le) ({rate('wakeup_delay_seconds_bucket')})"
+    return f"histogram_quantile({share}, {buckets})"
+
+
+UTILIZATION = graph(
+    "GPU utilization",
+    "percentunit",
+    {GPU: f"{rate('gpu_busy_seconds_total')} / {rate('gpu_observed_seconds_total')}"},
+    about="The share of time in which a kernel ran, from every sample that the driver took. "
+    "A GPU that spins for its peers is busy too: compare Power.",
+    absent="No GPU answers, or all are in MIG mode: see Missing sources",
+    top=1,
+)
+MEMORY = each_gpu(
+    "GPU memory used",
+    "percentunit",
+    f"{series('gpu_memory_used_bytes')} / {series('gpu_memory_total_bytes')}",
+    "Frameworks keep what they free, so nearly full is normal. The run's dashboard has the pool.",
+    top=1,
+)
+IDLE_IN_RANGE = f"increase({series('gpu_idle_seconds_total')}[$__range] @ end())"
+IDLE = graph(
+    "Idle GPU time, by cause",
+    "percentunit",
+    {
+        "{{cause}}": f"sum by (cause) ({rate('gpu_idle_seconds_total')})"
+        f" / scalar(sum({rate('gpu_observed_seconds_total')}))"
+        f" and on (cause) {IDLE_IN_RANGE} > 0"
+    },
+    about="The share of all the node's GPU time that was idle, and why. "
+    "Causes that cost nothing in this range are left out.",
+    absent="No GPU was idle, or none reports utilization: see Missing sources",
+    top=0.1,
+)
+STALLS = graph(
+    "Stalls, by cause",
+    "percentunit",
+    {"{{cause}}": f"sum by (cause) ({rate('stall_seconds_total')})"},
+    about="The share of time in which some task on the node was stalled. "
+    "A stall with no idle GPU time above it was absorbed.",
+    absent=unread("pressure"),
+    top=0.1,
+)
+FINDINGS = table(
+    "Findings",
+    [
+        Column("Finding", "id"),
+        Column("Subject", "subject"),
+        Column("Severity", "severity", colours=SEVERITIES, width=90),
+        Column("Rank", query=by_severity(severities=tuple(SEVERITIES)), hidden=True),
+    ],
+    about="What steadyd finds now. `steadyd check` on the node gives the evidence and the fix.",
+    absent="No findings, or steadyd is down",
+)
+RUN_GPUS = (
+    f"count by (instance, workload) ({series('workload_gpu_info')})"
+    f" * on (instance, workload) group_right () {series('workload_info')}"
+    f" or 0 * {series('workload_info')}"
+)
+RUNS = table(
+    "Runs",
+    [
+        Column("Run", "group", link=to_run()),
+        Column("Kind", "kind"),
+        Column("User", "user"),
+        Column(
+            "GPUs", query=over_range("max", f"sum by (group, kind, user) ({RUN_GPUS})"), width=70
+        ),
+    ],
+    about="The runs on this node in this range. A name opens the run, on all its nodes.",
+    absent="Nothing used a GPU, and workloads.cgroups matches nothing",
+)
+SOURCES = table(
+    "Missing sources",
+    [
+        Column("Source", "source", width=100),
+        Column("Why", "reason"),
+        Column("Missing", query=series("source_problem_info"), hidden=True),
+    ],
+    about="Sources that are unsupported, failed, stale or held now. Their panels are empty.",
+    absent="Every source answers, or steadyd is down",
+)
+READINGS = table(
+    "Missing GPU readings",
+    [
+        Column("Reading", "reading"),
+        Column("State", "state"),
+        Column(
+            "GPUs", query=f"count by (reading, state) ({series('gpu_reading_state')})", width=70
+        ),
+    ],
+    about="Readings that the driver does not give now. `all` is a whole GPU.",
+    absent="Every reading has a value, or there is no GPU",
+)
+
+HUGE_PAGES = [
+    graph(
+        "Huge page faults",
+        "ops",
+        {"{{result}}": rate("thp_faults_total")},
+        about="Faults that wanted a huge page, by what they got. Fallbacks with compaction stalls "
+        "mean that tasks wait for pages that they then do not get.",
+        absent=unread("vmstat"),
+    ),
+    graph(
+        "Memory in huge pages",
+        "bytes",
+        {"{{kind}}": series("thp_used_bytes")},
+        about="Memory in transparent huge pages, by kind.",
+        absent=unread("meminfo"),
+        stacked=True,
+    ),
+    graph(
+        "Compaction and reclaim stalls",
+        "ops",
+        {"compaction": rate("compaction_stalls_total"), "reclaim": rate("reclaim_stalls_total")},
+        about="How often a task stopped to compact or free memory. A count does not give the "
+        "cost: Stalls, by cause does.",
+        absent=unread("vmstat"),
+    ),
+    graph(
+        "Fragmentation",
+        "percentunit",
+        {"NUMA node {{numa_node}}": series("memory_fragmentation_ratio")},
+        about="The share of free memory that cannot serve a huge page. "
+        "High is normal with a full page cache, and matters only with compaction stalls.",
+        absent=unread("buddyinfo"),
+        top=1,
+    ),
+]
+
+SWAP = [
+    graph(
+        "Memory",
+        "bytes",
+        {
+            kind: series(f"memory_{kind}_bytes")
+            for kind in ("total", "available", "cached", "shared")
+        },
+        about="Available is what can be had without swapping. Shared memory counts as cached, "
+        "but cannot be dropped.",
+        absent=unread("meminfo"),
+    ),
+    graph(
+        "Swap space",
+        "bytes",
+        {kind: series(f"swap_{kind}_bytes") for kind in ("total", "used")},
+        about="Old, cold pages in swap cost nothing: watch the traffic. A total of 0 is no swap.",
+        absent=unread("meminfo"),
+    ),
+    graph(
+        "Swap traffic",
+        "Bps",
+        {way: rate(f"swap_{way}_bytes_total") for way in ("in", "out")},
+        about="A task waits for each page that is read back in.",
+        absent=unread("vmstat"),
+    ),
+]
+
+LATENCY = [
+    graph(
+        "Wake-up delay",
+        "s",
+        {
+            "median": quantile(0.5),
+            "99th percentile": quantile(0.99),
+            "worst": f"max_over_time({series('wakeup_delay_max_seconds')}[$__interval])",
+        },
+        about="How late steadyd's probe thread woke. Any thread on the node can be as late.",
+        absent=unread("probe"),
+    ),
+    graph(
+        "Latency spikes",
+        "ops",
+        {"spikes": rate("wakeup_spikes_total")},
+        about="Wake-ups later than latency.spike_threshold.",
+        absent=unread("probe"),
+    ),
+    graph(
+        "Pressure",
+        "percentunit",
+        {"{{resource}}": rate("pressure_seconds_total", 'scope="some"')},
+        about="The share of time in which some task waited for a resource, kernel threads too.",
+        absent="The kernel has no pressure files: boot it with psi=1",
+        top=0.1,
+    ),
+]
+
+SLOWED = rate("gpu_throttle_seconds_total")
+GPU_LOAD = [
+    each_gpu(
+        "Power",
+        "watt",
+        series("gpu_power_watts"),
+        "Full utilization at low power is a GPU that waits for its peers, or a hang.",
+    ),
+    each_gpu("Temperature", "celsius", series("gpu_temperature_celsius"), "Of each GPU's die."),
+    each_gpu(
+        "SM clock",
+        "hertz",
+        series("gpu_clock_hertz", 'clock="sm"'),
+        "A GPU slower than its siblings sets the pace of the whole run.",
+    ),
+    graph(
+        "Throttling",
+        "percentunit",
+        {"{{reason}}": f"max by (reason) ({SLOWED})"},
+        about="The share of time with clocks held down, on the worst GPU. "
+        "power_cap is normal at full load.",
+        absent=UNSUPPORTED,
+        top=1,
+    ),
+]
+
+
+def by_gpu(title: str, expression: str, function: str = "sum", unit: str = "none") -> Column:
+    return Column(title, query=f"{function} by (instance, gpu) ({expression})", unit=unit)
+
+
+def in_range(counter: str, *matchers: str) -> str:
+    return f"round(increase({series(counter, *matchers)}[$__range]))"
+
+
+GPU_HEALTH = table(
+    "GPU health",
+    [
+        Column("GPU", "gpu", width=70),
+        by_gpu("Lost", f"1 - {series('gpu_up')}", unit="bool_yes_no"),
+        by_gpu("Needs recovery", f"{series('gpu_recovery_action')} > bool 0", unit="bool_yes_no"),
+        by_gpu("Uncorrected ECC", in_range("gpu_ecc_errors_total", 'kind="uncorrected"')),
+        by_gpu("Corrected ECC", in_range("gpu_ecc_errors_total", 'kind="corrected"')),
+        by_gpu("Remapped rows", series("gpu_remapped_rows")),
+        by_gpu("Remap pending", series("gpu_row_remap_pending"), unit="bool_yes_no"),
+        by_gpu("PCIe lanes", series("gpu_pcie_width_lanes")),
+        by_gpu("PCIe replays", in_range("gpu_pcie_replays_total")),
+        by_gpu("NVLinks down", series("gpu_nvlinks", 'state="down"')),
+        by_gpu("NVLink errors", in_range("gpu_nvlink_errors_total")),
+    ],
+    about="Errors and replays are counted in this range, and the rest is as of now. "
+    "A dash is a reading that the GPU does not give.",
+    absent=NO_GPU,
+)
+
+SETTING = series("setting_info")
+DIFFERS = f"{SETTING} and on (instance, setting) {series('setting_drifted')} == 1"
+RULED = f"{SETTING} and on (instance, setting) {series('setting_drifted')} == 0"
+STATES = " or on (instance, setting) ".join(
+    labelled(f"{rank} * ({settings})", state=state)
+    for rank, settings, state in (
+        (3, DIFFERS, "differs"),
+        (2, RULED, "ok"),
+        (1, SETTING, "no rule"),
+    )
+)
+SETTINGS = [
+    table(
+        "Settings",
+        [
+            Column("Setting", "setting"),
+            Column("Is", "value"),
+            Column("Should be", "wanted"),
+            Column("State", "state", colours={"differs": "orange"}, width=100),
+            Column("Rank", query=STATES, hidden=True),
+        ],
+        about="Each setting now, with its rule. Until the config has a [policy] table, "
+        "the rules are only advice.",
+        absent=unread("settings"),
+    ),
+    graph(
+        "Reverts",
+        "short",
+        {"{{setting}}": increase("setting_reverts_total")},
+        about="Reverts by the enforcer in each interval. Repeated ones mean that something else "
+        "writes the setting.",
+        absent="The policy has no rules, or the source state has failed: see Missing sources",
+        top=1,
+    ),
+]
+
+BOARD = board(
+    "Node",
+    "Why one node's GPUs wait: utilization and memory over stalls by cause, then the evidence.",
+    [instances('steadyd_build_info{job=~"$job"}', every=False)],
+    events(),
+    [
+        Line(6, [UTILIZATION, FINDINGS], (16, 8)),
+        Line(5, [MEMORY, RUNS], (16, 8)),
+        Line(6, [IDLE, SOURCES], (16, 8)),
+        Line(6, [STALLS, READINGS], (16, 8)),
+        "Huge pages and compaction",
+        Line(7, HUGE_PAGES),
+        "Memory and swap",
+        Line(7, SWAP),
+        "Latency",
+        Line(7, LATENCY),
+        "GPU health",
+        Line(8, GPU_LOAD),
+        Line(10, [GPU_HEALTH]),
+        "Settings",
+        Line(9, SETTINGS),
+    ],
+)

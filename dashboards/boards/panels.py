@@ -1,0 +1,187 @@
+"""The kinds of panel. None can be made without a description, a unit and a reason for no data."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from string import ascii_uppercase
+from typing import Any
+
+Json = dict[str, Any]
+
+DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
+# The same as on the daemon's page.
+CAUSES = {
+    "compaction": "#E8590C",
+    "reclaim": "#F2B701",
+    "swap": "#C2255C",
+    "memory_limit": "#9C36B5",
+    "cpu_limit": "#1C7ED6",
+    "cpu_contention": "#22B8CF",
+    "disk_io": "#8D6E4A",
+    "machine_pause": "#E03131",
+    "input": "#5F5FE0",
+    "stopped": "#F783AC",
+    "no_workload": "#CED4DA",
+    "unexplained": "#868E96",
+    "busy": "#2F9E44",
+}
+SEVERITIES = {"critical": "red", "warning": "orange", "info": "blue"}
+LAST_VALUE = {"calcs": ["lastNotNull"], "values": False}
+# Bounds the points of a query over the whole range, and of a graph of many nodes.
+COARSE = {"maxDataPoints": 240}
+
+
+@dataclass(frozen=True)
+class Column:
+    """Shows a label, or the value of a query."""
+
+    title: str
+    label: str = ""
+    query: str = ""
+    unit: str = "none"
+    width: int | None = None
+    link: Json | None = None
+    colours: Mapping[str, str] | None = None
+    hidden: bool = False
+
+
+def graph(
+    title: str,
+    unit: str,
+    queries: Mapping[str, str],
+    *,
+    about: str,
+    absent: str,
+    stacked: bool = False,
+    top: float | None = None,
+    ranked: str = "",
+    link: Json | None = None,
+) -> Json:
+    """`queries` are by legend. With `ranked`, the "highest" or "lowest" leads a side legend."""
+    panel = _panel("timeseries", title, unit, about, absent, _targets(queries, instant=False))
+    by_cause = "{{cause}}" in queries
+    stacked |= by_cause
+    defaults = panel["fieldConfig"]["defaults"]
+    defaults |= {"min": 0, "color": {"mode": "palette-classic"}, "links": [link] if link else []}
+    defaults["custom"] = {
+        # A fixed width lines up the clocks of graphs above one another.
+        "axisWidth": 70,
+        "fillOpacity": 80 if stacked else 0,
+        "lineWidth": 0 if stacked else 1,
+        "showPoints": "never",
+        "stacking": {"mode": "normal" if stacked else "none"},
+        # A soft top keeps a trifle from filling the graph.
+        **({"axisSoftMax": top} if top else {}),
+    }
+    legend: Json = {"showLegend": True, "displayMode": "list", "placement": "bottom", "calcs": []}
+    if ranked:
+        legend |= {"displayMode": "table", "placement": "right", "calcs": ["mean"]}
+        legend |= {"sortBy": "Mean", "sortDesc": ranked == "highest"}
+    tooltip = {"mode": "multi", "sort": "asc" if ranked == "lowest" else "desc"}
+    panel["options"] = {"legend": legend, "tooltip": tooltip}
+    panel["fieldConfig"]["overrides"] = _cause_colours(CAUSES if by_cause else queries)
+    return panel
+
+
+def stat(title: str, unit: str, query: str, *, about: str, absent: str, alarm: str = "") -> Json:
+    """One figure. It takes the colour `alarm` from 1 up."""
+    panel = _panel("stat", title, unit, about, absent, _targets({title: query}, instant=True))
+    steps: list[Json] = [{"value": None, "color": "text"}]
+    steps += [{"value": 1, "color": alarm}] if alarm else []
+    panel["fieldConfig"]["defaults"] |= {
+        "decimals": 1 if unit == "percentunit" else 0,
+        "color": {"mode": "thresholds"},
+        "thresholds": {"mode": "absolute", "steps": steps},
+    }
+    panel["options"] = {"reduceOptions": LAST_VALUE, "colorMode": "value", "graphMode": "none"}
+    return panel | COARSE
+
+
+def cause_bars(title: str, unit: str, query: str, *, about: str, absent: str) -> Json:
+    targets = _targets({"{{cause}}": f"sort_desc({query})"}, instant=True)
+    panel = _panel("bargauge", title, unit, about, absent, targets)
+    panel["fieldConfig"]["defaults"] |= {"min": 0, "decimals": 1}
+    panel["fieldConfig"]["overrides"] = _cause_colours(CAUSES)
+    panel["options"] = {
+        "reduceOptions": LAST_VALUE,
+        "orientation": "horizontal",
+        "displayMode": "basic",
+        "namePlacement": "left",
+        "valueMode": "text",
+        "text": {"titleSize": 12, "valueSize": 13},
+    }
+    return panel | COARSE
+
+
+def table(title: str, columns: Sequence[Column], *, about: str, absent: str) -> Json:
+    """Joins the queries on the labels that they share. The first query's highest value leads."""
+    values = [column for column in columns if column.query]
+    targets = _targets({column.title: column.query for column in values}, instant=True)
+    targets = [target | {"format": "table"} for target in targets]
+    panel = _panel("table", title, values[0].unit, about, absent, targets)
+    # Grafana leaves the query's letter out when only one query answers.
+    titles = {"Value": values[0].title}
+    titles |= {f"Value #{target['refId']}": target["legendFormat"] for target in targets}
+    titles |= {column.label: column.title for column in columns if column.label}
+    shown = [column for column in columns if not column.hidden]
+    panel["transformations"] = [
+        {"id": "merge", "options": {}},
+        {"id": "organize", "options": {"renameByName": titles}},
+        {"id": "sortBy", "options": {"sort": [{"field": values[0].title, "desc": True}]}},
+        {"id": "filterFieldsByName", "options": {"include": {"names": [c.title for c in shown]}}},
+        {"id": "organize", "options": {"indexByName": {c.title: n for n, c in enumerate(shown)}}},
+    ]
+    panel["fieldConfig"]["defaults"]["custom"] = {"minWidth": 70}
+    panel["fieldConfig"]["overrides"] = [_column(column) for column in shown]
+    panel["options"] = {"showHeader": True, "cellHeight": "sm"}
+    return panel | COARSE
+
+
+def _panel(kind: str, title: str, unit: str, about: str, absent: str, targets: list[Json]) -> Json:
+    return {
+        "type": kind,
+        "title": title,
+        "description": about,
+        "datasource": DATASOURCE,
+        "targets": targets,
+        "fieldConfig": {"defaults": {"unit": unit, "noValue": absent}, "overrides": []},
+    }
+
+
+def _targets(queries: Mapping[str, str], *, instant: bool) -> list[Json]:
+    kind = {"instant": instant, "range": not instant}
+    return [
+        {"refId": letter, "expr": query, "legendFormat": legend, **kind}
+        for letter, (legend, query) in zip(ascii_uppercase, queries.items(), strict=False)
+    ]
+
+
+def _override(name: str, properties: Json) -> Json:
+    return {
+        "matcher": {"id": "byName", "options": name},
+        "properties": [{"id": key, "value": value} for key, value in properties.items()],
+    }
+
+
+def _cause_colours(names: Iterable[str]) -> list[Json]:
+    return [
+        _override(name, {"color": {"mode": "fixed", "fixedColor": CAUSES[name]}})
+        for name in names
+        if name in CAUSES
+    ]
+
+
+def _column(column: Column) -> Json:
+    # Otherwise every empty cell would repeat the panel's reason for having no data.
+    properties: Json = {"noValue": "-", "unit": column.unit if column.query else "string"}
+    if column.unit in ("percentunit", "short"):
+        properties["decimals"] = 1
+    if column.width:
+        properties["custom.width"] = column.width
+    if column.link:
+        properties["links"] = [column.link]
+    if column.colours:
+        colours = {value: {"color": colour} for value, colour in column.colours.items()}
+        properties["mappings"] = [{"type": "value", "options": colours}]
+        properties["color"] = {"mode": "fixed", "fixedColor": "transparent"}
+        properties["custom.cellOptions"] = {"type": "color-background", "mode": "basic"}
+    return _override(column.title, properties)

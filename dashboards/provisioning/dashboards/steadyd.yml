@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: steadyd
+    type: file
+    folder: steadyd
+    options:
+      path: /var/lib/grafana/dashboards/steadyd

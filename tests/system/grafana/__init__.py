@@ -1,0 +1,1 @@
+"""Stands in for a Grafana server: reads the dashboards, checks them, and asks their queries."""

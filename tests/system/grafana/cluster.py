@@ -1,0 +1,168 @@
+"""Real daemons on fixture trees, with a run across them and something for every panel."""
+
+import json
+import os
+import re
+import socket
+import threading
+import time
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import Node, Prometheus
+
+from .model import RECORDING_RULES
+
+RUN, OTHER_RUN = "4412", "4413"
+JOBS = "system.slice/slurmstepd.scope"
+GIB = 1 << 30
+STEP_SECONDS = 0.4
+STEP_BOUNDS = (0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
+# The kernel names the sender of a datagram, so this process has to be the run's rank.
+PID = os.getpid()
+
+
+class Trainer:
+    """A node with a rank of the run on its first six GPUs. Shares are of wall-clock time."""
+
+    def __init__(
+        self, node: Node, rank: int, *gpus: str, loader: float = 0.01, **pressure: float
+    ) -> None:
+        self.node, self.rank, self.loader, self.pressure = node, rank, loader, pressure
+        self.oom_kills = 0
+        node.load_snapshot("6.12-idle")
+        self._vmstat = (node.root / "proc/vmstat").read_text()
+        node.write("etc/steadyd/steadyd.toml", '[policy]\nprofile = "steady"\n')
+        node.write("dev/kmsg", "")
+        self._add_job(RUN, PID)
+        self._add_job(OTHER_RUN, PID + 1)
+        held = [f"gpu.{gpu}.processes = {PID}:{60 * GIB}" for gpu in range(6)]
+        node.load_scenario("busy-8gpu", "gpu.*.processes =", "gpu.*.utilization = 99", *held, *gpus)
+        self._started = time.monotonic()
+        self._steps = 0
+        self._write_counters(0)
+        self.daemon = node.start()
+
+    def _add_job(self, job: str, pid: int) -> None:
+        files = {
+            "cgroup": f"0::/{JOBS}/job_{job}\n",
+            "stat": f"{pid} (python) S 1 7 7 0 -1 0 5 0 0 0 30 12 0 0 20 0 3 0 999 1 2\n",
+            "status": "Uid:\t0\t0\t0\t0\nCpus_allowed_list:\t0-31\n",
+            "root/dev/shm/batch": "",
+        }
+        for name, text in files.items():
+            self.node.write(f"proc/{pid}/{name}", text)
+        files = {
+            "memory.max": f"{512 * GIB}\n",
+            "memory.stat": f"anon {(200 + 40 * self.rank) * GIB}\nfile {90 * GIB}\nshmem {GIB}\n",
+            "cpu.max": "2400000 100000\n",
+            "cpu.stat": "nr_throttled 0\nthrottled_usec 0\n",
+        }
+        for name, text in files.items():
+            self.node.write(f"sys/fs/cgroup/{JOBS}/job_{job}/{name}", text)
+
+    def tick(self) -> None:
+        elapsed = time.monotonic() - self._started
+        self._write_counters(elapsed)
+        # Like the reporter, it drops what the socket cannot take.
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, suppress(OSError):
+            path = str(self.node.root / "run/steadyd/reporter.sock")
+            sender.sendto(self._datagram(elapsed), socket.MSG_DONTWAIT, path)
+
+    def _write_counters(self, elapsed: float) -> None:
+        job = f"sys/fs/cgroup/{JOBS}/job_{RUN}"
+        for resource in ("cpu", "memory", "io"):
+            total = int(self.pressure.get(resource, 0) * elapsed * 1e6)
+            text = f"some avg10=0 total={total}\nfull avg10=0 total=0\n"
+            self.node.write(f"{job}/{resource}.pressure", text)
+            self.node.write(f"proc/pressure/{resource}", text)
+        self.node.write(f"{job}/memory.events", f"high 0\nmax 0\noom_kill {self.oom_kills}\n")
+        stalls = int(self.pressure.get("memory", 0) * elapsed * 200)
+        counters = {"compact_stall": stalls, "thp_fault_fallback": stalls}
+        counters |= {"thp_fault_alloc": int(elapsed * 90), "oom_kill": self.oom_kills}
+        vmstat = self._vmstat
+        for name, value in counters.items():
+            vmstat = re.sub(rf"(?m)^{name} \d+", f"{name} {value}", vmstat)
+        self.node.write("proc/vmstat", vmstat)
+
+    def _datagram(self, elapsed: float) -> bytes:
+        before, self._steps = self._steps, int(elapsed / STEP_SECONDS)
+        buckets = [0] * 12
+        buckets[bisect_left(STEP_BOUNDS, STEP_SECONDS)] = self._steps
+        steps = {"count": self._steps, "seconds": self._steps * STEP_SECONDS, "buckets": buckets}
+        recent = [[STEP_SECONDS, 0]] * min(self._steps - before, 64)
+        pool = {
+            "allocated_bytes": (40 + self.rank) * GIB,
+            "peak_allocated_bytes": 52 * GIB,
+            "reserved_bytes": 58 * GIB,
+            "inactive_split_bytes": (1 + self.rank) * GIB,
+            "retries": 0,
+            "ooms": 0,
+        }
+        uuid = "GPU-00000000-0000-0000-0000-00000000000"
+        message = {
+            "v": 1,
+            "framework": "torch",
+            "rank": self.rank,
+            "steps": steps | {"recent": recent, "since_last": 0},
+            "loader_wait_seconds": self.loader * elapsed,
+            "devices": [{"index": gpu, "uuid": f"{uuid}{gpu}", **pool} for gpu in range(6)],
+        }
+        return json.dumps(message).encode()
+
+
+@dataclass(frozen=True)
+class Cluster:
+    prometheus: Prometheus
+    slow: Trainer
+    # These two look worse than the slow node, and do not hold the run back.
+    shared: Trainer
+    absorbing: Trainer
+    down: str
+
+
+@contextmanager
+def cluster(steadyd: Path, standin_dir: Path, directory: Path) -> Iterator[Cluster]:
+    with ExitStack() as stack:
+        nodes = [stack.enter_context(Node(steadyd, standin_dir)) for _ in range(4)]
+        neighbour = f"gpu.6.processes = {PID + 1}:{GIB}", "gpu.6.utilization = 5"
+        shared = Trainer(nodes[0], 0, *neighbour, "gpu.7.utilization = 0")
+        starved = "gpu.*.utilization = 55", "gpu.6.utilization = 0", "gpu.7.lost = true"
+        slow = Trainer(nodes[1], 1, *starved, loader=0.4, memory=0.25)
+        absorbing = Trainer(nodes[2], 2, io=0.6)
+        trainers = [shared, slow, absorbing]
+        nodes[3].load_snapshot("6.12-idle")
+        down = nodes[3].start()
+        targets = [down.address, *(each.daemon.address for each in trainers)]
+        prometheus = stack.enter_context(Prometheus(directory, targets, [RECORDING_RULES]))
+        stack.enter_context(_training(trainers))
+
+        # Events must follow a first scrape, to show as changes.
+        prometheus.wait_for("count(steadyd_oom_kills_total) == 4")
+        prometheus.wait_for("count(steadyd_workload_oom_kills_total) >= 3")
+        down.stop()
+        slow.oom_kills = 1
+        slow.node.tell_driver("gpu.2.xid = 31")
+        slow.node.run("enforce", "--once")
+        yield Cluster(prometheus, slow, shared, absorbing, down.address)
+
+
+@contextmanager
+def _training(trainers: list[Trainer]) -> Iterator[None]:
+    stop = threading.Event()
+
+    def train() -> None:
+        while not stop.wait(0.25):
+            for trainer in trainers:
+                trainer.tick()
+
+    thread = threading.Thread(target=train)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
