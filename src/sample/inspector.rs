@@ -116,6 +116,7 @@ pub(super) fn run(shared: &Shared, mut keeper: Option<Worker>) {
                 .map(|keeper| keeper.ask(&question, |_, seconds| seconds >= 3.0 * ANSWER_SECONDS));
             if let Some(Err(_)) = &relayed {
                 keeper.take().map(|mut keeper| keeper.stop(Duration::ZERO));
+                shared.keeper_lost.store(true, std::sync::atomic::Ordering::Relaxed);
                 keeper_lost = Some(Gap::Failed(
                     "the keeper has ended; restart steadyd to see other users' processes again"
                         .into(),

@@ -29,7 +29,7 @@ use crate::model::finding::Kind;
 use crate::model::policy::Policy;
 use crate::model::reading::{Gap, Reading, Source};
 use crate::model::setting::Settings;
-use crate::model::snapshot::{Node, Snapshot};
+use crate::model::snapshot::{Limits, Node, Snapshot};
 use crate::model::state::Maintenance;
 use crate::model::workload::{Facts, ProcessKey, Question, Tick};
 
@@ -82,12 +82,13 @@ struct Shared {
     gpu: Slot<Reading<()>>,
     gpus: Mutex<GpuLedger>,
     gpu_worker_alive: AtomicBool,
+    keeper_lost: AtomicBool,
     kernel_log: Slot<Reading<()>>,
     xids: Mutex<XidLedger>,
     settings: Slot<(Node, Arc<Settings>)>,
     maintenance: Slot<Reading<Maintenance>>,
     /// The part of the config that a reload replaces.
-    rules: Mutex<(Policy, Vec<Kind>)>,
+    rules: Mutex<(Policy, Vec<Kind>, Limits)>,
 }
 
 impl Shared {
@@ -140,11 +141,12 @@ impl Sampler {
             gpu: Slot::new(started, gpu_patience),
             gpus: Mutex::new(GpuLedger::new(gpu_patience, config.gpu_max_processes)),
             gpu_worker_alive: AtomicBool::new(false),
+            keeper_lost: AtomicBool::new(false),
             kernel_log: Slot::new(started, 6.0 + GRACE_SECONDS),
             xids: Mutex::default(),
             settings: Slot::new(started, settings::PERIOD_SECONDS + GRACE_SECONDS),
             maintenance: Slot::new(started, 1.0 + GRACE_SECONDS),
-            rules: Mutex::new((config.policy.clone(), config.muted.clone())),
+            rules: Mutex::new((config.policy.clone(), config.muted.clone(), config.limits)),
             config,
         });
         let spawn = |name: &str, body: Box<dyn FnOnce(&Shared) + Send>| {
@@ -177,6 +179,11 @@ impl Sampler {
             && shared.inspector.is_settled(now)
             && shared.gpu.is_settled(now)
             && shared.kernel_log.is_settled(now)
+    }
+
+    /// Only a restart can bring a keeper back: this process no longer has its capabilities.
+    pub fn has_lost_keeper(&self) -> bool {
+        self.shared.keeper_lost.load(Ordering::Relaxed)
     }
 
     /// Sleeps until the next samples are in, and for a second at most.
@@ -227,7 +234,7 @@ impl Sampler {
         let maintenance = maintenance.unwrap_or(Err(Gap::Stale));
         sources.push(Source::new("state", maintenance.as_ref().err(), maintenance_age));
         let maintenance = maintenance.unwrap_or_default();
-        let (policy, muted) = lock(&shared.rules).clone();
+        let (policy, muted, limits) = lock(&shared.rules).clone();
         let gpus = lock(&shared.gpus).view(now);
         let xids = lock(&shared.xids).counts(at, &gpus);
         Snapshot {
@@ -236,7 +243,8 @@ impl Sampler {
             tick,
             has_fresh_tick,
             new_ticks,
-            limits: shared.config.limits,
+            // The cap is not reloaded, since workloads keep their series for life.
+            limits: Limits { max_workloads: shared.config.limits.max_workloads, ..limits },
             inbox: lock(&shared.desk).take(),
             runtime_dir: shared.config.paths.own_runtime_dir().display().to_string(),
             wakeups,
@@ -251,9 +259,9 @@ impl Sampler {
         }
     }
 
-    /// Takes the policy and the muted findings from a reloaded config.
+    /// Takes `[policy]` and `[findings]` from a reloaded config.
     pub fn reload(&self, config: &Config) {
-        *lock(&self.shared.rules) = (config.policy.clone(), config.muted.clone());
+        *lock(&self.shared.rules) = (config.policy.clone(), config.muted.clone(), config.limits);
     }
 
     /// Gives the GPU worker a moment to close NVML. One that is hung dies with this process.
