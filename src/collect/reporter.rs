@@ -8,7 +8,7 @@ use std::os::unix::net::UnixDatagram;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, UnixCredentials, recvmsg};
 
 use crate::model::text::{clean, clean_to};
-use crate::model::training::{Message, Receipt, STEP_BUCKETS};
+use crate::model::training::{MOST_RECENT, Message, Receipt, STEP_BUCKETS};
 
 pub const SOCKET: &str = "reporter.sock";
 pub const SIZE_LIMIT: usize = 16_384;
@@ -77,7 +77,7 @@ fn is_plausible(message: &Message) -> bool {
         steps.buckets.len() == STEP_BUCKETS.len() + 1
             && counted == Some(steps.count)
             && is_time(steps.seconds)
-            && steps.recent.len() <= 64
+            && steps.recent.len() <= MOST_RECENT
             && steps.recent.iter().all(|(duration, ago)| is_time(*duration) && is_time(*ago))
     });
     let loaders_fit = message.loaders.iter().all(|loader| {

@@ -1,15 +1,14 @@
 //! Books each window: stalls, then idle GPU time, then the incidents that they make.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::advice::explain;
 use super::gpu_time::GpuAccounts;
 use super::history::{GpuWindow, History};
-use super::incidents::{Felt, Incidents, Record};
+use super::incidents::{Felt, Incidents};
 use super::roster::Roster;
-use super::stalls::{Loss, Losses, StallLedger, Timed};
-use super::training::Ranks;
+use super::stalls::{Loss, Losses, StallLedger};
+use super::training::{Ranks, Spikes};
 use crate::model::cause::{Cause, Seconds};
 use crate::model::gpu::Gpu;
 use crate::model::snapshot::Snapshot;
@@ -32,6 +31,7 @@ pub struct Books {
     pub ranks: Ranks,
     pub history: History,
     pub incidents: Incidents,
+    spikes: Spikes,
 }
 
 fn merge(all: &mut Loss, one: Loss) {
@@ -59,9 +59,7 @@ impl Books {
             return self.gpus.open(snapshot);
         }
         let (now, window) = (snapshot.at.monotonic, losses.window);
-        let reported_wait = |workload: &Workload, gpu| {
-            self.ranks.loader_wait(&workload.id, gpu, now).map(|share| share * window)
-        };
+        self.ranks.book_loader_wait(window);
         let gpus = self.gpus.advance(snapshot, |workload: &Workload, gpu: &Gpu| {
             let saturated = workload
                 .profile
@@ -69,11 +67,7 @@ impl Books {
                 .busy
                 .filter(|busy| *busy >= SATURATED)
                 .map(|busy| busy * window);
-            let input = self
-                .ranks
-                .loader_wait(&workload.id, Some(gpu), now)
-                .map(|share| share * window)
-                .or(saturated);
+            let input = self.ranks.loader_wait(&workload.id, Some(gpu), now).or(saturated);
             (
                 losses.workloads.get(&workload.id).map(Loss::blamable).unwrap_or_default(),
                 input.unwrap_or(0.0),
@@ -86,7 +80,7 @@ impl Books {
         let (mut stalls, mut felt) = (vec![(None, losses.node.seconds)], Vec::new());
         for (id, loss) in &losses.workloads {
             let Some(workload) = snapshot.workload(id) else { continue };
-            let wait = reported_wait(workload, None);
+            let wait = self.ranks.loader_wait(id, None, now);
             let mut lost = loss.seconds;
             lost[Cause::Input] = wait.unwrap_or(0.0);
             stalls.push((Some(Arc::clone(id)), lost));
@@ -125,65 +119,8 @@ impl Books {
         self.incidents.advance(now, span, felt, |felt| {
             explain(felt.cause, snapshot, workload(&felt.workload), ranks)
         });
-        self.judge_slow_steps(snapshot, ranks);
-    }
-
-    /// Every rank of a synchronous job sees the same slow step, so only the first makes an incident.
-    fn judge_slow_steps(&mut self, snapshot: &Snapshot, ranks: &[RankReport]) {
-        let (now, mut speakers) = (snapshot.at.monotonic, BTreeMap::new());
-        for (pid, rank) in &mut self.ranks.0 {
-            let Some((id, _)) = rank.place.clone() else { continue };
-            let speaks = *speakers.entry(Arc::clone(&id)).or_insert(*pid) == *pid;
-            if !rank.is_fresh(now) && speaks {
-                speakers.remove(&id);
-            }
-            for step in
-                rank.unjudged.extract_if(.., |step| now - step.end >= 2.0).collect::<Vec<_>>()
-            {
-                let (start, lost) = (step.end - step.seconds, step.seconds - step.usual);
-                let during = self
-                    .history
-                    .summary(start - 0.5, step.end + 1.5)
-                    .workloads
-                    .remove(&id)
-                    .unwrap_or_default();
-                let stalls: Seconds =
-                    during.stalls.iter().filter(|(cause, _)| *cause != Cause::Input).collect();
-                // Loader wait is itself the effect of a stall, if there was one.
-                let explains = |(_, seconds): &(Cause, f64)| *seconds >= lost / 2.0;
-                let worst = stalls.iter().max_by(|a, b| a.1.total_cmp(&b.1)).filter(explains);
-                let others = [
-                    (Cause::Stopped, during.idle[Cause::Stopped]),
-                    (Cause::Input, during.stalls[Cause::Input]),
-                ];
-                let cause = worst
-                    .or(others.into_iter().find(explains))
-                    .map_or(Cause::Unexplained, |(cause, _)| cause);
-                // A checkpoint waits for the disk, and a new epoch for the loader. No phase compacts memory.
-                let may_be_phase = matches!(
-                    cause,
-                    Cause::Unexplained | Cause::DiskIo | Cause::Input | Cause::CpuContention
-                );
-                if let Some(earlier) = may_be_phase.then(|| rank.steps.recurs(step)).flatten() {
-                    earlier.into_iter().for_each(|end| self.incidents.retract_step(&id, end));
-                    continue;
-                }
-                rank.slow_steps += 1;
-                if speaks {
-                    self.incidents.add_slow_step(Record {
-                        workload: Some(Arc::clone(&id)),
-                        cause,
-                        start,
-                        end: step.end,
-                        seconds: lost,
-                        gpu_idle: during.idle[cause].min(step.seconds * during.gpus.len() as f64),
-                        timed: Timed::default(),
-                        slow_step: Some((step.seconds, step.usual)),
-                        explanation: explain(cause, snapshot, snapshot.workload(&id), ranks),
-                    });
-                }
-            }
-        }
+        let (tracked, history) = ((&mut self.ranks, ranks), (&self.history, span));
+        self.spikes.judge(tracked, history, snapshot, &mut self.incidents);
     }
 }
 

@@ -21,8 +21,11 @@ pub fn explain(workload: Option<&Workload>, ranks: &[RankReport]) -> Explanation
         );
     };
     let (profile, census) = (&workload.profile, &workload.profile.loader);
-    let loaders: Vec<&Loader> =
-        ranks.iter().filter(|rank| rank.workload == workload.id).filter_map(main_loader).collect();
+    let own = || ranks.iter().filter(|rank| rank.workload == workload.id);
+    // Ranks that have ended count only when all have: a restarted job does not have both sets.
+    let any_fresh = own().any(|rank| rank.fresh);
+    let own = || own().filter(|rank| rank.fresh || !any_fresh);
+    let loaders: Vec<&Loader> = own().filter_map(main_loader).collect();
     let trainers = loaders.len().max(profile.members.len()).max(1) as u32;
     let reported = loaders.iter().filter_map(|loader| loader.workers).reduce(|a, b| a + b);
     let workers = reported.or((census.active > 0).then_some(census.active));
@@ -32,10 +35,11 @@ pub fn explain(workload: Option<&Workload>, ranks: &[RankReport]) -> Explanation
         if cpus < 1.0 { format!("{cpus:.1} CPUs") } else { count(cpus as usize, "CPU") }
     });
     let suggest = |each: u32| {
-        format!(
-            "Set num_workers={} on each rank's DataLoader.",
-            room.unwrap_or(4).clamp(1, (each * 2).max(8))
-        )
+        let better = room.unwrap_or((each * 2).max(4)).clamp(1, (each * 2).max(8));
+        match better == each {
+            true => CHEAPER.into(),
+            false => format!("Set num_workers={better} on each rank's DataLoader."),
+        }
     };
 
     let (evidence, summary, mut steps) = match workers {
@@ -51,7 +55,7 @@ pub fn explain(workload: Option<&Workload>, ranks: &[RankReport]) -> Explanation
                 Some(most) if f64::from(workers) > most => (
                     evidence,
                     format!("The loader cannot keep up: {all} on {cpus} get in each other's way."),
-                    vec![suggest(workers), more_cpus(Some(workload)).into()],
+                    vec![suggest(workers / trainers), more_cpus(Some(workload)).into()],
                 ),
                 _ if room.is_none_or(|room| room > workers / trainers) => (
                     evidence,
@@ -83,8 +87,13 @@ pub fn explain(workload: Option<&Workload>, ranks: &[RankReport]) -> Explanation
         steps
             .insert(0, "The workers are restarted each epoch: set persistent_workers=True.".into());
     }
-    let uses_gpu = ranks.iter().any(|rank| rank.workload == workload.id && !rank.gpus.is_empty());
-    if uses_gpu && loaders.iter().any(|loader| loader.pin_memory == Some(false)) {
+    // Paddle's DataLoader has no such argument.
+    let is_unpinned = |rank: &RankReport| {
+        rank.message.framework.as_deref() == Some("torch")
+            && !rank.gpus.is_empty()
+            && main_loader(rank).is_some_and(|loader| loader.pin_memory == Some(false))
+    };
+    if own().any(is_unpinned) {
         steps.push("Batches are not pinned: set pin_memory=True, and copy them with .to(device, non_blocking=True).".into());
     }
     let in_flight = |loader: &&Loader| {

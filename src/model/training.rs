@@ -8,6 +8,8 @@ use serde::Deserialize;
 use super::workload::WorkloadId;
 
 pub const STEP_BUCKETS: &[f64] = &[0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0];
+/// The most steps that one message lists.
+pub const MOST_RECENT: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]

@@ -26,15 +26,21 @@ struct Peer {
     uid: u32,
     heard: f64,
     pools: usize,
-    messages: u32,
+}
+
+/// What was sent in the current second, valid or not.
+#[derive(Default)]
+struct Second {
+    start: f64,
+    by_process: BTreeMap<u32, u32>,
+    by_user: BTreeMap<u32, u32>,
 }
 
 #[derive(Default)]
 pub struct Desk {
     inbox: Inbox,
     peers: BTreeMap<u32, Peer>,
-    /// The start of the current second, and each user's messages in it.
-    second: (f64, BTreeMap<u32, u32>),
+    second: Second,
 }
 
 impl Desk {
@@ -59,21 +65,20 @@ impl Desk {
         now: f64,
         parse: impl FnOnce() -> Result<Message, Receipt>,
     ) -> Result<(), Receipt> {
-        if now - self.second.0 >= 1.0 {
-            self.second = (now, BTreeMap::new());
+        if now - self.second.start >= 1.0 {
+            self.second = Second { start: now, ..Second::default() };
             self.peers.retain(|_, peer| now - peer.heard <= SILENCE_SECONDS);
-            self.peers.values_mut().for_each(|peer| peer.messages = 0);
         }
         // A process over its own limit is refused first, so that it does not use up its user's.
-        let messages = self.peers.get(&sender.pid).map_or(0, |peer| peer.messages);
-        let sent = self.second.1.entry(sender.uid).or_default();
-        if messages >= MESSAGES_PER_PROCESS
-            || *sent >= MESSAGES_PER_USER
+        let by_process = self.second.by_process.entry(sender.pid).or_default();
+        let by_user = self.second.by_user.entry(sender.uid).or_default();
+        if *by_process >= MESSAGES_PER_PROCESS
+            || *by_user >= MESSAGES_PER_USER
             || self.inbox.messages.len() >= QUEUE
         {
             return Err(Receipt::RateLimited);
         }
-        *sent += 1;
+        (*by_process, *by_user) = (*by_process + 1, *by_user + 1);
         let message = parse()?;
         let others =
             || self.peers.iter().filter(|(pid, _)| **pid != sender.pid).map(|(_, peer)| peer);
@@ -85,10 +90,7 @@ impl Desk {
         {
             return Err(Receipt::OverCap);
         }
-        self.peers.insert(
-            sender.pid,
-            Peer { uid: sender.uid, heard: now, pools, messages: messages + 1 },
-        );
+        self.peers.insert(sender.pid, Peer { uid: sender.uid, heard: now, pools });
         self.inbox.messages.push(Received { pid: sender.pid, at: now, message: Arc::new(message) });
         Ok(())
     }
@@ -136,5 +138,23 @@ mod tests {
         let mut desk = Desk::default();
         let accepted = (0..1000).filter(|_| send(&mut desk, 1, 7, 5.0).is_ok()).count();
         assert_eq!((accepted as u32, send(&mut desk, 1, 8, 5.0)), (MESSAGES_PER_PROCESS, Ok(())));
+    }
+
+    #[test]
+    fn one_process_that_sends_rubbish_cannot_crowd_out_its_user() {
+        let mut desk = Desk::default();
+        for _ in 0..1000 {
+            let _ = desk.accept(Sender { pid: 7, uid: 1 }, 5.0, || Err(Receipt::Malformed));
+        }
+        assert_eq!(send(&mut desk, 1, 8, 5.0), Ok(()));
+    }
+
+    #[test]
+    fn a_user_has_only_so_many_pools() {
+        let mut desk = Desk::default();
+        let wide = || Ok(Message { devices: vec![Default::default(); 16], ..Message::default() });
+        let accepted =
+            (0..20).filter(|pid| desk.accept(Sender { pid: *pid, uid: 1 }, 5.0, wide).is_ok());
+        assert_eq!(accepted.count(), POOLS_PER_USER / 16);
     }
 }

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::Scene;
 use crate::diagnose::allocator_conf::{complaints, fragmentation_fix};
-use crate::diagnose::training::PoolSample;
+use crate::diagnose::training::{PoolSample, Rank};
 use crate::model::finding::Severity::{Info, Warning};
 use crate::model::finding::{Finding, Kind};
 use crate::model::measure::Measure;
 use crate::model::text::{bytes, count, duration, percent};
-use crate::model::training::{Pool, RankReport, release};
+use crate::model::training::{Message, Pool, RankReport, release};
 use crate::model::workload::Workload;
 
 const SMALLER: &str =
@@ -23,12 +23,17 @@ struct View<'a> {
     total: Option<f64>,
     /// From the end of the warm-up, for ten minutes at most.
     samples: &'a VecDeque<PoolSample>,
+    outlived_oom: bool,
 }
 
 pub fn find(scene: &Scene<'_>, out: &mut Vec<Finding>) {
     for workload in scene.snapshot.tick.workloads.iter().filter(|workload| !workload.ended) {
         let ranks = || scene.ranks.iter().filter(|rank| rank.workload == workload.id && rank.fresh);
-        out.extend(setting(workload, ranks().next()));
+        let inside = || ranks().filter(|rank| rank.message.framework.is_some());
+        out.extend(match inside().next() {
+            Some(_) => inside().find_map(|rank| setting(workload, Some(&rank.message))),
+            None => setting(workload, None),
+        });
         for rank in ranks() {
             for (pool, (_, uuid)) in rank.message.devices.iter().zip(&rank.gpus) {
                 let installed = || {
@@ -46,18 +51,15 @@ pub fn find(scene: &Scene<'_>, out: &mut Vec<Finding>) {
                     .map(|total| total as f64)
                     .or_else(installed)
                     .map(|total| total * fraction);
-                let samples = scene
-                    .books
-                    .ranks
-                    .0
-                    .get(&rank.pid)
-                    .and_then(|tracked| tracked.pools.get(&pool.index));
+                let tracked = scene.books.ranks.0.get(&rank.pid);
+                let samples = tracked.and_then(|tracked| tracked.pools.get(&pool.index));
                 let view = View {
                     workload,
                     rank,
                     pool,
                     total: total.filter(|total| *total > 0.0),
                     samples: samples.unwrap_or(const { &VecDeque::new() }),
+                    outlived_oom: tracked.is_some_and(Rank::outlived_oom),
                 };
                 let pressure = view.fragmentation().or_else(|| view.retries());
                 out.extend(
@@ -71,10 +73,8 @@ pub fn find(scene: &Scene<'_>, out: &mut Vec<Finding>) {
 }
 
 /// The reporter sees the environment as the framework does. `/proc` shows it as it was at the start.
-fn setting(workload: &Workload, rank: Option<&RankReport>) -> Option<Finding> {
+fn setting(workload: &Workload, inside: Option<&Message>) -> Option<Finding> {
     let details = &workload.profile.facts.details;
-    let inside =
-        rank.map(|rank| &*rank.message).filter(|message| message.allocator.environment.is_some());
     let (framework, version, environment) = match inside {
         Some(message) => (&message.framework, &message.version, &message.allocator.environment),
         None => (&details.framework, &details.framework_version, &details.environment),
@@ -196,21 +196,25 @@ impl View<'_> {
     }
 
     /// Allocated bytes swing within a step, so the floor of each quarter of the window is compared.
+    /// Samples can drift slowly through that swing, so the pool's own high-water mark must agree.
     fn growth(&self) -> Option<Finding> {
         let (quarter, steps) = (self.samples.len() / 4, self.rise(|sample| sample.steps));
-        let floor = |part: usize| {
-            self.samples
-                .iter()
-                .rev()
-                .skip((3 - part) * quarter)
-                .take(quarter)
-                .map(|sample| sample.allocated as f64)
-                .reduce(f64::min)
+        let floors = |figure: fn(&PoolSample) -> u64| {
+            let floor = |part: usize| {
+                let samples = self.samples.iter().rev().skip((3 - part) * quarter).take(quarter);
+                samples.map(figure).min().unwrap_or(0) as f64
+            };
+            [0, 1, 2, 3].map(floor)
         };
-        let floors = [floor(0)?, floor(1)?, floor(2)?, floor(3)?];
-        let grown = floors[3] - floors[0];
-        let steady = floors.windows(2).all(|pair| pair[1] - pair[0] >= grown / 6.0);
-        (quarter >= 4 && steps >= 20 && steady && grown >= self.total.map_or(5e8, |total| total * 0.01)).then(|| {
+        let climbs = |floors: [f64; 4]| {
+            let grown = floors[3] - floors[0];
+            grown >= self.total.map_or(5e8, |total| total * 0.01)
+                && floors.windows(2).all(|pair| pair[1] - pair[0] >= grown / 6.0)
+        };
+        let confirmed =
+            climbs(floors(|sample| sample.peak)) || climbs(floors(|sample| sample.reserved));
+        let floors = floors(|sample| sample.allocated);
+        (quarter >= 4 && steps >= 20 && climbs(floors) && confirmed).then(|| {
             self.finding(Kind::MemoryGrowth, Warning, "allocates more GPU memory step after step")
                 .evidence(format!("The least it holds rose from {} to {} over {steps} steps in {}.", bytes(floors[0]), bytes(floors[3]), self.span()))
                 .fix("Look for tensors kept across steps, such as a loss added to a total or a list without .item() or .detach().")
@@ -223,7 +227,9 @@ impl View<'_> {
         let pairs = || {
             self.samples.iter().zip(self.samples.iter().skip(1)).filter(|(a, b)| b.steps > a.steps)
         };
-        let throughout = pairs().count() >= 3 && pairs().all(|(a, b)| b.frees > a.frees);
+        // A sample can fall between a step's mark and its call.
+        let freeing = pairs().filter(|(a, b)| b.frees > a.frees).count();
+        let throughout = freeing >= 3 && freeing * 5 >= pairs().count() * 4;
         (steps >= 10 && frees >= steps && throughout && self.rise(|sample| sample.retries) == 0).then(|| {
             self.finding(Kind::EmptyCache, Warning, "gives its GPU memory back on every step")
                 .evidence(format!("{frees} device frees in {steps} steps. Each stops the GPU, and the memory has to be allocated again."))
@@ -232,7 +238,7 @@ impl View<'_> {
     }
 
     fn survived(&self) -> Option<Finding> {
-        let ooms = self.pool.ooms.filter(|ooms| *ooms > 0)?;
+        let ooms = self.pool.ooms.filter(|ooms| *ooms > 0 && self.outlived_oom)?;
         Some(
             self.finding(Kind::OomSurvived, Info, "ran out of GPU memory and went on")
                 .evidence(format!(

@@ -1,15 +1,20 @@
 //! Follows each reporting process: its workload, steps, loader wait and memory pools.
 
+mod loader_wait;
+mod pace;
+mod spikes;
 mod steps;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use self::loader_wait::LoaderWait;
+use self::pace::Pace;
+pub use self::spikes::Spikes;
 use self::steps::{SlowStep, StepWatch, WARM_UP_STEPS};
-use super::recent::RecentRate;
 use crate::model::gpu::Gpu;
 use crate::model::snapshot::Snapshot;
-use crate::model::training::{Message, Pool, RankReport, Received};
+use crate::model::training::{MOST_RECENT, Message, Pool, RankReport, Received};
 use crate::model::workload::WorkloadId;
 
 const FRESH_SECONDS: f64 = 10.0;
@@ -21,12 +26,17 @@ const POOL_SECONDS: f64 = 2.0;
 const POOL_SAMPLES: usize = 300;
 /// A process that marks no steps is taken to be past its start-up after this long.
 const WARM_UP_SECONDS: f64 = 60.0;
+/// A slow step may have begun this long before its rank was first heard.
+const UNHEARD_SECONDS: f64 = 60.0;
+/// A process that an OOM kills has stopped reporting after this long.
+const DYING_SECONDS: f64 = 15.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PoolSample {
     pub at: f64,
     pub steps: u64,
     pub allocated: u64,
+    pub reserved: u64,
     pub peak: u64,
     pub retries: u64,
     pub ooms: u64,
@@ -37,19 +47,35 @@ pub struct Rank {
     pub latest: Received,
     /// Its workload and its `rank` label, once the host thread has found the process.
     pub place: Option<(WorkloadId, String)>,
+    /// The rank that it had claimed when it got that label.
+    claim: Option<u32>,
+    /// The `gpu` and `uuid` labels by the job's device index. They outlast NVML's list of pids.
+    joined: BTreeMap<u32, (String, String)>,
     pub steps: StepWatch,
+    pace: Pace,
     /// When a step or a batch last finished.
     pub progressed: f64,
     /// By the job's device index, from the end of the warm-up.
     pub pools: BTreeMap<u32, VecDeque<PoolSample>>,
     /// Slow steps that wait for the stalls of their last second to be measured.
-    pub unjudged: Vec<SlowStep>,
-    pub slow_steps: u64,
+    unjudged: Vec<SlowStep>,
+    /// The middle of the last slow step. One rank's steps cannot overlap, whatever it says.
+    slow_until: f64,
+    slow_steps: u64,
     first_heard: f64,
-    /// The share of the time between its last two messages, and of the last minute.
-    pub loader_wait_now: Option<f64>,
-    loader_wait_share: Option<f64>,
-    loader_wait: RecentRate,
+    last_oom: Option<f64>,
+    loader_wait: LoaderWait,
+}
+
+fn push_within<T>(queue: &mut VecDeque<T>, item: T, most: usize) {
+    if queue.len() == most {
+        queue.pop_front();
+    }
+    queue.push_back(item);
+}
+
+fn oom_count(message: &Message) -> u64 {
+    message.devices.iter().filter_map(|pool| pool.ooms).fold(0, u64::saturating_add)
 }
 
 fn step_count(message: &Message) -> u64 {
@@ -65,15 +91,18 @@ impl Rank {
         Self {
             latest: Received { message: Arc::default(), ..first.clone() },
             place: None,
+            claim: None,
+            joined: BTreeMap::new(),
             steps: StepWatch::default(),
+            pace: Pace::default(),
+            slow_until: first.at - UNHEARD_SECONDS,
             progressed: first.at,
             pools: BTreeMap::new(),
             unjudged: Vec::new(),
             slow_steps: 0,
             first_heard: first.at,
-            loader_wait_now: None,
-            loader_wait_share: None,
-            loader_wait: RecentRate::default(),
+            last_oom: None,
+            loader_wait: LoaderWait::default(),
         }
     }
 
@@ -84,26 +113,29 @@ impl Rank {
         if (steps, batches) != (step_count(old), batch_count(old)) {
             self.progressed = now;
         }
-        let recent = message.steps.as_ref().map_or(&[][..], |steps| &steps.recent);
-        let new_steps = steps.saturating_sub(step_count(old));
-        for (position, (seconds, ago)) in (1..).zip(recent) {
-            // When only a sample of the steps was sent, their numbers are spread over the interval.
-            let number = step_count(old)
-                + (new_steps as f64 * f64::from(position) / recent.len() as f64) as u64;
-            let slow = self.steps.observe(number, now - ago, *seconds);
-            self.unjudged.extend(slow.filter(|_| self.unjudged.len() < 64));
+        if oom_count(message) > oom_count(old) {
+            self.last_oom = Some(now);
         }
-        self.steps.mark(now, steps, batches);
+        let recent = message.steps.as_ref().map_or(&[][..], |steps| &steps.recent);
+        // A full list may be a sample of the new steps. A shorter one is the very last of them.
+        let stride = match recent.len() {
+            MOST_RECENT => steps.saturating_sub(step_count(old)) as f64 / MOST_RECENT as f64,
+            _ => 1.0,
+        };
+        for (later, (seconds, ago)) in (0..recent.len()).rev().zip(recent) {
+            let number = steps.saturating_sub((later as f64 * stride) as u64);
+            self.pace.observe(number, *seconds);
+            let slow = self.steps.observe(number, now - ago, *seconds);
+            if let Some(slow) = slow.filter(|slow| slow.start() >= self.slow_until) {
+                self.slow_until = slow.end - slow.seconds / 2.0;
+                self.unjudged.extend((self.unjudged.len() < MOST_RECENT).then_some(slow));
+            }
+        }
+        self.pace.mark(now, steps, batches);
 
         // The wait for the very first batches is start-up.
-        let waited = message.loader_wait_seconds.filter(|_| batches >= 2 || steps >= 2);
-        let waited_before =
-            old.loader_wait_seconds.filter(|_| batch_count(old) >= 2 || step_count(old) >= 2);
-        self.loader_wait_now = waited
-            .zip(waited_before)
-            .filter(|_| now > before.at)
-            .map(|(new, old)| ((new - old) / (now - before.at)).clamp(0.0, 1.0));
-        self.loader_wait_share = self.loader_wait.update(now, waited).map(|share| share.min(1.0));
+        let under_way = batches >= 2 || steps >= 2;
+        self.loader_wait.absorb(now, message.loader_wait_seconds.filter(|_| under_way));
 
         self.pools.retain(|index, _| message.devices.iter().any(|pool| pool.index == *index));
         if steps > WARM_UP_STEPS || (steps == 0 && now - self.first_heard >= WARM_UP_SECONDS) {
@@ -121,10 +153,38 @@ impl Rank {
         } else if samples.len() == POOL_SAMPLES {
             samples.pop_front();
         }
-        let [allocated, peak, retries, ooms, frees] =
-            [pool.allocated_bytes, pool.peak_allocated_bytes, pool.retries, pool.ooms, pool.frees]
-                .map(Option::unwrap_or_default);
-        samples.push_back(PoolSample { at, steps, allocated, peak, retries, ooms, frees });
+        let sizes = [pool.allocated_bytes, pool.reserved_bytes, pool.peak_allocated_bytes];
+        let [allocated, reserved, peak] = sizes.map(Option::unwrap_or_default);
+        let [retries, ooms, frees] =
+            [pool.retries, pool.ooms, pool.frees].map(Option::unwrap_or_default);
+        samples.push_back(PoolSample {
+            at,
+            steps,
+            allocated,
+            reserved,
+            peak,
+            retries,
+            ooms,
+            frees,
+        });
+    }
+
+    /// Whether it went on after its last OOM. One that dies of it also reports it.
+    pub fn outlived_oom(&self) -> bool {
+        self.last_oom.is_some_and(|at| self.progressed > at || self.latest.at - at >= DYING_SECONDS)
+    }
+
+    fn join_gpus(&mut self, snapshot: &Snapshot) {
+        let (devices, mut before) =
+            (&self.latest.message.devices, std::mem::take(&mut self.joined));
+        for pool in devices {
+            let labels = gpu_of(snapshot, self.latest.pid, pool, devices.len())
+                .map(|gpu| (gpu.index.to_string(), gpu.identity.uuid.clone()))
+                .or(before.remove(&pool.index))
+                // Two MIG instances, or a lie, can lead to one GPU, and series must stay distinct.
+                .filter(|labels| !self.joined.values().any(|taken| taken == labels));
+            self.joined.extend(labels.map(|labels| (pool.index, labels)));
+        }
     }
 
     pub fn is_fresh(&self, now: f64) -> bool {
@@ -135,26 +195,19 @@ impl Rank {
         let ((workload, rank), message, pid) =
             (self.place.clone()?, &self.latest.message, self.latest.pid);
         let alive = snapshot.workload(&workload).is_some_and(|workload| workload.has_member(pid));
-        let mut gpus: Vec<(String, String)> = Vec::new();
-        for pool in &message.devices {
-            let joined = gpu_of(snapshot, pid, pool, message.devices.len())
-                .map(|gpu| (gpu.index.to_string(), gpu.identity.uuid.clone()));
-            // Two MIG instances, or a lie, can lead to one GPU, and series must stay distinct.
-            gpus.push(
-                joined
-                    .filter(|labels| !gpus.contains(labels))
-                    .unwrap_or_else(|| ("unknown".into(), format!("cuda:{}", pool.index))),
-            );
-        }
+        let labels = |pool: &Pool| {
+            let unknown = || ("unknown".into(), format!("cuda:{}", pool.index));
+            self.joined.get(&pool.index).cloned().unwrap_or_else(unknown)
+        };
         Some(RankReport {
             workload,
             rank,
             pid,
             message: Arc::clone(message),
             fresh: alive && self.is_fresh(snapshot.at.monotonic),
-            gpus,
-            loader_wait_share: self.loader_wait_share,
-            slowdown: self.steps.slowdown(),
+            gpus: message.devices.iter().map(labels).collect(),
+            loader_wait_share: self.loader_wait.share,
+            slowdown: self.pace.slowdown(),
             slow_steps: self.slow_steps,
             phase_seconds: self.steps.phase_seconds,
         })
@@ -199,29 +252,50 @@ impl Ranks {
             now - rank.latest.at <= LINGER_SECONDS || workload_of(*pid).is_some()
         });
 
+        self.0.values_mut().for_each(|rank| rank.join_gpus(snapshot));
+
+        // A process may report before it has joined its process group, and so learn its rank late.
         let moved = |(pid, rank): (&u32, &Rank)| {
-            let id = &workload_of(*pid)?.id;
-            rank.place
-                .as_ref()
-                .is_none_or(|(known, _)| known != id)
-                .then(|| (*pid, Arc::clone(id), rank.latest.message.rank))
+            let (id, claim) = (&workload_of(*pid)?.id, rank.claim.or(rank.latest.message.rank));
+            let stays = rank.place.as_ref().is_some_and(|(known, _)| known == id);
+            (!stays || claim != rank.claim).then(|| (*pid, Arc::clone(id), claim))
         };
-        for (pid, workload, number) in self.0.iter().filter_map(moved).collect::<Vec<_>>() {
-            let wanted = Some((Arc::clone(&workload), number.unwrap_or(0).to_string()));
-            // A restarted rank takes over its series. Two live processes must not share one.
-            self.0.retain(|other, rank| rank.place != wanted || workload_of(*other).is_some());
-            let taken = self.0.values().any(|rank| rank.place == wanted);
-            self.0.entry(pid).and_modify(|rank| {
-                rank.place = if taken { Some((workload, format!("pid-{pid}"))) } else { wanted }
-            });
+        for (pid, workload, claim) in self.0.iter().filter_map(moved).collect::<Vec<_>>() {
+            self.label(pid, workload, claim, |other| workload_of(other).is_some());
         }
+    }
+
+    /// A restarted rank takes over its series. Two live processes must not share one.
+    fn label(
+        &mut self,
+        pid: u32,
+        workload: WorkloadId,
+        claim: Option<u32>,
+        is_alive: impl Fn(u32) -> bool,
+    ) {
+        let place = |label: String| Some((Arc::clone(&workload), label));
+        let mut wanted = place(claim.unwrap_or(0).to_string());
+        self.0.retain(|other, rank| rank.place != wanted || is_alive(*other));
+        match self.0.iter_mut().find(|(other, rank)| **other != pid && rank.place == wanted) {
+            // It was called 0 only for want of a rank.
+            Some((other, holder)) if holder.claim.is_none() && claim.is_some() => {
+                holder.place = place(format!("pid-{other}"));
+            }
+            Some(_) => wanted = place(format!("pid-{pid}")),
+            None => {}
+        }
+        self.0.entry(pid).and_modify(|rank| (rank.place, rank.claim) = (wanted, claim));
+    }
+
+    pub fn book_loader_wait(&mut self, window: f64) {
+        self.0.values_mut().for_each(|rank| rank.loader_wait.book(window));
     }
 
     pub fn reports(&self, snapshot: &Snapshot) -> Vec<RankReport> {
         self.0.values().filter_map(|rank| rank.report(snapshot)).collect()
     }
 
-    /// The share of the time that a workload waits for its loader: on one GPU, or at worst.
+    /// The seconds that a workload waited for its loader in this window: on one GPU, or at worst.
     pub fn loader_wait(&self, workload: &WorkloadId, gpu: Option<&Gpu>, now: f64) -> Option<f64> {
         let own = || {
             self.0.values().filter(|rank| {
@@ -234,7 +308,7 @@ impl Ranks {
             })
         };
         let worst = |ranks: &mut dyn Iterator<Item = &Rank>| {
-            ranks.filter_map(|rank| rank.loader_wait_now).reduce(f64::max)
+            ranks.filter_map(|rank| rank.loader_wait.booked).reduce(f64::max)
         };
         worst(&mut own().filter(on_gpu)).or_else(|| worst(&mut own()))
     }

@@ -48,7 +48,7 @@ fn framework<'a>(report: &'a Report, each: &'a WorkloadReport) -> Option<[&'a st
     let reported = report
         .ranks
         .iter()
-        .filter(|rank| rank.workload == each.workload.id)
+        .filter(|rank| rank.workload == each.workload.id && (rank.fresh || each.workload.ended))
         .map(|rank| (&rank.message.framework, &rank.message.version));
     let mut known = reported.chain([(&details.framework, &details.framework_version)]);
     known.find_map(|(name, version)| Some([name.as_deref()?, version.as_deref().unwrap_or("")]))
@@ -80,7 +80,7 @@ pub fn metrics() -> Vec<Metric> {
         gauge("loader_workers", "The workers of the loader that a rank waits for longest.")
             .of(|rank: &RankReport| rank.message.loaders.first().filter(|_| rank.fresh).and_then(|loader| loader.workers)),
         gauge("allocator_info", "Always 1. The allocator's backend and its effective configuration.")
-            .by(&["backend", "config"], |rank: &RankReport, out| if let Some(backend) = &rank.message.allocator.backend {
+            .by(&["backend", "config"], |rank: &RankReport, out| if let Some(backend) = rank.message.allocator.backend.as_ref().filter(|_| rank.fresh) {
                 out.add(&[backend, rank.message.allocator.config.as_deref().unwrap_or("")], 1);
             }),
         gauge("allocator_pinned_bytes", "The pool of pinned host memory.")
