@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::history::GpuWindow;
 use super::idle::{IdleSplitter, Tenant};
+use super::pauses::Pauses;
 use super::waiting::{Effort, Level};
 use crate::model::cause::Seconds;
 use crate::model::gpu::Gpu;
@@ -23,7 +24,9 @@ pub struct Account {
     pub effort: Effort,
     pub level: Level,
     workload: Option<WorkloadId>,
+    pids: Vec<u32>,
     splitter: IdleSplitter,
+    pauses: Pauses,
     dips: u64,
     throttled: [Option<f64>; 3],
 }
@@ -82,11 +85,7 @@ impl Account {
         if gpu.observed_seconds < self.time.observed {
             *self = Self::default();
         }
-        // What one job taught says nothing of the next. A list that could not be read is no new job.
-        if self.workload != workload && gpu.processes.is_ok() {
-            (self.workload, self.level, self.splitter) =
-                (workload.clone(), Level::default(), IdleSplitter::default());
-        }
+        self.follow(gpu, workload.as_ref());
         let observed = gpu.observed_seconds - self.time.observed;
         let busy = (gpu.busy_seconds - self.time.busy).clamp(0.0, observed);
         let idle = self.splitter.split(observed, busy, tenant);
@@ -109,6 +108,31 @@ impl Account {
             .filter_map(|(now, before)| Some((*now)? - before?))
             .fold(0.0, f64::max);
         let dips = gpu.dips.saturating_sub(std::mem::replace(&mut self.dips, gpu.dips));
-        GpuWindow { gpu: gpu.index, workload, observed, busy, waiting, throttled, dips, idle }
+        GpuWindow {
+            gpu: gpu.index,
+            workload,
+            untraced: matches!(tenant, Tenant::Unknown),
+            observed,
+            busy,
+            waiting,
+            throttled,
+            dips,
+            idle,
+            hindered: self.pauses.sift(observed, busy, idle),
+        }
+    }
+
+    /// What one job taught says nothing of the next. A reading that is missing is no new job.
+    fn follow(&mut self, gpu: &Gpu, workload: Option<&WorkloadId>) {
+        if gpu.processes.is_err() {
+            return;
+        }
+        let pids: Vec<u32> = gpu.compute_processes().map(|process| process.pid).collect();
+        let replaced = pids != self.pids && !pids.iter().any(|pid| self.pids.contains(pid));
+        let taken_over = workload.zip(self.workload.as_ref()).is_some_and(|(new, old)| new != old);
+        if replaced || taken_over {
+            (self.workload, self.level, self.splitter, self.pauses) = Default::default();
+        }
+        (self.pids, self.workload) = (pids, workload.cloned().or(self.workload.take()));
     }
 }

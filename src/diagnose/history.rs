@@ -15,12 +15,16 @@ const TIMELINE_STEPS: usize = 300;
 pub struct GpuWindow {
     pub gpu: u32,
     pub workload: Option<WorkloadId>,
+    /// Something that is no known workload may have had it.
+    pub untraced: bool,
     pub observed: f64,
     pub busy: f64,
     pub waiting: f64,
     pub throttled: f64,
     pub dips: u64,
     pub idle: Seconds,
+    /// Idle time outside the job's own pauses, which can come to light some windows late.
+    pub hindered: Seconds,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,8 +33,16 @@ enum Figure {
     Waiting,
     Throttled,
     Dips,
+    Untraced,
+    Hindered(Cause),
     Idle(Cause),
     Stall(Cause),
+}
+
+impl Figure {
+    fn is_gpu_time(self) -> bool {
+        matches!(self, Self::Busy | Self::Idle(_))
+    }
 }
 
 struct Entry {
@@ -56,7 +68,11 @@ pub struct Totals {
     pub waiting: f64,
     pub dips: f64,
     pub idle: Seconds,
+    pub hindered: Seconds,
     pub stalls: Seconds,
+    /// The part of them in seconds when no GPU could be read.
+    pub unwatched_stalls: Seconds,
+    pub untraced: BTreeMap<u32, f64>,
     pub throttled: BTreeMap<u32, f64>,
 }
 
@@ -70,6 +86,8 @@ impl Totals {
 pub struct Summary {
     /// The time that it covers.
     pub seconds: f64,
+    /// The part of it in which no GPU could be read.
+    pub unwatched: f64,
     /// The node's own stalls, and the GPUs that no known workload had.
     pub node: Totals,
     pub workloads: BTreeMap<WorkloadId, Totals>,
@@ -78,6 +96,16 @@ pub struct Summary {
 impl Summary {
     pub fn all(&self) -> impl Iterator<Item = &Totals> {
         self.workloads.values().chain([&self.node])
+    }
+
+    /// The GPUs that something had, and for how long in all.
+    pub fn held(&self) -> (BTreeSet<u32>, f64) {
+        let (traced, untraced) = (self.workloads.values(), &self.node.untraced);
+        let gpus = traced.clone().flat_map(|totals| &totals.gpus).chain(untraced.keys());
+        (
+            gpus.copied().collect(),
+            traced.map(Totals::observed).chain(untraced.values().copied()).sum(),
+        )
     }
 }
 
@@ -112,11 +140,16 @@ impl History {
                 (Figure::Waiting, gpu.waiting),
                 (Figure::Throttled, gpu.throttled),
                 (Figure::Dips, gpu.dips as f64),
+                (Figure::Untraced, if gpu.untraced { gpu.observed } else { 0.0 }),
             ];
             let idle = gpu.idle.iter().map(|(cause, seconds)| (Figure::Idle(cause), seconds));
+            let hindered = (gpu.hindered.iter())
+                .filter(|(cause, _)| !matches!(cause, Cause::Unexplained | Cause::NoWorkload))
+                .map(|(cause, seconds)| (Figure::Hindered(cause), seconds));
             plain
                 .into_iter()
                 .chain(idle)
+                .chain(hindered)
                 .map(|(figure, amount)| (&gpu.workload, gpu.gpu as u8, figure, amount))
         });
 
@@ -168,9 +201,11 @@ impl History {
     }
 
     pub fn summary(&self, from: f64, to: f64) -> Summary {
-        let (mut by_index, mut seconds) = (BTreeMap::<u32, Totals>::new(), 0.0);
+        let (mut by_index, mut seconds, mut unwatched) = (BTreeMap::<u32, Totals>::new(), 0.0, 0.0);
         for second in self.between(from, to) {
+            let watched = second.entries.iter().any(|entry| entry.figure.is_gpu_time());
             seconds += second.span;
+            unwatched += if watched { 0.0 } else { second.span };
             for entry in &second.entries {
                 let (totals, amount) =
                     (by_index.entry(entry.workload).or_default(), f64::from(entry.amount));
@@ -181,10 +216,17 @@ impl History {
                     Figure::Throttled => {
                         *totals.throttled.entry(entry.gpu.into()).or_default() += amount
                     }
+                    Figure::Untraced => {
+                        *totals.untraced.entry(entry.gpu.into()).or_default() += amount
+                    }
+                    Figure::Hindered(cause) => totals.hindered[cause] += amount,
                     Figure::Idle(cause) => totals.idle[cause] += amount,
-                    Figure::Stall(cause) => totals.stalls[cause] += amount,
+                    Figure::Stall(cause) => {
+                        totals.stalls[cause] += amount;
+                        totals.unwatched_stalls[cause] += if watched { 0.0 } else { amount };
+                    }
                 }
-                if matches!(entry.figure, Figure::Busy | Figure::Idle(_)) {
+                if entry.figure.is_gpu_time() {
                     totals.gpus.insert(entry.gpu.into());
                 }
             }
@@ -194,7 +236,7 @@ impl History {
             .indices
             .iter()
             .filter_map(|(id, (index, _))| Some((id.clone(), by_index.remove(index)?)));
-        Summary { seconds, node, workloads: named.collect() }
+        Summary { seconds, unwatched, node, workloads: named.collect() }
     }
 
     /// The last `since` seconds, for all GPUs and the node's stalls, or for one workload's.

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::median;
+use super::pauses::STILL;
 use crate::model::cause::{Cause, Seconds};
 
 /// A GPU that is busier than this is being kept fed, whatever its job's tasks go through.
@@ -10,6 +11,9 @@ const FED: f64 = 0.9;
 /// A window in which stalls took less than this share shows how much the job idles anyway.
 const CALM: f64 = 0.05;
 const CALM_WINDOWS: usize = 30;
+/// A job that idles this much less under stalls, for this long, has left the phase that was calm.
+const OUTDATED: f64 = 0.15;
+const OUTDATED_SECONDS: f64 = 5.0;
 
 /// What had a GPU during a window.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +34,10 @@ pub struct IdleSplitter {
     /// Stall time of the last window that found no idle time. The two are sampled a moment apart.
     unspent: Seconds,
     calm_idle_shares: VecDeque<f64>,
+    /// For how long the job has done better under stalls than it did without them.
+    bettered: f64,
+    /// The last window was calm, and the GPU stood still.
+    resting: bool,
 }
 
 impl IdleSplitter {
@@ -49,19 +57,16 @@ impl IdleSplitter {
             self.unspent = credit.within(5.0);
             return Seconds::default();
         }
-        if credit.total() < observed * CALM && busy > observed * CALM {
-            if self.calm_idle_shares.len() == CALM_WINDOWS {
-                self.calm_idle_shares.pop_front();
-            }
-            self.calm_idle_shares.push_back(idle / observed);
-        }
+        let calm = credit.total() < observed * CALM;
+        let usual = self.usual_idle(observed, idle / observed, calm);
+        let still = busy < observed * STILL;
+        // The idle start of the window in which work begins belongs to the rest before it.
+        let resumes = std::mem::replace(&mut self.resting, calm && still) && !still;
         let mut blamed = Seconds::default();
         if busy < observed * FED {
             // A stall is blamed only for the idle time that rose with it.
-            let usual = median(self.calm_idle_shares.iter().copied())
-                .filter(|_| self.calm_idle_shares.len() >= 3);
-            let risen = idle - usual.unwrap_or(0.0) * observed;
-            blamed = credit.within(if risen > observed * CALM { risen } else { 0.0 });
+            let risen = idle - usual * observed;
+            blamed = credit.within(if risen > observed * CALM && !resumes { risen } else { 0.0 });
             // The loader's wait includes the stalls that emptied its queue.
             blamed[Cause::Input] = (input.min(idle) - blamed.total()).max(0.0);
         }
@@ -71,6 +76,22 @@ impl IdleSplitter {
             .collect();
         blamed[Cause::Unexplained] = (idle - blamed.total()).max(0.0);
         blamed
+    }
+
+    /// The share of the time that the job idles even without stalls.
+    fn usual_idle(&mut self, observed: f64, idle_share: f64, calm: bool) -> f64 {
+        let shares = &mut self.calm_idle_shares;
+        if calm && 1.0 - idle_share > STILL {
+            shares.drain(..shares.len().saturating_sub(CALM_WINDOWS - 1));
+            shares.push_back(idle_share);
+        }
+        let usual = median(shares.iter().copied()).filter(|_| shares.len() >= 3).unwrap_or(0.0);
+        let better = !calm && idle_share < usual - OUTDATED;
+        self.bettered = if better { self.bettered + observed } else { 0.0 };
+        if self.bettered >= OUTDATED_SECONDS {
+            shares.clear();
+        }
+        usual
     }
 }
 
@@ -125,6 +146,14 @@ mod tests {
                 working(0.0, 0.0),
                 "unexplained 0.50",
             ),
+            (
+                "a light start-up is no baseline for training",
+                [calm(0.1), vec![(0.5, working(0.5, 0.0)); 5]].concat(),
+                0.5,
+                working(0.5, 0.0),
+                "compaction 0.50",
+            ),
+            ("work begins in mid-window", calm(0.0), 0.5, working(0.4, 0.0), "unexplained 0.50"),
             ("a slow loader", calm(0.5), 0.5, working(0.0, 0.45), "input 0.45, unexplained 0.05"),
             ("a stalled loader", calm(1.0), 0.5, working(0.3, 0.5), "compaction 0.30, input 0.20"),
             ("a checkpoint", calm(1.0), 0.0, working(0.0, 0.0), "unexplained 1.00"),

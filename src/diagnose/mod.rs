@@ -11,10 +11,13 @@ mod history;
 mod idle;
 mod incidents;
 mod loader_advice;
+mod pauses;
 mod persistence;
 pub mod quarantine;
 pub mod recent;
 mod roster;
+#[cfg(test)]
+mod scenarios;
 mod stalls;
 mod streaks;
 #[cfg(test)]

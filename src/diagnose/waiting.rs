@@ -13,6 +13,8 @@ const SIGNALS: [(Measure, f64, f64); 3] = [
     (Measure::TensorActivity, 0.25, 0.05),
     (Measure::DramActivity, 0.25, 0.05),
 ];
+/// Below this share of its usual clock a GPU is being slowed. One that spins runs at full speed.
+const SLOWED: f64 = 0.85;
 const LEARNING_SECONDS: f64 = 3.0;
 const MEMORY_SECONDS: f64 = 120.0;
 
@@ -31,6 +33,7 @@ pub enum Effort {
 #[derive(Default)]
 pub struct Level {
     usual: [Option<f64>; 3],
+    clock: Option<f64>,
     learned: f64,
 }
 
@@ -39,11 +42,17 @@ impl Level {
         self.usual[0]
     }
 
+    pub fn usual_clock(&self) -> Option<f64> {
+        self.clock
+    }
+
     pub fn judge(&mut self, gpu: &Gpu, window: f64) -> Effort {
         if gpu.get(Measure::Utilization).is_none_or(|share| share < BUSY) {
             return Effort::Working;
         }
-        // A lowered power limit explains low power by itself.
+        let clock = gpu.get(Measure::SmClock);
+        let slowed = clock.zip(self.clock).is_some_and(|(now, usual)| now < usual * SLOWED);
+        // A lowered clock or power limit explains low power by itself.
         let capped = gpu
             .get(Measure::Power)
             .zip(gpu.get(Measure::PowerLimit))
@@ -52,16 +61,20 @@ impl Level {
             Some(gpu.get(*measure)? < usual.filter(|usual| usual >= least)? * share)
         };
         let low: Vec<bool> = SIGNALS.iter().zip(&self.usual).filter_map(is_low).collect();
-        if self.learned >= LEARNING_SECONDS && !capped && low.contains(&true) {
+        if self.learned >= LEARNING_SECONDS && !slowed && !capped && low.contains(&true) {
             return if low.contains(&false) { Effort::Waiting } else { Effort::Spinning };
         }
         self.learned += window;
         let weight =
             if window > 0.0 { window / self.learned.min(MEMORY_SECONDS).max(window) } else { 0.0 };
+        let blend = |usual: &mut Option<f64>, value: Option<f64>| {
+            let moved = value.map(|value| usual.map_or(value, |old| old + (value - old) * weight));
+            *usual = moved.or(*usual);
+        };
         for ((measure, ..), usual) in SIGNALS.iter().zip(&mut self.usual) {
-            let blend = |value: f64| usual.map_or(value, |usual| usual + (value - usual) * weight);
-            *usual = gpu.get(*measure).map(blend).or(*usual);
+            blend(usual, gpu.get(*measure));
         }
+        blend(&mut self.clock, clock);
         Effort::Working
     }
 }

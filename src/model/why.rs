@@ -46,11 +46,13 @@ pub struct Share {
     pub evidence: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WorkloadTime {
     pub workload: String,
     pub title: String,
     pub ended: bool,
+    /// Unix time.
+    pub ended_at: Option<f64>,
     /// Time for which it held a GPU, summed over them.
     pub gpu_seconds: f64,
     pub gpu_idle_seconds: f64,
@@ -73,12 +75,20 @@ pub struct Advice {
 pub struct Why {
     /// Unix time.
     pub time: f64,
+    /// For a workload that has ended, the time since its end is added.
     pub since_seconds: f64,
     /// The part of that for which there are figures, and how far back they and the incidents go.
     pub window_seconds: f64,
     pub history_seconds: f64,
     pub incident_history_seconds: f64,
     pub gpus: usize,
+    /// Those that a workload or an unidentified process had, and for how long in all.
+    pub held_gpus: usize,
+    pub held_seconds: f64,
+    /// The part of the window in which no GPU could be read.
+    pub unwatched_seconds: f64,
+    /// Why the GPUs are not being read now.
+    pub gpus_unseen: Option<String>,
     /// All summed over GPUs. Busy and idle add up to observed; waiting is a part of busy.
     pub observed_seconds: f64,
     pub busy_seconds: f64,

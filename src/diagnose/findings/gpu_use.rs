@@ -1,7 +1,7 @@
 //! GPUs that are held for nothing, shared, slower than their siblings, or behind a degraded link.
 
 use super::gpu_health::subject;
-use super::{Scene, sentence};
+use super::{Scene, name_gpus, sentence};
 use crate::diagnose::median;
 use crate::diagnose::streaks::Streaks;
 use crate::diagnose::waiting::{BUSY, Effort};
@@ -9,59 +9,64 @@ use crate::model::finding::Severity::{Info, Warning};
 use crate::model::finding::{Finding, Kind};
 use crate::model::gpu::Gpu;
 use crate::model::measure::Measure;
+use crate::model::snapshot::{GpuUse, Snapshot};
 use crate::model::text::{bytes, count, duration, list, percent};
+use crate::model::workload::Workload;
 
 /// Longer than it takes for the slowest reading involved to be refreshed.
 const SETTLED_SECONDS: f64 = 6.0;
+const FIRST_POLL_SECONDS: f64 = 2.0;
 const LEFTOVER_BYTES: f64 = (1_u64 << 30) as f64;
 const SLOWER: f64 = 0.85;
 
 pub fn find(scene: &Scene<'_>, streaks: &mut Streaks, out: &mut Vec<Finding>) {
-    // Just after the start all readings are from one poll, so they need no time to agree.
-    let patience =
-        if scene.last_five_minutes.seconds < SETTLED_SECONDS + 2.0 { 0.0 } else { SETTLED_SECONDS };
+    // What has held since the first poll was read all at once, and needs no time to agree.
+    let patience = (scene.last_five_minutes.seconds - FIRST_POLL_SECONDS).min(SETTLED_SECONDS);
     for gpu in &scene.snapshot.gpus.devices {
-        let passing = [leftover(scene, gpu), slow(scene, gpu), link(scene, gpu)]
-            .into_iter()
-            .zip(["leftover", "slow", "link"]);
-        for (finding, condition) in passing {
-            out.extend(
-                finding
-                    .filter(|_| streaks.lasted(condition, &gpu.identity.uuid, patience).is_some()),
-            );
-        }
+        let mut settled = |condition, finding: Option<Finding>| {
+            finding.filter(|_| streaks.lasted(condition, &gpu.identity.uuid, patience).is_some())
+        };
+        let slower = settled("slower", slower(scene, gpu));
+        out.extend(throttled(scene, gpu).or(slower));
+        out.extend(settled("leftover", leftover(scene, gpu)));
+        out.extend(settled("link", link(scene, gpu)));
         out.extend(shared(scene, gpu));
     }
     for workload in scene.snapshot.tick.workloads.iter().filter(|workload| !workload.is_stopped()) {
-        let is_idle =
-            |uuid: &str| {
-                scene.snapshot.gpus.devices.iter().any(|gpu| {
-                    gpu.identity.uuid == uuid && gpu.get(Measure::Utilization) == Some(0.0)
-                })
-            };
-        let least = scene.snapshot.limits.idle_after.as_secs_f64();
-        let idle: Vec<_> = (scene
-            .snapshot
-            .gpus_of(workload)
-            .into_iter()
-            .filter(|used| is_idle(&used.uuid)))
-        .filter_map(|used| {
-            Some((streaks.lasted("held", &format!("{} {}", used.uuid, workload.id), least)?, used))
-        })
-        .collect();
-        let Some(seconds) = idle.iter().map(|(seconds, _)| *seconds).reduce(f64::min) else {
-            continue;
-        };
-        let indices: Vec<_> = idle.iter().map(|(_, used)| used.index.to_string()).collect();
-        let memory: f64 =
-            idle.iter().filter_map(|(_, used)| used.memory).map(|bytes| bytes as f64).sum();
-        let pid = workload.profile.members.first().map_or(0, |member| member.pid);
-        out.push(
-            Finding::new(Kind::GpuHeldIdle, Warning, &workload.id, sentence(&format!("{} holds {} that it does not use", workload.title(), count(idle.len(), "GPU"))))
-                .evidence(format!("GPU {} ran nothing for {}, with {} allocated.", list(&indices, "and"), duration(seconds), bytes(memory)))
-                .fix(format!("If it is a forgotten notebook or shell, end it. If it should be working, see where it is stuck: py-spy dump --pid {pid}")),
-        );
+        out.extend(held_idle(scene.snapshot, streaks, workload));
     }
+}
+
+fn held_idle(snapshot: &Snapshot, streaks: &mut Streaks, workload: &Workload) -> Option<Finding> {
+    let is_idle = |used: &GpuUse| {
+        let mut gpus = snapshot.gpus.devices.iter();
+        gpus.any(|gpu| gpu.identity.uuid == used.uuid && gpu.get(Measure::Utilization) == Some(0.0))
+    };
+    let least = snapshot.limits.idle_after.as_secs_f64();
+    let for_long = |used: GpuUse| {
+        Some((streaks.lasted("held", &format!("{} {}", used.uuid, workload.id), least)?, used))
+    };
+    let idle: Vec<_> =
+        snapshot.gpus_of(workload).into_iter().filter(is_idle).filter_map(for_long).collect();
+    let seconds = idle.iter().map(|(seconds, _)| *seconds).reduce(f64::min)?;
+    let memory = idle.iter().filter_map(|(_, used)| used.memory).reduce(u64::saturating_add);
+    let memory = memory.map(|memory| format!(", with {} allocated", bytes(memory as f64)));
+    let gpus = name_gpus(idle.iter().map(|(_, used)| used.index));
+    let pid = workload.profile.members.first().map_or(0, |member| member.pid);
+    let summary =
+        format!("{} holds {} that it does not use", workload.title(), count(idle.len(), "GPU"));
+    Some(
+        Finding::new(Kind::GpuHeldIdle, Warning, &workload.id, sentence(&summary))
+            .evidence(format!(
+                "{gpus} ran nothing for {}{}.",
+                duration(seconds),
+                memory.unwrap_or_default()
+            ))
+            .fix("If it is a forgotten notebook or shell, end it.")
+            .fix(format!(
+                "If it should be working, see where it is stuck: py-spy dump --pid {pid}"
+            )),
+    )
 }
 
 fn leftover(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
@@ -118,49 +123,50 @@ fn siblings<'a>(scene: &Scene<'a>, gpu: &'a Gpu) -> impl Iterator<Item = &'a Gpu
         .filter(move |other| other.index != gpu.index && other.identity.name == gpu.identity.name)
 }
 
-fn slow(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
-    const COOLING: &str =
-        "Check its cooling and power supply: nvidia-smi -q -d TEMPERATURE,PERFORMANCE -i";
-    let finding = |summary: &str| {
-        Finding::new(
-            Kind::GpuThrottled,
-            Warning,
-            subject(gpu),
-            format!("GPU {} {summary}", gpu.index),
-        )
-    };
-    let temperature = gpu
-        .get(Measure::Temperature)
+const COOLING: &str =
+    "Check its cooling and power supply: nvidia-smi -q -d TEMPERATURE,PERFORMANCE -i";
+
+fn temperature(gpu: &Gpu) -> String {
+    gpu.get(Measure::Temperature)
         .map(|degrees| format!(" It is at {degrees} °C."))
-        .unwrap_or_default();
-    let throttled: f64 =
-        scene.last_minute.all().filter_map(|totals| totals.throttled.get(&gpu.index)).sum();
-    let share = (throttled / scene.last_minute.seconds).min(1.0);
-    if throttled >= 1.0 && share >= 0.1 {
+        .unwrap_or_default()
+}
+
+fn throttled(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
+    let minute = &scene.last_minute;
+    let seconds: f64 = minute.all().filter_map(|totals| totals.throttled.get(&gpu.index)).sum();
+    let share = (seconds / minute.seconds).min(1.0);
+    (seconds >= 1.0 && share >= 0.1).then(|| {
         let evidence = format!(
-            "Heat or the power brake held its clocks down for {} of the last {}.{temperature}",
+            "Heat or the power brake held its clocks down for {} of the last {}.{}",
             percent(share),
-            duration(scene.last_minute.seconds)
+            duration(minute.seconds),
+            temperature(gpu)
         );
-        return Some(
-            finding("is being throttled")
-                .evidence(evidence)
-                .fix(format!("{COOLING} {}", gpu.index)),
-        );
-    }
+        let summary = format!("GPU {} is being throttled", gpu.index);
+        Finding::new(Kind::GpuThrottled, Warning, subject(gpu), summary)
+            .evidence(evidence)
+            .fix(format!("{COOLING} {}", gpu.index))
+    })
+}
+
+fn slower(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
+    let is_busy = |gpu: &&Gpu| gpu.get(Measure::Utilization).is_some_and(|share| share >= BUSY);
     // A GPU that only waits draws little power, and so runs at a clock that no working one reaches.
-    let is_working = |gpu: &&Gpu| {
-        gpu.get(Measure::Utilization).is_some_and(|share| share >= BUSY)
-            && scene.books.gpus.of(gpu).is_none_or(|account| account.effort == Effort::Working)
+    let working_clock = |gpu: &Gpu| match scene.books.gpus.of(gpu) {
+        Some(account) if account.effort != Effort::Working => account.level.usual_clock(),
+        _ => gpu.get(Measure::SmClock),
     };
     // Different jobs load their GPUs differently, and are power-capped to different clocks.
     let owner = |gpu| scene.snapshot.workloads_on(gpu).first().map(|workload| &workload.id);
-    let peers = siblings(scene, gpu).filter(is_working).filter(|other| owner(other) == owner(gpu));
-    let usual = median(peers.filter_map(|other| other.get(Measure::SmClock)))?;
-    let busy = gpu.get(Measure::Utilization).is_some_and(|share| share >= BUSY);
-    let clock = gpu.get(Measure::SmClock).filter(|clock| busy && *clock < usual * SLOWER)?;
+    let peers = siblings(scene, gpu).filter(is_busy).filter(|other| owner(other) == owner(gpu));
+    let usual = median(peers.filter_map(working_clock))?;
+    let clock =
+        gpu.get(Measure::SmClock).filter(|clock| is_busy(&gpu) && *clock < usual * SLOWER)?;
+    let (summary, temperature) =
+        (format!("GPU {} runs slower than its siblings", gpu.index), temperature(gpu));
     Some(
-        finding("runs slower than its siblings")
+        Finding::new(Kind::GpuThrottled, Warning, subject(gpu), summary)
             .evidence(format!("Its SM clock is {:.0} MHz, against their {:.0} MHz. A synchronous job moves at its pace.{temperature}", clock / 1e6, usual / 1e6))
             .fix(format!("Compare its power limit and locked clocks with theirs: nvidia-smi -q -d POWER,CLOCK\n{COOLING} {}", gpu.index)),
     )

@@ -70,11 +70,8 @@ fn costly(
             .filter(|share| cause == Cause::Input && *share >= LOADER_BOUND)?;
         (share, totals.stalls[cause], "its time")
     } else {
-        (
-            totals.idle[cause] / totals.observed(),
-            totals.idle[cause] / totals.gpus.len() as f64,
-            "its GPU time",
-        )
+        let lost = totals.hindered[cause].min(totals.idle[cause]);
+        (lost / totals.observed(), lost / totals.gpus.len() as f64, "its GPU time")
     };
     if share < NOTE || seconds < LEAST_SECONDS {
         return None;

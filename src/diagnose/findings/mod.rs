@@ -13,6 +13,7 @@ pub mod sources;
 use super::account::Books;
 use super::history::Summary;
 use crate::model::snapshot::Snapshot;
+use crate::model::text::list;
 use crate::model::training::RankReport;
 
 /// What the rules about time may look at.
@@ -22,6 +23,12 @@ pub struct Scene<'a> {
     pub ranks: &'a [RankReport],
     pub last_minute: Summary,
     pub last_five_minutes: Summary,
+}
+
+/// "GPU 0", "GPUs 0 and 1".
+fn name_gpus(indices: impl Iterator<Item = u32>) -> String {
+    let indices: Vec<_> = indices.map(|index| index.to_string()).collect();
+    format!("GPU{} {}", if indices.len() == 1 { "" } else { "s" }, list(&indices, "and"))
 }
 
 /// The first letter made a capital, unless the text starts with a name such as `train.service`.

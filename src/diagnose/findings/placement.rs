@@ -10,6 +10,9 @@ use crate::model::snapshot::Snapshot;
 use crate::model::text::count;
 use crate::model::workload::{Workload, WorkloadKind};
 
+const PRIVATE_SHM_FIX: &str =
+    "It has a /dev/shm of its own: raise the size in the container or sandbox that starts it.";
+
 pub fn find(scene: &Scene<'_>, out: &mut Vec<Finding>) {
     for workload in scene.snapshot.tick.workloads.iter().filter(|workload| !workload.ended) {
         out.extend(
@@ -41,7 +44,12 @@ fn shm(snapshot: &Snapshot, workload: &Workload) -> Option<Finding> {
     }
     let total = host.memory.as_ref().ok().and_then(|memory| memory.total);
     let owner = sentence(&format!("{}'s", workload.title()));
-    Some(memory::shm(&workload.id, &owner, own.size, own.used, total)?.fix(shm_fix(workload)))
+    let finding = memory::shm(&workload.id, &owner, own.size, own.used, total)?;
+    // Remounting the node's does nothing for a job that has another.
+    Some(match !contained && host.shm.is_ok() {
+        true => finding.fix(PRIVATE_SHM_FIX).fix(DOCKER_SHM_FIX),
+        false => finding.fix(shm_fix(workload)),
+    })
 }
 
 fn too_few_cpus(scene: &Scene<'_>, workload: &Workload) -> Option<Finding> {

@@ -1,6 +1,6 @@
 //! Jobs that look busy and are not getting on: waiting, hung, slowed, or held up by one rank.
 
-use super::{Scene, sentence};
+use super::{Scene, name_gpus, sentence};
 use crate::diagnose::median;
 use crate::diagnose::streaks::Streaks;
 use crate::diagnose::waiting::{BUSY, Effort};
@@ -112,10 +112,17 @@ fn waiting(scene: &Scene<'_>, workload: &Workload, gpus: &[&Gpu]) -> Option<Find
     let share = totals.waiting / totals.observed();
     let example =
         gpus.iter().find(|gpu| effort(scene, gpu) != Effort::Working).map(|gpu| power(scene, gpu));
+    let working = gpus.iter().filter(|gpu| effort(scene, gpu) == Effort::Working);
+    let here = (example.is_some() && working.clone().next().is_some()).then(|| {
+        format!(
+            "Look first at what does not wait here: {}.\n",
+            name_gpus(working.map(|gpu| gpu.index))
+        )
+    });
     (share >= 0.25 && totals.waiting >= 5.0).then(|| {
         Finding::new(Kind::GpuWaiting, Info, &workload.id, format!("The GPUs of {} look busy, but are probably waiting for peers", workload.title()))
             .evidence(format!("For {} of the last {} they were near 100% with power, tensor or memory activity far below their earlier level.{}", percent(share), duration(scene.last_minute.seconds), example.unwrap_or_default()))
-            .fix("Run steadyd why on the run's other nodes. The slow one is the one whose GPUs do not wait.")
+            .fix(here.unwrap_or_default() + "Run steadyd why on the run's other nodes. The slow one is the one whose GPUs do not wait.")
     })
 }
 
@@ -144,8 +151,10 @@ fn straggler(
             format!("The other ranks of {} wait for {name}", workload.title()),
         )
     };
+    // Trainers with no rank only share a cgroup, and do not wait for each other.
+    let peers = ranks.iter().filter(|rank| rank.message.rank.is_some());
     let mut waits: Vec<_> =
-        ranks.iter().filter_map(|rank| Some((rank.loader_wait_share?, *rank))).collect();
+        peers.filter_map(|rank| Some((rank.loader_wait_share?, *rank))).collect();
     waits.sort_by(|a, b| b.0.total_cmp(&a.0));
     if let [(worst, rank), (next, _), ..] = waits[..]
         && worst >= 0.15

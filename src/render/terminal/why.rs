@@ -2,7 +2,7 @@
 
 use super::{BOLD, DIM, Page, Style};
 use crate::model::cause::Cause;
-use crate::model::finding::Severity;
+use crate::model::finding::{Finding, Severity};
 use crate::model::text::{count, duration, list, percent};
 use crate::model::why::{Incident, Why, WorkloadTime};
 
@@ -16,10 +16,12 @@ pub fn answer(why: &Why, style: Style) -> String {
     let seconds_of = |cause| {
         why.idle.iter().find(|share| share.cause == cause).map_or(0.0, |share| share.seconds)
     };
-    let held = why.observed_seconds - seconds_of(Cause::NoWorkload);
-    // A job's first second can pass before its process is listed, which is no basis for shares.
-    let held = if held > 1e-3 { held } else { 0.0 };
-    page.paragraph(0, BOLD, &headline(why, held, seconds_of(Cause::NoWorkload)));
+    let held = why.held_seconds;
+    let lead = if held > 0.0 { headline(why) } else { headline_without_gpu_time(why) };
+    page.paragraph(0, BOLD, &lead);
+    if let Some(reason) = why.gpus_unseen.as_ref().filter(|_| why.gpus > 0) {
+        page.paragraph(0, "", &format!("The GPUs are not being read now: {reason}."));
+    }
     if held > 0.0 {
         bars(&mut page, why, held);
     }
@@ -33,28 +35,21 @@ pub fn answer(why: &Why, style: Style) -> String {
         })
     };
     let others = why.findings.iter().filter(|finding| !covered(&finding.id, &finding.subject));
-    // Notes about the node belong to `check`; those about a job or a GPU may be the answer.
-    let about_time = |subject: &str| {
-        subject.starts_with("GPU ") || why.workloads.iter().any(|each| each.workload == subject)
-    };
     others
-        .filter(|finding| finding.severity > Severity::Info || about_time(&finding.subject))
+        .filter(|finding| finding.severity > Severity::Info || is_about_time(why, finding))
         .for_each(|finding| page.finding(finding));
 
     incidents(&mut page, why);
-    if !why.events.is_empty() {
-        page.end_line().line(BOLD, "Also in this window");
-    }
-    for event in why.events.iter().rev().take(2 * MOST_ROWS).rev() {
-        let when = event
-            .time
-            .map(|time| format!("{} ago", duration((why.time - time).max(1.0))))
-            .unwrap_or_default();
-        page.put(DIM, &format!("  {when:>11}  ")).line("", &event.text);
-    }
-    let mysterious = held == 0.0 || seconds_of(Cause::Unexplained) >= held * NOTABLE_IDLE;
+    events(&mut page, why);
+    let mysterious = seconds_of(Cause::Unexplained) + why.waiting_seconds >= held * NOTABLE_IDLE;
     closing_notes(&mut page, why, mysterious);
     page.text
+}
+
+/// Notes about the node belong to `check`; those about a job or a GPU may be the answer.
+fn is_about_time(why: &Why, finding: &Finding) -> bool {
+    let subject = &finding.subject;
+    subject.starts_with("GPU ") || why.workloads.iter().any(|each| each.workload == *subject)
 }
 
 fn titles<'a>(workloads: impl Iterator<Item = &'a WorkloadTime>) -> Option<String> {
@@ -66,58 +61,71 @@ fn titles<'a>(workloads: impl Iterator<Item = &'a WorkloadTime>) -> Option<Strin
         .filter(|text| !text.is_empty())
 }
 
-fn headline(why: &Why, held: f64, free: f64) -> String {
-    let (last, gpus) = (format!("Last {}", duration(why.window_seconds)), count(why.gpus, "GPU"));
-    if held == 0.0 {
-        let worst = why.workloads.iter().flat_map(|each| {
-            each.stalls.iter().map(move |(cause, seconds)| (each, *cause, *seconds))
-        });
-        let blamed = |(each, cause, _): &(&WorkloadTime, Cause, f64)| {
-            why.fix_first.as_ref().is_some_and(|first| {
-                first.cause == *cause && first.workload.as_ref() == Some(&each.workload)
-            })
-        };
-        let start = match why.gpus {
-            0 => "no GPU time was observed".into(),
-            _ => format!("no workload used the {gpus}"),
-        };
-        return match worst.into_iter().find(blamed) {
-            Some((each, cause, seconds)) => {
-                format!("{last}: {start}; {} lost {} to {cause}.", each.title, duration(seconds))
-            }
-            None if why.incidents.is_empty() => {
-                format!("{last}: {start}, and there was no incident.")
-            }
-            None => format!(
-                "{last}: {start}; {} cost {}.",
-                count(why.incidents.len(), "incident"),
-                duration(why.incidents.iter().map(|each| each.seconds).sum())
-            ),
-        };
-    }
-    let idle = ((held - why.busy_seconds) / held).max(0.0);
+fn headline(why: &Why) -> String {
+    let held = why.held_seconds;
+    let lost = why.idle.iter().filter(|share| share.cause != Cause::NoWorkload);
+    let idle = lost.map(|share| share.seconds / held).sum::<f64>().min(1.0);
     let holders = titles(why.workloads.iter().filter(|each| each.gpu_seconds > 0.0))
         .unwrap_or("unidentified processes".into());
-    let (were, them) = if why.gpus == 1 { ("was", "it") } else { ("were", "them") };
+    let gpus = match count(why.gpus, "GPU") {
+        all if why.held_gpus < why.gpus => format!("{} of {all}", why.held_gpus),
+        all => all,
+    };
+    let (were, them) = if why.held_gpus == 1 { ("was", "it") } else { ("were", "them") };
     let state = if idle < NOTABLE_IDLE {
         format!("{were} busy {}", percent(1.0 - idle))
     } else {
         format!("sat idle {}", percent(idle))
     };
-    let mut line = format!("{last}: {gpus} {state} of the time while {holders} held {them}.");
+    let last = duration(why.window_seconds);
+    let mut line = format!("Last {last}: {gpus} {state} of the time while {holders} held {them}.");
     if why.waiting_seconds >= held * 0.05 {
-        line += &format!(
-            " But {} of that time was probably spent waiting for peers.",
-            percent(why.waiting_seconds / held)
-        );
+        let share = percent((why.waiting_seconds / held).min(1.0));
+        line += &format!(" But {share} of that time was probably spent waiting for peers.");
     }
-    if free >= why.observed_seconds * 0.05 {
-        line += &format!(
-            " For {} of all GPU time, no workload had {them}.",
-            percent(free / why.observed_seconds)
-        );
+    let free = 1.0 - held / why.observed_seconds;
+    if free >= 0.05 {
+        line += &format!(" No workload had {} of the node's GPU time.", percent(free));
     }
+    if why.unwatched_seconds >= (why.window_seconds * 0.05).max(3.0) {
+        line += &format!(" For {} no GPU could be read.", duration(why.unwatched_seconds));
+    }
+    // A throttled or hung GPU is busy, and that must not read as all being well.
+    let worst = why.findings.iter().find(|finding| is_about_time(why, finding));
+    let answer = worst.filter(|worst| worst.severity > Severity::Info && why.fix_first.is_none());
+    line.extend(answer.map(|finding| format!(" {}.", finding.summary)));
     line
+}
+
+fn headline_without_gpu_time(why: &Why) -> String {
+    let last = format!("Last {}", duration(why.window_seconds));
+    let ended = |each: &WorkloadTime| Some(why.time - each.ended_at?);
+    let start = match &why.workloads[..] {
+        [only] if ended(only).is_some_and(|ago| ago > why.window_seconds) => format!(
+            "No figures are left of {}, which ended {} ago",
+            only.title,
+            duration(ended(only).unwrap_or_default())
+        ),
+        _ if why.gpus == 0 => format!("{last}: no GPU time was observed"),
+        _ if why.gpus == 1 => format!("{last}: no workload used the GPU"),
+        _ => format!("{last}: no workload used the {} GPUs", why.gpus),
+    };
+    let blamed = why.fix_first.as_ref().and_then(|first| {
+        let mut all = why.workloads.iter();
+        let each = all.find(|each| first.workload.as_ref() == Some(&each.workload))?;
+        Some((&each.title, first.cause, *each.stalls.get(&first.cause)?))
+    });
+    match blamed {
+        Some((title, cause, seconds)) => {
+            format!("{start}; {title} lost {} to {cause}.", duration(seconds))
+        }
+        None if why.incidents.is_empty() => format!("{start}, and there was no incident."),
+        None => format!(
+            "{start}; {} cost {}.",
+            count(why.incidents.len(), "incident"),
+            duration(why.incidents.iter().map(|each| each.seconds).sum())
+        ),
+    }
 }
 
 fn bars(page: &mut Page, why: &Why, held: f64) {
@@ -179,6 +187,25 @@ fn incidents(page: &mut Page, why: &Why) {
     }
 }
 
+/// Shows the latest of each kind, so that a setting that flaps cannot push an Xid out.
+fn events(page: &mut Page, why: &Why) {
+    if !why.events.is_empty() {
+        page.end_line().line(BOLD, "Also in this window");
+    }
+    let mut left_out = 0;
+    for (at, event) in why.events.iter().enumerate() {
+        if why.events[at..].iter().filter(|later| later.kind == event.kind).count() > MOST_ROWS {
+            left_out += 1;
+            continue;
+        }
+        let when = event.time.map(|time| format!("{} ago", duration((why.time - time).max(1.0))));
+        page.put(DIM, &format!("  {:>11}  ", when.unwrap_or_default())).line("", &event.text);
+    }
+    if left_out > 0 {
+        page.line(DIM, &format!("  {:>11}  and {left_out} more, which --json lists", ""));
+    }
+}
+
 fn closing_notes(page: &mut Page, why: &Why, mysterious: bool) {
     page.end_line();
     for each in why.workloads.iter().take(MOST_ROWS) {
@@ -234,4 +261,64 @@ fn closing_notes(page: &mut Page, why: &Why, mysterious: bool) {
         String::new()
     };
     page.line(DIM, &format!("History goes back {figures}{longer}."));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::why::{Event, Share};
+
+    fn text(why: &Why) -> String {
+        answer(why, Style { colour: false, width: 400 })
+    }
+
+    fn job(gpu_seconds: f64, ended_at: Option<f64>) -> Vec<WorkloadTime> {
+        let (title, ended) = ("Slurm job 7".into(), ended_at.is_some());
+        vec![WorkloadTime { title, gpu_seconds, ended, ended_at, ..WorkloadTime::default() }]
+    }
+
+    #[test]
+    fn the_first_line_counts_only_the_gpus_that_were_held() {
+        let node = Why {
+            time: 9000.0,
+            window_seconds: 100.0,
+            gpus: 8,
+            observed_seconds: 800.0,
+            ..Why::default()
+        };
+        let idle = [(Cause::Swap, 50.0), (Cause::NoWorkload, 570.0)];
+        let idle =
+            idle.map(|(cause, seconds)| Share { cause, seconds, evidence: String::new() }).into();
+        for (why, expected) in [
+            (
+                Why {
+                    held_gpus: 2,
+                    held_seconds: 200.0,
+                    idle,
+                    workloads: job(200.0, None),
+                    ..node.clone()
+                },
+                "Last 100 s: 2 of 8 GPUs sat idle 25% of the time while Slurm job 7 held them. No workload had 75% of the node's GPU time.",
+            ),
+            (
+                Why { busy_seconds: 30.0, ..node.clone() },
+                "Last 100 s: no workload used the 8 GPUs, and there was no incident.",
+            ),
+            (
+                Why { gpus: 0, workloads: job(0.0, Some(1800.0)), ..node.clone() },
+                "No figures are left of Slurm job 7, which ended 2.0 h ago, and there was no incident.",
+            ),
+        ] {
+            assert_eq!(text(&why).lines().next(), Some(expected));
+        }
+    }
+
+    #[test]
+    fn a_setting_that_flaps_does_not_hide_an_xid() {
+        let event =
+            |kind: &str| Event { time: None, kind: kind.into(), text: format!("one {kind}") };
+        let events = [vec![event("xid")], vec![event("setting"); 50]].concat();
+        let text = text(&Why { events, ..Why::default() });
+        assert!(text.contains("one xid") && text.contains("and 42 more"), "{text}");
+    }
 }

@@ -1,0 +1,26 @@
+//! The rules as a whole, on a simulated node whose minutes take milliseconds.
+
+mod answers;
+mod gpus;
+mod healthy;
+mod lost_time;
+mod node;
+mod placement;
+mod progress;
+
+use self::node::Node;
+
+/// A name, what happens to a healthy job, and the findings that this must leave.
+type Case = (&'static str, fn(&mut Node), &'static str);
+
+#[track_caller]
+fn expect(cases: &[Case]) {
+    let differs = |(case, happen, expected): &Case| {
+        let mut node = Node::training(4);
+        happen(&mut node);
+        let found = node.verdicts();
+        (found != *expected).then(|| format!("{case}: {found:?}, and not {expected:?}"))
+    };
+    let wrong: Vec<_> = cases.iter().filter_map(differs).collect();
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
