@@ -1,0 +1,85 @@
+// Draws the timeline: mean utilization, a lane for each GPU, and stalls stacked by cause.
+
+import { svg } from "./dom.js";
+import { clock, percent, sum } from "./format.js";
+
+export const LEFT = 48;
+const TITLE = 26;
+const PANEL = 84;
+const TICK_SECONDS = [10, 15, 30, 60, 120, 300, 600, 900, 1800];
+const STALL_SCALES = [0.1, 0.2, 0.5, 1];
+
+/** The shapes for `series` at `width` pixels, and the height that they take. */
+export function draw(series, width) {
+  const { start, end, steps, mean, lanes, stalls } = series;
+  const x = (step) => (LEFT + ((width - LEFT) * step) / steps).toFixed(1);
+  const xAt = (time) => LEFT + ((width - LEFT) * (time - start)) / (end - start);
+  const shapes = [];
+  let top = 0;
+
+  const text = (kind, left, y, words) => shapes.push(svg("text", { class: kind, x: left, y }, words));
+  const line = (kind, x1, x2, y1, y2) => shapes.push(svg("line", { class: kind, x1, x2, y1, y2 }));
+  const area = (kind, name, low, high, y) =>
+    shapes.push(svg("path", { class: kind, "data-cause": name, d: outline(low, high, x, y) }));
+  const scale = (height, most) => (value) => (top + height * (1 - Math.min(value / most, 1))).toFixed(1);
+  const panel = (title, most, message) => {
+    top += TITLE;
+    text("title", 0, top - 12, title);
+    const y = scale(PANEL, most);
+    for (const value of [0, most / 2, most]) {
+      line("grid", LEFT, width, y(value), y(value));
+      text("end", LEFT - 8, Number(y(value)) + 4, percent(value));
+    }
+    if (message) text("middle", (LEFT + width) / 2, top + PANEL / 2 - 10, message);
+    return y;
+  };
+  const zero = Array(steps).fill(0);
+
+  if (lanes.length > 0) {
+    area("mean", "busy", zero, mean, panel(`GPU utilization${lanes.length > 1 ? ", mean and each" : ""}`, 1));
+    top += PANEL + 12;
+  }
+  const laneHeight = lanes.length > 16 ? 9 : 11;
+  for (const [gpu, busy] of lanes.length > 1 ? lanes : []) {
+    text("end small", LEFT - 8, top + laneHeight - 2, `GPU ${gpu}`);
+    // The grey shows through where it was idle; where nothing was observed there is none.
+    area("track", null, zero, busy.map((value) => (value == null ? null : 1)), scale(laneHeight, 1));
+    area("lane", "busy", zero, busy, scale(laneHeight, 1));
+    top += laneHeight + 2;
+  }
+  if (lanes.length > 1) top += 10;
+
+  const peak = Math.max(...zero.map((_, at) => sum(stalls.map(([, shares]) => shares[at] ?? 0))));
+  const most = STALL_SCALES.find((limit) => peak <= limit) ?? 1;
+  const y = panel("Time stalled, by cause", most, stalls.length === 0 && "No stall in this window");
+  let below = zero;
+  for (const [name, shares] of stalls) {
+    const above = below.map((base, at) => base + (shares[at] ?? 0));
+    area("stall", name, below, above.map((value, at) => (shares[at] ? value : null)), y);
+    below = above;
+  }
+  top += PANEL;
+
+  const fits = (seconds) => xAt(start + seconds) - LEFT >= 76;
+  const tick = TICK_SECONDS.find(fits) ?? TICK_SECONDS.at(-1);
+  for (let time = Math.ceil(start / tick) * tick; time < end; time += tick) {
+    line("grid", xAt(time), xAt(time), top, top + 5);
+    if (xAt(time) < width - 28) text("middle", xAt(time), top + 18, clock(time, tick < 60));
+  }
+  for (const { time } of series.events) line("event", xAt(time), xAt(time), TITLE, top);
+  return { shapes, height: top + 22 };
+}
+
+/** The path of a stepped band between two series, with a gap wherever `high` is null. */
+function outline(low, high, x, y) {
+  let path = "";
+  let back = "";
+  high.forEach((value, at) => {
+    if (value == null) return;
+    if (!back) path += `M${x(at)} ${y(low[at])}`;
+    path += `V${y(value)}H${x(at + 1)}`;
+    back = `V${y(low[at])}H${x(at)}${back}`;
+    if (high[at + 1] == null) [path, back] = [`${path}${back}Z`, ""];
+  });
+  return path;
+}
