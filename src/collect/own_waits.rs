@@ -13,23 +13,29 @@ pub struct OwnWaits {
     buffer: Vec<u8>,
     run_delay: f64,
     major_faults: i64,
+    /// Waiting that began after the last delay was read off the clock, and so is part of the next.
+    surplus: f64,
 }
 
 impl Default for OwnWaits {
     fn default() -> Self {
         let schedstat = Polled::new(PathBuf::from("/proc/thread-self/schedstat"));
-        Self { schedstat, buffer: Vec::new(), run_delay: 0.0, major_faults: 0 }
+        Self { schedstat, buffer: Vec::new(), run_delay: 0.0, major_faults: 0, surplus: 0.0 }
     }
 }
 
 impl OwnWaits {
     /// The part of `delay` that neither a busy CPU nor our own paging explains.
     pub fn unexplained(&mut self, delay: f64) -> f64 {
-        let run_delay = self.schedstat.parse(&mut self.buffer, cpu::run_delay).unwrap_or(0.0);
+        // Without schedstat a busy CPU cannot be ruled out.
+        let Ok(run_delay) = self.schedstat.parse(&mut self.buffer, cpu::run_delay) else {
+            return 0.0;
+        };
         let faults =
             getrusage(UsageWho::RUSAGE_THREAD).map_or(0, |usage| usage.major_page_faults());
         let waited = run_delay - std::mem::replace(&mut self.run_delay, run_delay);
         let paged = faults != std::mem::replace(&mut self.major_faults, faults);
-        if paged { 0.0 } else { (delay - waited).max(0.0) }
+        let earlier = std::mem::replace(&mut self.surplus, (waited - delay).max(0.0));
+        if paged { 0.0 } else { (delay - waited - earlier).max(0.0) }
     }
 }

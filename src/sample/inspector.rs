@@ -25,6 +25,9 @@ const CAPABILITIES: CapabilitySet = CapabilitySet::SYS_PTRACE.union(CapabilitySe
 const ANSWER_SECONDS: f64 = 3.0;
 /// A process that is found early may not have loaded its framework yet.
 const SECOND_LOOK_SECONDS: f64 = 30.0;
+const NEEDS_CAPABILITIES: &str = "other users' framework, variables and /dev/shm use need CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH";
+const NEEDS_PRESSURE: &str =
+    "timing a job's memory, swap and disk stalls needs cgroup v2 and psi=1";
 
 fn command(subcommand: &str, paths: &Paths) -> Command {
     let mut command = worker::command(subcommand);
@@ -104,6 +107,20 @@ struct Known {
     hung: bool,
 }
 
+/// What cannot be known of the present workloads, and how to get it.
+fn blind_spots<'a>(shared: &Shared, known: impl Iterator<Item = &'a Known>) -> Option<Gap> {
+    // Anyone can read the user, so a process without one had simply gone.
+    let unread = known
+        .map(|known| &known.facts.details)
+        .any(|details| details.user.is_some() && details.environment.is_none());
+    let tick = shared.host.get(clock::monotonic()).0.unwrap_or_default();
+    let turned_off = matches!(tick.host.pressure, Err(Gap::Unsupported(_)));
+    let untimed = tick.workloads.iter().any(|workload| turned_off || !workload.has_pressure);
+    let reasons = [(unread, NEEDS_CAPABILITIES), (untimed, NEEDS_PRESSURE)];
+    let reasons = Vec::from_iter(reasons.iter().filter(|(holds, _)| *holds).map(|(_, text)| *text));
+    (!reasons.is_empty()).then(|| Gap::Unsupported(reasons.join("; ")))
+}
+
 pub(super) fn run(shared: &Shared, mut keeper: Option<Worker>) {
     let mut own =
         Supervisor { paths: shared.config.paths.clone(), worker: None, dying: Vec::new() };
@@ -165,12 +182,7 @@ pub(super) fn run(shared: &Shared, mut keeper: Option<Worker>) {
         }
         *lock(&shared.facts) =
             Arc::new(known.iter().map(|(key, known)| (*key, known.facts.clone())).collect());
-        let unread = known
-            .values()
-            .any(|known| !known.looks.is_empty() && known.facts.details.environment.is_none());
-        let limited = (unread && keeper.is_none() && !rustix::process::geteuid().is_root()).then(|| {
-            Gap::Unsupported("the framework, allocator settings and /dev/shm use of other users' processes need CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH".into())
-        });
+        let limited = blind_spots(shared, known.values());
         shared.inspector.put(failure.or(keeper_lost.clone()).or(limited).map_or(Ok(()), Err));
         std::thread::park_timeout(Duration::from_secs_f64(PERIOD_SECONDS));
     }

@@ -73,6 +73,12 @@ impl Probe {
     }
 }
 
+/// Counted from when it woke, so that a pause that strikes while it is awake makes it late too.
+/// Half a period off the tick, so that it does not measure our own sampling.
+fn next_due(started: f64, period: f64, woke: f64) -> f64 {
+    started + (((woke - started) / period + 0.5).floor() + 0.5) * period
+}
+
 pub fn run(shared: &Shared) {
     // The default slack of 50 µs would be measured as delay.
     let _ = rustix::thread::set_current_timer_slack(Some(NonZeroU64::MIN));
@@ -93,11 +99,18 @@ pub fn run(shared: &Shared) {
         tally.spikes += u64::from(delay >= shared.config.spike_threshold.as_secs_f64());
         tally.worst.add(now, delay);
         tally.woke = now;
-        // Half a period off the tick, so that it does not measure our own sampling.
-        due = shared.next_tick(period) - period / 2.0;
-        if due <= now {
-            due += period;
-        }
+        due = next_due(shared.started, period, now);
         tally.due = due;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_is_due_at_the_first_half_period_after_it_woke() {
+        let due = [10.0, 10.5, 10.75, 13.25].map(|woke| next_due(10.0, 1.0, woke));
+        assert_eq!(due, [10.5, 11.5, 11.5, 13.5]);
     }
 }

@@ -83,7 +83,9 @@ impl Tracer {
     /// The stalls that have ended since the last call. Their workloads are not yet named.
     pub fn drain(&mut self) -> Trace {
         let mut stalls = Vec::new();
-        while let Some(record) = self.ring.next().filter(|_| stalls.len() < STALLS_PER_TICK) {
+        while stalls.len() < STALLS_PER_TICK
+            && let Some(record) = self.ring.next()
+        {
             stalls.extend(decode(&record));
         }
         Trace { stalls, lost: self.lost.get() }

@@ -1,10 +1,11 @@
 //! One workload's cgroup files, on cgroup v2, v1 or a hybrid of the two.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::placement::{UNIFIED, components};
+use super::summed::Summed;
 use crate::collect::counters::Counters;
 use crate::collect::file::{Polled, read, read_number};
 use crate::collect::pressure::PressureFiles;
@@ -33,6 +34,11 @@ pub fn children(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         .map(|entry| entry.path())
 }
 
+/// `None` for a path that leads out of our cgroup namespace.
+fn join(mount: &Path, path: &str) -> Option<PathBuf> {
+    (!components(path).contains(&"..")).then(|| mount.join(path.trim_matches('/')))
+}
+
 /// A workload's group in one hierarchy.
 #[derive(Clone, Debug)]
 pub struct Group {
@@ -43,12 +49,8 @@ pub struct Group {
 }
 
 impl Group {
-    /// `None` for a path that leads out of our cgroup namespace.
     pub fn new(mount: PathBuf, path: &str, leaf: &str) -> Option<Self> {
-        let join = |path: &str| {
-            (!components(path).contains(&"..")).then(|| mount.join(path.trim_matches('/')))
-        };
-        Some(Self { dir: join(path)?, leaf: join(leaf)?, mount })
+        Some(Self { dir: join(&mount, path)?, leaf: join(&mount, leaf)?, mount })
     }
 
     fn upwards<'a>(&'a self, from: &'a Path) -> impl Iterator<Item = &'a Path> {
@@ -67,41 +69,6 @@ impl Group {
     }
 }
 
-/// A counter summed over several groups, which come and go.
-#[derive(Default)]
-struct Summed {
-    files: BTreeMap<PathBuf, (Polled, Option<[u64; 2]>)>,
-    total: Option<[u64; 2]>,
-}
-
-impl Summed {
-    fn watch(&mut self, paths: BTreeSet<PathBuf>) {
-        self.files.retain(|path, _| paths.contains(path));
-        for path in paths {
-            self.files.entry(path.clone()).or_insert((Polled::new(path), None));
-        }
-    }
-
-    fn read(
-        &mut self,
-        buffer: &mut Vec<u8>,
-        parse: fn(&str) -> Option<[u64; 2]>,
-    ) -> Option<[u64; 2]> {
-        let (first, mut any) = (self.total.is_none(), false);
-        for (file, last) in self.files.values_mut() {
-            let Ok(values) = file.parse(buffer, parse) else { continue };
-            // What a group counted before it was watched did not happen in this window.
-            let before = last.replace(values).unwrap_or(if first { [0; 2] } else { values });
-            let total = self.total.get_or_insert_default();
-            (0..2).for_each(|at| {
-                total[at] = total[at].saturating_add(values[at].saturating_sub(before[at]))
-            });
-            any = true;
-        }
-        self.total.filter(|_| any)
-    }
-}
-
 pub struct Survey {
     pub pids: Vec<u32>,
     pub memory_limit: Option<u64>,
@@ -117,6 +84,7 @@ pub struct CgroupFiles {
     files: BTreeMap<&'static str, Polled>,
     throttling: Summed,
     limit_events: Summed,
+    oom_kills: Summed,
     /// The ids by which eBPF names its groups.
     pub inodes: Vec<u64>,
 }
@@ -138,11 +106,11 @@ impl CgroupFiles {
             files: BTreeMap::new(),
             throttling: Summed::default(),
             limit_events: Summed::default(),
+            oom_kills: Summed::of_all_time(),
             inodes: Vec::new(),
         };
         for (key, controller, v2, v1) in [
             ("stat", "memory", "memory.stat", "memory.stat"),
-            ("oom", "memory", "memory.events", "memory.oom_control"),
             ("swap", "memory", "memory.swap.current", ""),
             ("io", "", "io.stat", ""),
             ("freezer", "freezer", "cgroup.events", "freezer.state"),
@@ -161,6 +129,20 @@ impl CgroupFiles {
         self.legacy.get(controller).or(self.unified.as_ref())
     }
 
+    /// A job's next step, or a pod's restarted container, has a new group with limits of its own.
+    pub fn follow(&mut self, memberships: &BTreeMap<String, String>) {
+        let unified = self.unified.iter_mut().map(|group| (UNIFIED, group));
+        let legacy = self.legacy.iter_mut().map(|(name, group)| (name.as_str(), group));
+        for (controller, group) in unified.chain(legacy) {
+            let has_it = |list: &str| list.split(',').any(|name| name == controller);
+            let path = memberships.iter().find(|(list, _)| has_it(list));
+            let leaf = path.and_then(|(_, path)| join(&group.mount, path));
+            if let Some(leaf) = leaf.filter(|leaf| leaf.starts_with(&group.dir)) {
+                group.leaf = leaf;
+            }
+        }
+    }
+
     /// False on cgroup v1, and where pressure is turned off for this group.
     pub fn has_pressure(&self) -> bool {
         self.unified
@@ -171,7 +153,7 @@ impl CgroupFiles {
     pub fn read(&mut self, buffer: &mut Vec<u8>) -> Usage {
         let mut usage = self.parse("stat", buffer, memory_stat).unwrap_or_default();
         usage.pressure = self.pressure.as_mut().and_then(|files| files.read(buffer).ok());
-        usage.oom_kills = self.parse("oom", buffer, |text| Counters::parse(text)?.get("oom_kill"));
+        usage.oom_kills = self.oom_kills.read(buffer, oom_kills).map(|[kills, _]| kills);
         usage.swap =
             usage.swap.or_else(|| self.parse("swap", buffer, |text| text.trim().parse().ok()));
         usage.read_bytes = self.parse("io", buffer, |text| {
@@ -234,6 +216,12 @@ impl CgroupFiles {
             })
         });
         self.limit_events.watch(event_files.filter(|path| path.exists()).collect());
+        // Cgroup v1 counts a kill only in the victim's own group, and not in those above it.
+        let kill_files = memory.iter().flat_map(|group| match on_v1 {
+            true => group.subtree().iter().map(|dir| dir.join("memory.oom_control")).collect(),
+            false => vec![group.dir.join("memory.events")],
+        });
+        self.oom_kills.watch(kill_files.collect());
 
         let limits = memory.iter().flat_map(|group| group.upwards(&group.leaf)).flat_map(|dir| {
             ["memory.max", "memory.high", "memory.limit_in_bytes"]
@@ -286,6 +274,10 @@ fn limit_events(text: &str) -> Option<[u64; 2]> {
             .and_then(|events| Some(events.get("high")?.saturating_add(events.get("max")?)))
     };
     Some([text.trim().parse().ok().or_else(from_v2)?, 0])
+}
+
+fn oom_kills(text: &str) -> Option<[u64; 2]> {
+    Some([Counters::parse(text)?.get("oom_kill")?, 0])
 }
 
 fn memory_stat(text: &str) -> Option<Usage> {

@@ -1,11 +1,13 @@
 //! Finds the workloads behind processes and configured cgroups, and samples them.
 
 mod cgroup;
+mod cpu_waits;
 mod inspect;
 mod loader;
 mod names;
 mod placement;
 mod process;
+mod summed;
 mod tracker;
 
 pub use inspect::inspect;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::cgroup::{self, CgroupFiles, Group};
+use super::cpu_waits::CpuWaits;
 use super::loader::LoaderWatch;
 use super::placement::{self, Placement, UNIFIED};
 use super::process;
@@ -39,7 +40,6 @@ struct Process {
     placement: Placement,
     found: f64,
     stopped: bool,
-    run_delay: Option<f64>,
 }
 
 struct Tracked {
@@ -52,7 +52,7 @@ struct Tracked {
     has_pressure: bool,
     /// The process that the workload worker is asked about.
     spokesman: Option<ProcessKey>,
-    run_delay: Option<f64>,
+    cpu_waits: CpuWaits,
     surveyed: f64,
     seen: f64,
 }
@@ -80,7 +80,7 @@ impl<'a> Tracker<'a> {
     }
 
     pub fn sample(&mut self, wanted: &Wanted<'_>, now: f64) -> Vec<Workload> {
-        let waited = self.follow_processes(wanted, now);
+        self.follow_processes(wanted, now);
         if now - self.searched >= SEARCH_SECONDS {
             (self.configured, self.searched) = (search(self.config), now);
         }
@@ -108,15 +108,10 @@ impl<'a> Tracker<'a> {
         let sample = |(path, tracked): (&String, &mut Tracked)| {
             let members = members.get(path.as_str()).map_or(&[][..], Vec::as_slice);
             tracked.refresh(self.config, members, wanted.facts, now);
-            if let Some(worst) = members
-                .iter()
-                .filter_map(|member| waited.get(&member.key.pid).copied())
-                .reduce(f64::max)
-            {
-                *tracked.run_delay.get_or_insert(0.0) += worst;
-            }
             let mut usage = tracked.files.read(&mut self.buffer);
-            usage.run_delay = tracked.run_delay;
+            if usage.pressure.is_none_or(|pressure| pressure.cpu.some.is_none()) {
+                usage.run_delay = tracked.cpu_waits.read(&self.config.paths.procfs);
+            }
             Workload {
                 id: Arc::clone(&tracked.id),
                 kind: tracked.kind,
@@ -130,12 +125,10 @@ impl<'a> Tracker<'a> {
         self.workloads.iter_mut().map(sample).collect()
     }
 
-    /// Gives the seconds that each process waited for a CPU since the last tick.
-    fn follow_processes(&mut self, wanted: &Wanted<'_>, now: f64) -> BTreeMap<u32, f64> {
+    fn follow_processes(&mut self, wanted: &Wanted<'_>, now: f64) {
         let procfs = &self.config.paths.procfs;
         let mut earlier = std::mem::take(&mut self.processes);
         let kept = earlier.keys().copied().filter(|_| !wanted.complete);
-        let mut waited = BTreeMap::new();
         for pid in wanted.pids.iter().copied().chain(kept).collect::<BTreeSet<_>>() {
             let stat = process::stat(procfs, pid);
             let Some(memberships) = process::memberships(procfs, pid) else { continue };
@@ -147,20 +140,13 @@ impl<'a> Tracker<'a> {
             if before.is_none() && !wanted.pids.contains(&pid) {
                 continue;
             }
-            let run_delay = process::run_delay(procfs, pid);
-            let last_delay = before.as_ref().and_then(|before| before.run_delay);
-            waited.extend(
-                run_delay.map(|delay| (pid, (delay - last_delay.unwrap_or(delay)).max(0.0))),
-            );
             let found = before.as_ref().map_or(now, |before| before.found);
             let unmoved = before.filter(|before| before.memberships == memberships);
             let placement =
                 unmoved.map_or_else(|| place(self.config, &memberships), |before| before.placement);
             let stopped = stat.is_some_and(|stat| stat.state == 'T');
-            self.processes
-                .insert(pid, Process { key, memberships, placement, found, stopped, run_delay });
+            self.processes.insert(pid, Process { key, memberships, placement, found, stopped });
         }
-        waited
     }
 
     /// One process of each workload, and of each job that still waits for its number.
@@ -285,7 +271,7 @@ fn admit(
             profile: Arc::default(),
             has_pressure: false,
             spokesman: None,
-            run_delay: None,
+            cpu_waits: CpuWaits::default(),
             surveyed: f64::NEG_INFINITY,
             seen: now,
         };
@@ -306,7 +292,15 @@ impl Tracked {
         if !pids.clone().eq(self.profile.members.iter().map(|member| member.pid))
             || now - self.surveyed >= SURVEY_SECONDS
         {
+            if let Some(member) = members.first() {
+                self.files.follow(&member.memberships);
+            }
             let survey = self.files.survey();
+            // The root group also holds the kernel's threads and other people's processes.
+            let others = survey.pids.iter().copied().filter(|pid| {
+                self.placement.path != "/" && !members.iter().any(|member| member.key.pid == *pid)
+            });
+            self.cpu_waits.watch(pids.clone().chain(others));
             let key = |pid: &u32| {
                 Some(ProcessKey { pid: *pid, started: process::stat(procfs, *pid)?.started })
             };

@@ -26,9 +26,10 @@ pub struct Evidence {
     pub traced: Option<Seconds>,
     pub limit_events: f64,
     pub huge_faults: f64,
-    /// From any kind of swap, and the part that can have come from a device.
+    /// From any kind of swap. The kernel brings a cgroup's count up to date as late as 2 s after.
     pub swapped_in: f64,
-    pub swapped_in_from_device: f64,
+    /// Its use of swap fell, which shows at once.
+    pub left_swap: bool,
     pub read_bytes: f64,
     pub throttled: f64,
     pub throttled_periods: f64,
@@ -36,6 +37,7 @@ pub struct Evidence {
     /// Counted for the whole node: the kernel does not say whose they were.
     pub compaction_stalls: f64,
     pub reclaim_stalls: f64,
+    pub swapped_in_from_device: f64,
 }
 
 /// What one window has to hand on to the next.
@@ -47,6 +49,10 @@ pub struct Attributor {
     unnamed: (f64, f64),
     /// Traced time beyond a window's length: a stall is reported whole, when it ends.
     backlog: Seconds,
+    /// Throttled time that has not met its pressure, and its age: it is booked once a period.
+    throttled: (f64, f64),
+    /// For how much longer the node's reads from swap are taken to be its own.
+    swapping: f64,
 }
 
 impl Attributor {
@@ -66,15 +72,13 @@ impl Attributor {
         lost += self.name_memory(untraced, evidence);
 
         let io = evidence.io.map_or(0.0, waited);
-        let from_swap = evidence.swapped_in_from_device;
-        let swap_io =
-            if from_swap > 0.0 { io * from_swap / evidence.read_bytes.max(from_swap) } else { 0.0 };
+        let swap_io = io * self.swap_share(evidence);
         // One wait for a swapped page can show as both memory and I/O pressure.
         lost[Cause::Swap] = lost[Cause::Swap].max(swap_io);
         lost[Cause::DiskIo] = io - swap_io;
 
         let (cpu, throttled) = match evidence.cpu.map(waited) {
-            Some(cpu) => (cpu, evidence.throttled.min(cpu)),
+            Some(cpu) => (cpu, self.name_throttling(cpu, evidence)),
             // Throttled time is summed over CPUs, so the periods bound it.
             None => (
                 waited(evidence.run_delay),
@@ -91,6 +95,22 @@ impl Attributor {
         lost = lost.within(running);
         lost[Cause::MachinePause] = pause;
         lost
+    }
+
+    fn swap_share(&mut self, evidence: &Evidence) -> f64 {
+        let shown = evidence.swapped_in > 0.0 || evidence.left_swap;
+        self.swapping = if shown { NAMING_SECONDS } else { self.swapping - evidence.window };
+        let bytes = if self.swapping > 0.0 { evidence.swapped_in_from_device } else { 0.0 };
+        if bytes > 0.0 { bytes / evidence.read_bytes.max(bytes) } else { 0.0 }
+    }
+
+    fn name_throttling(&mut self, seconds: f64, evidence: &Evidence) -> f64 {
+        let (left, age) = self.throttled;
+        let booked = evidence.throttled + if age <= PERIOD_SECONDS { left } else { 0.0 };
+        let named = booked.min(seconds);
+        let age = if evidence.throttled > 0.0 { 0.0 } else { age + evidence.window };
+        self.throttled = ((booked - named).min(PERIOD_SECONDS), age);
+        named
     }
 
     fn name_memory(&mut self, seconds: f64, evidence: &Evidence) -> Seconds {
@@ -248,6 +268,30 @@ mod tests {
             ..quiet()
         };
         assert_eq!(charged(&[traced(2.5), traced(0.0), traced(0.0)]), "reclaim 2.5");
+    }
+
+    #[test]
+    fn a_quota_is_not_taken_for_contention_in_windows_shorter_than_its_period() {
+        let window =
+            |cpu, throttled| Evidence { window: 0.02, cpu: Some(cpu), throttled, ..quiet() };
+        let waiting = window(0.02, 0.0);
+        let period =
+            [window(0.0, 0.08), waiting.clone(), waiting.clone(), waiting.clone(), waiting];
+        let windows = Vec::from_iter(period.iter().cycle().take(50).cloned());
+        assert_eq!(charged(&windows), "cpu_limit 0.8");
+        let rivals = Evidence { cpu: Some(0.8), ..quiet() };
+        let later = [window(0.0, 0.08), Evidence { cpu: Some(0.0), ..quiet() }, rivals];
+        assert_eq!(charged(&later), "cpu_contention 0.8");
+    }
+
+    #[test]
+    fn swap_is_named_while_the_cgroups_count_lags_but_not_for_a_neighbours() {
+        let reading =
+            Evidence { io: Some(1.0), swapped_in_from_device: 4e5, read_bytes: 4e5, ..quiet() };
+        let counted = Evidence { swapped_in: 8e5, ..reading.clone() };
+        let begun = Evidence { left_swap: true, ..reading.clone() };
+        assert_eq!(charged(&[begun, counted.clone(), reading.clone(), counted]), "swap 4.0");
+        assert_eq!(charged(&[reading]), "disk_io 1.0");
     }
 
     proptest! {

@@ -5,6 +5,9 @@ use crate::model::cause::{Cause, Seconds};
 use crate::model::host::{Pressures, Vmstat};
 use crate::model::workload::{Tick, Usage};
 
+/// What a direct reclaim sets out to free.
+const PAGES_PER_RECLAIM: f64 = 32.0;
+
 pub fn rise(before: Option<u64>, after: Option<u64>) -> f64 {
     before.zip(after).map_or(0.0, |(before, after)| after.saturating_sub(before) as f64)
 }
@@ -51,7 +54,9 @@ impl Window {
                 window: (after.at.monotonic - before.at.monotonic).max(0.0),
                 pause: after.pauses.iter().sum(),
                 compaction_stalls: rose(|v| v.compaction_stalls),
-                reclaim_stalls: rose(|v| v.reclaim_stalls),
+                // A stall that has to scan far is as long as many that do not.
+                reclaim_stalls: rose(|v| v.reclaim_stalls)
+                    .max(rose(|v| v.direct_scanned) / PAGES_PER_RECLAIM),
                 swapped_in: rose(|v| v.swap_in_bytes) + rose(|v| v.zswap_in_bytes),
                 swapped_in_from_device: rose(|v| v.swap_in_bytes),
                 read_bytes: rose(|v| v.read_bytes),
@@ -73,18 +78,16 @@ impl Window {
             // Before 5.9 a major fault may be from swap or from a file; the node's count bounds it.
             None => (rise(before.major_faults, after.major_faults) * 4096.0).min(node.swapped_in),
         };
-        let from_device = swapped_in.min(node.swapped_in_from_device);
-        let others = node.swapped_in_from_device - from_device;
         let own = Evidence {
             traced,
             limit_events: rise(before.limit_events, after.limit_events),
             huge_faults: rise(before.huge_faults, after.huge_faults),
             swapped_in,
-            swapped_in_from_device: from_device,
+            left_swap: rise(after.swap, before.swap) > 0.0,
             // Without the I/O controller, the node's reads stand in for its own.
             read_bytes: after
                 .read_bytes
-                .map_or(node.read_bytes - others, |_| rise(before.read_bytes, after.read_bytes)),
+                .map_or(node.read_bytes, |_| rise(before.read_bytes, after.read_bytes)),
             throttled: seconds(before.throttled_seconds, after.throttled_seconds).unwrap_or(0.0),
             throttled_periods: rise(before.throttled_periods, after.throttled_periods),
             run_delay: seconds(before.run_delay, after.run_delay).unwrap_or(0.0),

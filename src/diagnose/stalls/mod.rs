@@ -2,12 +2,14 @@
 
 mod attribute;
 mod evidence;
+mod pauses;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use self::attribute::Attributor;
 use self::evidence::{Window, rise};
+use self::pauses::RecentPauses;
 use crate::model::cause::{Cause, Seconds};
 use crate::model::histogram::Histogram;
 use crate::model::report::Stalls;
@@ -110,6 +112,7 @@ impl Account {
 
 pub struct StallLedger {
     previous: Option<Arc<Tick>>,
+    pauses: RecentPauses,
     node: Account,
     workloads: BTreeMap<WorkloadId, Account>,
     /// For a cause that has no events, a stall is a run of windows that each lost time to it.
@@ -124,6 +127,7 @@ impl Default for StallLedger {
         let totals = Stalls { durations, ..Stalls::default() };
         Self {
             previous: None,
+            pauses: RecentPauses::default(),
             node: Account::default(),
             workloads: BTreeMap::new(),
             runs: Seconds::default(),
@@ -153,7 +157,10 @@ impl StallLedger {
             before.trace.as_ref().is_none_or(|old| old.lost == trace.lost)
                 || tick.host.pressure.is_err()
         });
-        let stalls = || tick.trace.iter().flat_map(|trace| &trace.stalls);
+        self.pauses.note(&before, tick);
+        let traced = tick.trace.iter().flat_map(|trace| &trace.stalls);
+        let unpaused: Vec<_> = traced.map(|stall| self.pauses.take_from(stall)).collect();
+        let stalls = || unpaused.iter();
 
         let mut losses = Losses { window: window.seconds(), ..Losses::default() };
         let (mut worst, mut accounts) = (Seconds::default(), std::mem::take(&mut self.workloads));
@@ -185,19 +192,18 @@ impl StallLedger {
             Cause::STALLS.iter().map(|cause| (*cause, own[*cause].max(worst[*cause]))).collect();
         losses.node = Loss { seconds: seconds.within(losses.window), timed, recycles_cache: false };
         self.totals.seconds += losses.node.seconds;
-        self.observe_lengths(tick, &losses.node.seconds);
+        self.observe_lengths(tick, &unpaused, &losses.node.seconds);
         Some(losses)
     }
 
-    fn observe_lengths(&mut self, tick: &Tick, lost: &Seconds) {
+    fn observe_lengths(&mut self, tick: &Tick, stalls: &[TracedStall], lost: &Seconds) {
         for (cause, histogram) in &mut self.totals.durations {
             match &tick.trace {
                 _ if *cause == Cause::MachinePause => {
                     tick.pauses.iter().for_each(|pause| histogram.observe(*pause))
                 }
-                Some(trace) if TRACED.contains(cause) => {
-                    trace
-                        .stalls
+                Some(_) if TRACED.contains(cause) => {
+                    stalls
                         .iter()
                         .filter(|stall| stall.cause == *cause)
                         .for_each(|stall| histogram.observe(stall.seconds));
@@ -215,10 +221,11 @@ impl StallLedger {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::snapshot::Moment;
+    use crate::model::workload::Trace;
 
-    #[test]
-    fn overlapping_stalls_count_once_even_across_ticks() {
-        let stall = |start, seconds, process: &str| TracedStall {
+    fn stall(start: f64, seconds: f64, process: &str) -> TracedStall {
+        TracedStall {
             cause: Cause::Compaction,
             start,
             seconds,
@@ -226,7 +233,36 @@ mod tests {
             process: process.into(),
             cgroup_id: 0,
             workloads: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn a_pause_inside_a_traced_stall_is_charged_once() {
+        let tick = |monotonic, pauses, stalls| {
+            let (at, trace) = (Moment { monotonic, wall: 0.0 }, Some(Trace { stalls, lost: 0 }));
+            Arc::new(Tick { at, pauses, trace, ..Tick::default() })
         };
+        for (case, early, late, expected) in [
+            ("it ends in the pause's window", vec![stall(0.25, 2.25, "a")], vec![], 0.25),
+            ("it ends in the next", vec![], vec![stall(0.75, 2.5, "a")], 0.5),
+            ("it is too short to hold the pause", vec![stall(0.25, 0.5, "a")], vec![], 0.5),
+            ("it comes after the pause", vec![], vec![stall(3.0, 2.5, "a")], 2.5),
+        ] {
+            let mut ledger = StallLedger::default();
+            ledger.absorb(&tick(0.0, vec![], vec![]));
+            ledger.absorb(&tick(3.0, vec![2.0], early));
+            ledger.absorb(&tick(6.0, vec![], late));
+            let lost = ledger.totals.seconds;
+            assert_eq!(
+                (lost[Cause::Compaction], lost[Cause::MachinePause]),
+                (expected, 2.0),
+                "{case}"
+            );
+        }
+    }
+
+    #[test]
+    fn overlapping_stalls_count_once_even_across_ticks() {
         let mut account = Account::default();
         let (union, timed) = account.traced([stall(1.25, 0.5, "b"), stall(1.0, 0.375, "a")].iter());
         assert_eq!(union[Cause::Compaction], 0.75);
