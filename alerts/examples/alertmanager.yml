@@ -1,0 +1,74 @@
+# One fault, or one drift across the fleet, is one notification. Replace the two receivers.
+receivers:
+  - name: page
+    webhook_configs:
+      - {url: "http://127.0.0.1:5001/page", send_resolved: true}
+  - name: ticket
+    webhook_configs:
+      - {url: "http://127.0.0.1:5001/ticket", send_resolved: true}
+
+route:
+  # By default, all nodes with the same trouble go together.
+  receiver: ticket
+  group_by: [job, alertname, setting, source]
+  group_wait: 2m
+  group_interval: 30m
+  repeat_interval: 24h
+  routes:
+    - matchers: [severity="critical"]
+      receiver: page
+      group_wait: 30s
+      group_interval: 5m
+      repeat_interval: 4h
+      routes:
+        - {matchers: [area="gpu"], group_by: [job, instance]}
+        - {matchers: [area="run"], group_by: [job, namespace, group]}
+    # A bad driver update breaks many nodes at once.
+    - {matchers: [alertname="SteadydDriverSilent"]}
+    # Hardware is mended a node at a time, and a run has one owner however many nodes it has.
+    - {matchers: [area="gpu"], group_by: [job, instance]}
+    - {matchers: [area="run"], group_by: [job, namespace, group]}
+
+# A cause inhibits its symptoms.
+inhibit_rules:
+  - source_matchers: [alertname="SteadydDown"]
+    target_matchers: [severity="warning", 'area=~"gpu|node|run|policy"', alertname!="SteadydDown"]
+    equal: [instance]
+
+  # The node will be rebooted, which deals with every Xid on it.
+  - source_matchers: [alertname="SteadydGpuLost"]
+    target_matchers: [alertname="SteadydGpuXid"]
+    equal: [instance]
+  - source_matchers: ['alertname=~"SteadydGpuLost|SteadydGpuXid"']
+    target_matchers: [severity="warning", 'area=~"gpu|run"']
+    equal: [instance]
+  - source_matchers: [alertname="SteadydDriverSilent"]
+    target_matchers: ['alertname=~"SteadydGpuSilent|SteadydGpuMissing"']
+    equal: [instance]
+  - source_matchers: [alertname="SteadydGpuThrottled"]
+    target_matchers: [alertname="SteadydGpuSlow"]
+    equal: [instance, uuid]
+  - source_matchers: ['alertname=~"SteadydGpuThrottled|SteadydGpuSlow|SteadydPcieDegraded|SteadydNvlinkDown"']
+    target_matchers: ['alertname=~"SteadydSlowNode|SteadydStepRateFell"']
+    equal: [instance]
+
+  # SteadydSlowNode stays: in a hang it names the node to look at.
+  - source_matchers: [alertname="SteadydJobHung"]
+    target_matchers: [severity="warning", area="run", alertname!="SteadydSlowNode"]
+    equal: [job, namespace, group]
+  - source_matchers: ['alertname=~"SteadydSlowNode|SteadydGpuTimeLost|SteadydGpuStarved|SteadydJobProbablyHung"']
+    target_matchers: [alertname="SteadydStepRateFell"]
+    equal: [job, namespace, group]
+  - source_matchers: [alertname="SteadydAllocatorFragmented"]
+    target_matchers: [alertname="SteadydAllocatorHeadroom"]
+    equal: [instance, workload]
+  - source_matchers: [alertname="SteadydGpuTimeLost"]
+    target_matchers: [alertname="SteadydLatencySpikes"]
+    equal: [instance]
+
+  - source_matchers: ['alertname=~"SteadydSettingContested|SteadydRevertFailed"']
+    target_matchers: [alertname="SteadydSettingDrift"]
+    equal: [instance, setting]
+  - source_matchers: [alertname="SteadydEnforcerStopped"]
+    target_matchers: [alertname="SteadydSettingDrift"]
+    equal: [instance]

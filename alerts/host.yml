@@ -1,0 +1,51 @@
+# The node's memory and scheduler.
+groups:
+  - name: steadyd-host
+    rules:
+      # The node's counter, because a workload's goes away with the job that was killed.
+      - alert: SteadydOomKills
+        expr: round(increase(steadyd_oom_kills_total[15m])) > 0
+        labels: {severity: warning, area: node}
+        annotations:
+          summary: "OOM kills on {{ $labels.instance }} in 15 minutes: {{ $value }}"
+          runbook: docs/runbook.md#steadydoomkills
+
+      # Such a run dies in seconds, so the alert does not wait, and outlives it.
+      - alert: SteadydShmSmall
+        expr: |
+          (
+            label_replace(last_over_time(steadyd_workload_shm_size_bytes[15m]), "subject", "$1", "workload", "(.*)")
+            or label_replace(steadyd_shm_size_bytes, "subject", "/dev/shm", "", "")
+          )
+          and on (instance, subject) last_over_time(steadyd_finding{id="shm_small"}[15m])
+          and on (instance) steadyd_gpu_info
+        labels: {severity: warning, area: node}
+        annotations:
+          summary: "/dev/shm {{ with $labels.workload }}of workload {{ . }} {{ end }}on {{ $labels.instance }} is only {{ $value | humanize1024 }}B"
+          runbook: docs/runbook.md#steadydshmsmall
+
+      # The finding leaves out workloads that only share the node's.
+      - alert: SteadydShmFull
+        expr: |
+          (
+            label_replace(steadyd_workload_shm_used_bytes / steadyd_workload_shm_size_bytes, "subject", "$1", "workload", "(.*)")
+            or label_replace(steadyd_shm_used_bytes / steadyd_shm_size_bytes, "subject", "/dev/shm", "", "")
+          )
+          and on (instance, subject) steadyd_finding{id="shm_full"}
+        for: 1m
+        labels: {severity: warning, area: node}
+        annotations:
+          summary: "/dev/shm {{ with $labels.workload }}of workload {{ . }} {{ end }}on {{ $labels.instance }} is {{ $value | humanizePercentage }} full"
+          runbook: docs/runbook.md#steadydshmfull
+
+      # The time decides. The count only keeps out a fast probe's many small delays.
+      - alert: SteadydLatencySpikes
+        expr: |
+          rate(steadyd_wakeup_delay_seconds_sum[5m]) > 0.02
+          and increase(steadyd_wakeup_spikes_total[5m]) > 2
+          and on (instance) steadyd_workload_info
+        for: 15m
+        labels: {severity: warning, area: node}
+        annotations:
+          summary: "Late wake-ups cost a thread on {{ $labels.instance }} {{ $value | humanizePercentage }} of its time"
+          runbook: docs/runbook.md#steadydlatencyspikes

@@ -1,0 +1,122 @@
+# Runs that are hung, held up or slowed. Each alert takes the labels of steadyd_workload_info, so
+# that Alertmanager can put the nodes of one run in one notification. Where a rule names a finding,
+# the daemon judges, from samples that Prometheus never sees, and the rule adds the figure.
+groups:
+  - name: steadyd-progress
+    rules:
+      # A run that has just lost a GPU hangs on every node, and that GPU has already paged.
+      # Unrelated units and cgroups can share a name, so they always page.
+      - alert: SteadydJobHung
+        expr: |
+          steadyd_workload_info * on (job, instance, workload) group_left ()
+            count by (job, instance, workload) (steadyd_workload_gpu_info)
+          and on (instance, workload) label_replace(steadyd_finding{id="hang"}, "workload", "$1", "subject", "(.*)")
+          unless on (job, namespace, group) (
+            last_over_time(steadyd_workload_info{kind!~"unit|cgroup"}[1h]) and on (instance, workload) (
+              last_over_time(steadyd_workload_gpu_info[1h])
+              and on (instance, uuid) (steadyd_gpu_up == 0 or steadyd_gpu_xid_unrepaired == 1)
+            )
+          )
+        for: 3m
+        labels: {severity: critical, area: run}
+        annotations:
+          summary: "Workload {{ $labels.workload }} is hung, and holds {{ $value }} of the GPUs on {{ $labels.instance }}"
+          runbook: docs/runbook.md#steadydjobhung
+
+      - alert: SteadydJobProbablyHung
+        expr: |
+          steadyd_workload_info * on (job, instance, workload) group_left ()
+            count by (job, instance, workload) (steadyd_workload_gpu_info)
+          and on (instance, workload) label_replace(steadyd_finding{id="probable_hang"}, "workload", "$1", "subject", "(.*)")
+          unless on (job, namespace, group) (
+            last_over_time(steadyd_workload_info{kind!~"unit|cgroup"}[1h]) and on (instance, workload) (
+              last_over_time(steadyd_workload_gpu_info[1h])
+              and on (instance, uuid) (steadyd_gpu_up == 0 or steadyd_gpu_xid_unrepaired == 1)
+            )
+          )
+        for: 10m
+        labels: {severity: warning, area: run}
+        annotations:
+          summary: "Workload {{ $labels.workload }} spins at low power on {{ $value }} of the GPUs on {{ $labels.instance }}"
+          runbook: docs/runbook.md#steadydjobprobablyhung
+
+      # Every node has the same step time and utilization. The slow one has a GPU that does not wait:
+      # the median node waits a quarter of the time, and three times as much as this one. A node is
+      # judged by the GPU that waits least, because a slow rank's neighbours wait for it too.
+      - alert: SteadydSlowNode
+        expr: |
+          (
+            quantile by (job, namespace, group) (0.5,
+              steadyd_workload_info * on (job, instance, workload) group_left ()
+                min by (job, instance, workload) (
+                  steadyd_workload_gpu_info * on (job, instance, gpu, uuid) group_left () rate(steadyd_gpu_waiting_seconds_total[5m])
+                )
+            ) > 0.25
+          )
+          > on (job, namespace, group) group_right ()
+          (
+            3 * steadyd_workload_info * on (job, instance, workload) group_left ()
+              min by (job, instance, workload) (
+                steadyd_workload_gpu_info * on (job, instance, gpu, uuid) group_left () rate(steadyd_gpu_waiting_seconds_total[5m])
+              )
+          )
+        for: 10m
+        labels: {severity: warning, area: run}
+        annotations:
+          summary: "The rest of run {{ $labels.group }} waits for {{ $labels.instance }} {{ $value | humanizePercentage }} of the time"
+          runbook: docs/runbook.md#steadydslownode
+
+      # Idle GPU time, not stall time: a stall that prefetching hides costs nothing. `for` outlasts
+      # the window, so that one burst cannot fire. Checkpoints are disk_io, which is left out.
+      - alert: SteadydGpuTimeLost
+        expr: |
+          (
+            rate(steadyd_workload_gpu_idle_seconds_total{cause=~"compaction|reclaim|swap|memory_limit|cpu_limit|cpu_contention"}[5m])
+              / on (job, instance, workload) group_left () count by (job, instance, workload) (steadyd_workload_gpu_info)
+            > 0.05
+          ) * on (job, instance, workload) group_left (kind, group, user, namespace, pod, container)
+            topk by (job, instance, workload) (1, steadyd_workload_info)
+        for: 10m
+        labels: {severity: warning, area: run}
+        annotations:
+          summary: "Workload {{ $labels.workload }} on {{ $labels.instance }} loses {{ $value | humanizePercentage }} of its GPU time to {{ $labels.cause }}"
+          runbook: docs/runbook.md#steadydgputimelost
+
+      # Checkpoints and evaluation idle a GPU too, but raise neither finding.
+      - alert: SteadydGpuStarved
+        expr: |
+          steadyd_workload_info * on (job, instance, workload) group_left () (
+            sum by (job, instance, workload) (rate(steadyd_workload_gpu_idle_seconds_total{cause=~"input|unexplained|disk_io"}[5m]))
+              / count by (job, instance, workload) (steadyd_workload_gpu_info)
+          ) > 0.15
+          and on (instance, workload) label_replace(
+            max by (instance, subject) (last_over_time(steadyd_finding{id=~"input|gpu_starved", severity="warning"}[2m])),
+            "workload", "$1", "subject", "(.*)"
+          )
+        for: 15m
+        labels: {severity: warning, area: run}
+        annotations:
+          summary: "The GPUs of workload {{ $labels.workload }} on {{ $labels.instance }} wait for work {{ $value | humanizePercentage }} of the time"
+          runbook: docs/runbook.md#steadydgpustarved
+
+      - alert: SteadydGpuHeldIdle
+        expr: |
+          steadyd_workload_info * on (job, instance, workload) group_left ()
+            count by (job, instance, workload) (steadyd_workload_gpu_info and on (instance, uuid) steadyd_gpu_utilization_ratio == 0)
+          and on (instance, workload) label_replace(steadyd_finding{id=~"gpu_held_idle|stopped"}, "workload", "$1", "subject", "(.*)")
+        for: 20m
+        labels: {severity: warning, area: run}
+        annotations:
+          summary: "Workload {{ $labels.workload }} holds {{ $value }} of the GPUs on {{ $labels.instance }} and runs nothing on them"
+          runbook: docs/runbook.md#steadydgpuheldidle
+
+      # Slower to fire than the causes above, which inhibit it.
+      - alert: SteadydStepRateFell
+        expr: |
+          steadyd_workload_info * on (job, instance, workload) group_left ()
+            quantile by (job, instance, workload) (0.5, steadyd_step_slowdown_ratio - 1) > 0.2
+        for: 20m
+        labels: {severity: warning, area: run}
+        annotations:
+          summary: "Steps of workload {{ $labels.workload }} on {{ $labels.instance }} take {{ $value | humanizePercentage }} longer than they did"
+          runbook: docs/runbook.md#steadydstepratefell

@@ -1,0 +1,182 @@
+# In each test `sick` fires, and the `well` nodes, its nearest healthy cases, must not.
+rule_files: [../progress.yml]
+tests:
+  # Without the reporter, a hang is only probable.
+  - name: SteadydJobHung
+    interval: 1m
+    input_series:
+      - {series: 'steadyd_workload_info{instance="sick", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_info{instance="well", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="sick", workload="7", gpu="3", uuid="u"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well", workload="7", gpu="3", uuid="u"}', values: "1x60"}
+      - {series: 'steadyd_finding{instance="sick", id="hang", severity="warning", subject="7"}', values: "1x60"}
+      - {series: 'steadyd_finding{instance="well", id="probable_hang", severity="warning", subject="7"}', values: "1x60"}
+    alert_rule_test:
+      - alertname: SteadydJobHung
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, area: run, instance: sick, workload: "7", group: "7"}
+            exp_annotations:
+              summary: "Workload 7 is hung, and holds 1 of the GPUs on sick"
+              runbook: docs/runbook.md#steadydjobhung
+
+  # Run 8 hangs because its other node lost a GPU, which has paged.
+  - name: SteadydJobHung for its own reasons
+    interval: 1m
+    input_series:
+      - {series: 'steadyd_workload_info{instance="sick", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="sick", workload="7", gpu="3", uuid="u"}', values: "1x60"}
+      - {series: 'steadyd_finding{instance="sick", id="hang", severity="warning", subject="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_info{instance="well", workload="8", group="8"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well", workload="8", gpu="3", uuid="u"}', values: "1x60"}
+      - {series: 'steadyd_finding{instance="well", id="hang", severity="warning", subject="8"}', values: "1x60"}
+      - {series: 'steadyd_workload_info{instance="lost", workload="8", group="8"}', values: "1 stale"}
+      - {series: 'steadyd_workload_gpu_info{instance="lost", workload="8", gpu="3", uuid="u"}', values: "1 stale"}
+      - {series: 'steadyd_gpu_up{instance="lost", gpu="3", uuid="u"}', values: "1 0x20"}
+    alert_rule_test:
+      - alertname: SteadydJobHung
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, area: run, instance: sick, workload: "7", group: "7"}
+            exp_annotations:
+              summary: "Workload 7 is hung, and holds 1 of the GPUs on sick"
+              runbook: docs/runbook.md#steadydjobhung
+
+  # The other node waited while rank 0 evaluated. Run 8 spins because of an Xid, which has paged.
+  - name: SteadydJobProbablyHung
+    interval: 1m
+    input_series:
+      - {series: 'steadyd_workload_info{instance="sick", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_info{instance="well", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="sick", workload="7", gpu="3", uuid="u"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well", workload="7", gpu="3", uuid="u"}', values: "1x60"}
+      - {series: 'steadyd_finding{instance="sick", id="probable_hang", severity="warning", subject="7"}', values: "1x60"}
+      - {series: 'steadyd_finding{instance="well", id="probable_hang", severity="warning", subject="7"}', values: "1x8 stale"}
+      - {series: 'steadyd_workload_info{instance="well-xid", workload="8", group="8"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well-xid", workload="8", gpu="3", uuid="u"}', values: "1x60"}
+      - {series: 'steadyd_finding{instance="well-xid", id="probable_hang", severity="warning", subject="8"}', values: "1x60"}
+      - {series: 'steadyd_gpu_xid_unrepaired{instance="well-xid", gpu="3", uuid="u", xid="48", class="reset"}', values: "1x60"}
+    alert_rule_test:
+      - alertname: SteadydJobProbablyHung
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: run, instance: sick, workload: "7", group: "7"}
+            exp_annotations:
+              summary: "Workload 7 spins at low power on 1 of the GPUs on sick"
+              runbook: docs/runbook.md#steadydjobprobablyhung
+
+  # The slow rank's neighbour waits too. Run 8 waits evenly, and run 9 hardly at all.
+  - name: SteadydSlowNode
+    interval: 1m
+    input_series:
+      - {series: 'steadyd_workload_info{instance="sick", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="sick", workload="7", gpu="0", uuid="0"}', values: "1x60"}
+      - {series: 'steadyd_gpu_waiting_seconds_total{instance="sick", gpu="0", uuid="0"}', values: "0+0x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="sick", workload="7", gpu="1", uuid="1"}', values: "1x60"}
+      - {series: 'steadyd_gpu_waiting_seconds_total{instance="sick", gpu="1", uuid="1"}', values: "0+30x60"}
+      - {series: 'steadyd_workload_info{instance="well-1", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well-1", workload="7", gpu="0", uuid="0"}', values: "1x60"}
+      - {series: 'steadyd_gpu_waiting_seconds_total{instance="well-1", gpu="0", uuid="0"}', values: "0+30x60"}
+      - {series: 'steadyd_workload_info{instance="well-2", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well-2", workload="7", gpu="0", uuid="0"}', values: "1x60"}
+      - {series: 'steadyd_gpu_waiting_seconds_total{instance="well-2", gpu="0", uuid="0"}', values: "0+30x60"}
+      - {series: 'steadyd_workload_info{instance="well-3", workload="8", group="8"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well-3", workload="8", gpu="0", uuid="0"}', values: "1x60"}
+      - {series: 'steadyd_gpu_waiting_seconds_total{instance="well-3", gpu="0", uuid="0"}', values: "0+30x60"}
+      - {series: 'steadyd_workload_info{instance="well-4", workload="8", group="8"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well-4", workload="8", gpu="0", uuid="0"}', values: "1x60"}
+      - {series: 'steadyd_gpu_waiting_seconds_total{instance="well-4", gpu="0", uuid="0"}', values: "0+24x60"}
+      - {series: 'steadyd_workload_info{instance="well-5", workload="9", group="9"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well-5", workload="9", gpu="0", uuid="0"}', values: "1x60"}
+      - {series: 'steadyd_gpu_waiting_seconds_total{instance="well-5", gpu="0", uuid="0"}', values: "0+0x60"}
+      - {series: 'steadyd_workload_info{instance="well-6", workload="9", group="9"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well-6", workload="9", gpu="0", uuid="0"}', values: "1x60"}
+      - {series: 'steadyd_gpu_waiting_seconds_total{instance="well-6", gpu="0", uuid="0"}', values: "0+9x60"}
+    alert_rule_test:
+      - alertname: SteadydSlowNode
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: run, instance: sick, workload: "7", group: "7"}
+            exp_annotations:
+              summary: "The rest of run 7 waits for sick 50% of the time"
+              runbook: docs/runbook.md#steadydslownode
+
+  # Stalls that prefetching hides, one bad minute, and checkpoints.
+  - name: SteadydGpuTimeLost
+    interval: 1m
+    input_series:
+      - {series: 'steadyd_workload_info{instance="sick", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_info{instance="well", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="sick", workload="7", gpu="3", uuid="u"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well", workload="7", gpu="3", uuid="u"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="sick", workload="7", cause="compaction"}', values: "0+6x30"}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="well", workload="7", cause="compaction"}', values: "0+2x30"}
+      - {series: 'steadyd_workload_stall_seconds_total{instance="well", workload="7", cause="compaction"}', values: "0+40x30"}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="well", workload="7", cause="swap"}', values: "0x13 60x20"}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="well", workload="7", cause="disk_io"}', values: "0+12x30"}
+    alert_rule_test:
+      - alertname: SteadydGpuTimeLost
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: run, instance: sick, workload: "7", group: "7", cause: compaction}
+            exp_annotations:
+              summary: "Workload 7 on sick loses 10% of its GPU time to compaction"
+              runbook: docs/runbook.md#steadydgputimelost
+
+  # As much idle time in checkpoints and evaluation raises no finding.
+  - name: SteadydGpuStarved
+    interval: 1m
+    input_series:
+      - {series: 'steadyd_workload_info{instance="sick", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_info{instance="well", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="sick", workload="7", gpu="3", uuid="u"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well", workload="7", gpu="3", uuid="u"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="sick", workload="7", cause="input"}', values: "0+18x30"}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="well", workload="7", cause="unexplained"}', values: "0+18x30"}
+      - {series: 'steadyd_finding{instance="sick", id="input", severity="warning", subject="7"}', values: "1x60"}
+    alert_rule_test:
+      - alertname: SteadydGpuStarved
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: run, instance: sick, workload: "7", group: "7"}
+            exp_annotations:
+              summary: "The GPUs of workload 7 on sick wait for work 30% of the time"
+              runbook: docs/runbook.md#steadydgpustarved
+
+  # The other job compiled for 25 minutes; the finding came after 10.
+  - name: SteadydGpuHeldIdle
+    interval: 1m
+    input_series:
+      - {series: 'steadyd_workload_info{instance="sick", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_info{instance="well", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="sick", workload="7", gpu="3", uuid="u"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well", workload="7", gpu="3", uuid="u"}', values: "1x60"}
+      - {series: 'steadyd_gpu_utilization_ratio{instance="sick", gpu="3", uuid="u"}', values: "0x30"}
+      - {series: 'steadyd_gpu_utilization_ratio{instance="well", gpu="3", uuid="u"}', values: "0x15 1x15"}
+      - {series: 'steadyd_finding{instance="sick", id="gpu_held_idle", severity="warning", subject="7"}', values: "1x60"}
+      - {series: 'steadyd_finding{instance="well", id="gpu_held_idle", severity="warning", subject="7"}', values: "1x15 stale"}
+    alert_rule_test:
+      - alertname: SteadydGpuHeldIdle
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: run, instance: sick, workload: "7", group: "7"}
+            exp_annotations:
+              summary: "Workload 7 holds 1 of the GPUs on sick and runs nothing on them"
+              runbook: docs/runbook.md#steadydgpuheldidle
+
+  # A small fall, with a large one that passes.
+  - name: SteadydStepRateFell
+    interval: 1m
+    input_series:
+      - {series: 'steadyd_workload_info{instance="sick", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_info{instance="well", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_step_slowdown_ratio{instance="sick", workload="7", rank="0"}', values: "1.3x30"}
+      - {series: 'steadyd_step_slowdown_ratio{instance="well", workload="7", rank="0"}', values: "1.15x9 2x15"}
+    alert_rule_test:
+      - alertname: SteadydStepRateFell
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: run, instance: sick, workload: "7", group: "7"}
+            exp_annotations:
+              summary: "Steps of workload 7 on sick take 30% longer than they did"
+              runbook: docs/runbook.md#steadydstepratefell
