@@ -1,7 +1,7 @@
 """A real Prometheus."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -10,19 +10,31 @@ from .server import Server, free_address
 
 
 class Prometheus(Server):
-    """Scrapes `targets` every second as the job `steadyd`, and keeps its files in `directory`."""
+    """Scrapes `targets` every second as the job `steadyd`, and keeps its files in `directory`.
 
-    def __init__(self, directory: Path, targets: Sequence[str], rules: Sequence[Path] = ()) -> None:
+    `sections` replace those of that configuration.
+    """
+
+    def __init__(
+        self,
+        directory: Path,
+        targets: Sequence[str] = (),
+        rules: Sequence[Path] = (),
+        *,
+        program: str | Path = "prometheus",
+        sections: Mapping[str, object] | None = None,
+    ) -> None:
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [str(path) for path in rules],
             "scrape_configs": [{"job_name": "steadyd", "static_configs": [{"targets": targets}]}],
+            **(sections or {}),
         }
         # JSON is YAML.
         (directory / "prometheus.yml").write_text(json.dumps(config))
         address = free_address()
         command = [
-            "prometheus",
+            program,
             f"--config.file={directory / 'prometheus.yml'}",
             f"--storage.tsdb.path={directory / 'data'}",
             f"--web.listen-address={address}",

@@ -1,0 +1,95 @@
+"""A real Alertmanager, on the example configuration, makes one notification of one fault."""
+
+import json
+import time
+
+import pytest
+
+from harness import Alertmanager, Receiver
+from harness.alerts import CASES, fast_routing
+
+# The labels that promtool has seen each rule give.
+LABELS = {c["name"]: c["alert_rule_test"][0]["exp_alerts"][0]["exp_labels"] for c in CASES}
+
+
+def on(nodes, *names, **labels):
+    return [
+        {**LABELS[f"Steadyd{name}"], "alertname": f"Steadyd{name}", "instance": str(node), **labels}
+        for node in nodes
+        for name in names
+    ]
+
+
+# What fires, and then each notification: its receiver and the alerts in it.
+FAULTS = {
+    "a GPU falls off the bus": (
+        on([0], "GpuXid", "GpuLost", "GpuMissing", "DriverSilent", "GpuHeldIdle"),
+        ["page GpuLost"],
+    ),
+    "a double-bit error": (
+        on([0], "GpuXid", "GpuEccErrors", "GpuRemapPending", "GpuNeedsRecovery"),
+        ["page GpuXid"],
+    ),
+    "a contained error": (
+        on([0], "GpuXidContained", "GpuEccErrors", "GpuRemapPending"),
+        ["ticket GpuEccErrors GpuRemapPending GpuXidContained"],
+    ),
+    "two nodes lose a GPU": (on([0, 1], "GpuLost"), ["page GpuLost", "page GpuLost"]),
+    "a lost GPU's node goes down": (on([0], "GpuLost", "Down"), ["page GpuLost", "ticket Down"]),
+    "a rack goes down": (on(range(16), "Down", "SettingDrift"), ["ticket Down"]),
+    "a bad driver update": (on(range(64), "DriverSilent", "GpuSilent"), ["ticket DriverSilent"]),
+    "a run hangs": (on(range(64), "JobHung", "StepRateFell", "GpuHeldIdle"), ["page JobHung"]),
+    "a hang beside another run's trouble": (
+        on([0], "JobHung") + on([0], "GpuStarved", workload="8", group="8"),
+        ["page JobHung", "ticket GpuStarved"],
+    ),
+    "a hot GPU slows a run": (
+        on([0], "GpuThrottled", "GpuSlow", "SlowNode") + on(range(64), "StepRateFell"),
+        ["ticket GpuThrottled"],
+    ),
+    "compaction slows a run": (
+        on([0], "GpuTimeLost", "SlowNode", "LatencySpikes") + on(range(64), "StepRateFell"),
+        ["ticket GpuTimeLost SlowNode"],
+    ),
+    "a fragmented pool": (
+        on(range(8), "AllocatorFragmented", "AllocatorHeadroom"),
+        ["ticket AllocatorFragmented"],
+    ),
+    "the fleet drifts": (on(range(1000), "SettingDrift"), ["ticket SettingDrift"]),
+    "a setting is contested, and another drifts": (
+        on([0], "SettingContested", "SettingDrift") + on([0], "SettingDrift", setting="swap"),
+        ["ticket SettingContested", "ticket SettingDrift"],
+    ),
+    "a revert fails": (on([0], "RevertFailed", "SettingDrift"), ["ticket RevertFailed"]),
+    "the enforcer stops": (on([0], "EnforcerStopped", "SettingDrift"), ["ticket EnforcerStopped"]),
+}
+
+
+@pytest.fixture(scope="module")
+def notifications(tmp_path_factory):
+    """Of all the faults at once, each on nodes and under a job of its own."""
+    directory = tmp_path_factory.mktemp("routing")
+    with Receiver() as receiver, Alertmanager(directory, fast_routing(), receiver) as alertmanager:
+        alertmanager.wait_until("readiness", lambda: alertmanager.get("/-/ready"))
+        for job, (alerts, _) in FAULTS.items():
+            alertmanager.send([{**a, "job": job, "instance": job + a["instance"]} for a in alerts])
+
+        def all_are_sent():
+            active = json.loads(alertmanager.get("/api/v2/alerts?inhibited=false"))
+            sent = {alert["fingerprint"] for each in receiver.received for alert in each.alerts}
+            return receiver.received and sent >= {alert["fingerprint"] for alert in active}
+
+        alertmanager.wait_until("every alert that is not inhibited", all_are_sent)
+        # A repeat would come after one group interval.
+        time.sleep(3)
+    return receiver.received
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_told_once(notifications, fault):
+    told = [
+        " ".join([each.receiver, *sorted(set(each.values("alertname")))]).replace("Steadyd", "")
+        for each in notifications
+        if fault in each.values("job")
+    ]
+    assert sorted(told) == FAULTS[fault][1]
