@@ -1,6 +1,9 @@
 #!/usr/bin/env python3
 """Compares steadyd with nvidia-smi on this machine's GPUs. It needs no root and changes nothing.
 
+With --torch it also compares the allocator's metrics with those of a small PyTorch job, which
+takes about 1 GiB on each GPU in turn.
+
 Exit status: 0 they agree, 1 they disagree, 2 the check could not run.
 """
 
@@ -8,13 +11,15 @@ from __future__ import annotations
 
 import argparse
 import csv
+import json
+import os
 import re
 import subprocess
 import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -61,12 +66,23 @@ FIELDS = [
     Field("persistence_mode", "gpu_persistence_enabled"),
     Field("mig.mode.current", "gpu_mig_enabled"),
 ]
+# PyTorch's own statistics. Old versions lack the last two, and so must steadyd.
+POOL_FIELDS = [
+    Field("allocated_bytes.all.current", "allocator_allocated_bytes"),
+    Field("allocated_bytes.all.peak", "allocator_peak_allocated_bytes"),
+    Field("reserved_bytes.all.current", "allocator_reserved_bytes"),
+    Field("inactive_split_bytes.all.current", "allocator_inactive_split_bytes"),
+    Field("num_alloc_retries", "allocator_retries_total"),
+    Field("num_ooms", "allocator_ooms_total"),
+    Field("num_device_alloc", "allocator_device_mallocs_total"),
+    Field("num_device_free", "allocator_device_frees_total"),
+]
 
 
 class Row(NamedTuple):
     gpu: str
     field: str
-    smi: str
+    theirs: str
     steadyd: str
     agree: bool
 
@@ -98,15 +114,15 @@ def scrape(address: str) -> Scrape:
 
 
 @contextmanager
-def daemon(binary: str) -> Iterator[str]:
-    """Runs steadyd with its defaults, apart from any that is installed, and gives its address."""
+def daemon(binary: str) -> Iterator[tuple[str, str]]:
+    """Runs steadyd with its defaults, apart from any installed. Gives its address and socket."""
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch) / "log"
         command = [binary, "run", "--config=/dev/null", "--web.listen-address=127.0.0.1:0"]
         command += [f"--path.runtime={scratch}/run", f"--path.state={scratch}/state"]
         with log.open("w") as file, subprocess.Popen(command, stderr=file) as process:
             try:
-                yield wait_for_gpus(process, log)
+                yield wait_for_gpus(process, log), f"{scratch}/run/reporter.sock"
             finally:
                 process.terminate()
 
@@ -131,7 +147,7 @@ def our_value(samples: Scrape, uuid: str, field: Field) -> str | None:
     key, _, wanted = label.partition("=")
     for name, labels, value in samples:
         if name == metric and labels["uuid"] == uuid and (not wanted or labels[key] == wanted):
-            return labels[key] if metric == "gpu_info" else f"{value / field.unit:.10g}"
+            return labels[key] if metric == "gpu_info" else f"{value / field.unit:.15g}"
     return None
 
 
@@ -156,22 +172,57 @@ def compare(gpus: list[dict[str, str]], samples: Scrape) -> list[Row]:
     return rows
 
 
-def observe(binary: str, smi: str) -> list[Row]:
+@contextmanager
+def torch_job(python: str, socket: str, uuid: str) -> Iterator[dict[str, int]]:
+    """Runs allocate.py on one GPU under the default allocator, and gives PyTorch's figures."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTORCH_")}
+    env.update(STEADYD_SOCKET=socket, CUDA_VISIBLE_DEVICES=uuid)
+    command = [python, str(Path(__file__).with_name("allocate.py"))]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, text=True) as job:
+        assert job.stdout
+        line = job.stdout.readline()
+        if not line:
+            raise CannotRun(f"the job failed; {python} needs PyTorch with CUDA, and steadyd")
+        yield json.loads(line)
+
+
+def compare_pool(gpu: dict[str, str], stats: dict[str, int], samples: Scrape) -> list[Row]:
+    rows = []
+    for field in POOL_FIELDS:
+        theirs, ours = str(stats.get(field.query, "N/A")), our_value(samples, gpu["uuid"], field)
+        rows.append(Row(gpu["index"], field.query, theirs, ours or "-", agree(field, theirs, ours)))
+    return rows
+
+
+def settle(read: Callable[[], list[Row]]) -> list[Row]:
     """The two never read at the same instant, so a value has several chances to agree."""
     best: dict[tuple[str, str], Row] = {}
-    with daemon(binary) as address:
-        deadline = time.monotonic() + RETRY_SECONDS
-        while True:
-            for row in compare(ask_smi(smi), scrape(address)):
-                if row.agree or not best.get(row[:2], row).agree:
-                    best[row[:2]] = row
-            if all(row.agree for row in best.values()) or time.monotonic() > deadline:
-                return list(best.values())
-            time.sleep(0.5)
+    deadline = time.monotonic() + RETRY_SECONDS
+    while True:
+        for row in read():
+            if row.agree or not best.get(row[:2], row).agree:
+                best[row[:2]] = row
+        if all(row.agree for row in best.values()) or time.monotonic() > deadline:
+            return list(best.values())
+        time.sleep(0.5)
+
+
+def observe(binary: str, smi: str, python: str | None) -> list[Row]:
+    with daemon(binary) as (address, socket):
+
+        def observe_pool(python: str, gpu: dict[str, str]) -> list[Row]:
+            with torch_job(python, socket, gpu["uuid"]) as stats:
+                return settle(lambda: compare_pool(gpu, stats, scrape(address)))
+
+        rows = settle(lambda: compare(ask_smi(smi), scrape(address)))
+        if python:
+            rows += [row for gpu in ask_smi(smi) for row in observe_pool(python, gpu)]
+        return rows
 
 
 def print_table(rows: list[Row]) -> None:
-    lines = [("GPU", "field", "nvidia-smi", "steadyd", "")]
+    lines = [("GPU", "field", "expected", "steadyd", "")]
     lines += [(*row[:4], "ok" if row.agree else "DIFFERS") for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines)]
     for line in lines:
@@ -183,9 +234,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("steadyd", nargs="?", default="target/release/steadyd", help="the binary")
     parser.add_argument("--nvidia-smi", default="nvidia-smi", metavar="PROGRAM")
+    parser.add_argument("--torch", metavar="PYTHON", help="one with PyTorch and the reporter")
     arguments = parser.parse_args()
     try:
-        rows = observe(arguments.steadyd, arguments.nvidia_smi)
+        rows = observe(arguments.steadyd, arguments.nvidia_smi, arguments.torch)
     except (CannotRun, OSError, ValueError, subprocess.TimeoutExpired) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
