@@ -1,0 +1,64 @@
+{{/* Always contains "steadyd": it becomes Prometheus's job, by which SteadydDown finds us. */}}
+{{- define "steadyd.name" -}}
+{{- if contains "steadyd" .Release.Name }}{{ .Release.Name }}{{ else }}{{ .Release.Name }}-steadyd{{ end }}
+{{- end }}
+
+{{- define "steadyd.selector" -}}
+app.kubernetes.io/name: steadyd
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* Takes the root context, a suffix for the name, and more labels. */}}
+{{- define "steadyd.metadata" -}}
+{{- $root := index . 0 -}}
+name: {{ include "steadyd.name" $root }}{{ index . 1 }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels:
+  {{- include "steadyd.selector" $root | nindent 2 }}
+  app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}
+  app.kubernetes.io/managed-by: {{ $root.Release.Service }}
+  {{- range $key, $value := index . 2 }}
+  {{ $key }}: {{ $value | quote }}
+  {{- end }}
+{{- end }}
+
+{{- define "steadyd.image" -}}
+{{- $repository := required "set image.repository to where you pushed the image" .Values.image.repository -}}
+image: {{ printf "%s:%v" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{/* Both DaemonSets, as far as the pod's spec. Takes the root context and the component. */}}
+{{- define "steadyd.daemonSet" -}}
+{{- $root := index . 0 -}}
+selector:
+  matchLabels:
+    {{- include "steadyd.selector" $root | nindent 4 }}
+    app.kubernetes.io/component: {{ index . 1 }}
+updateStrategy:
+  rollingUpdate: {maxUnavailable: 10%}
+template:
+  metadata:
+    labels:
+      {{- include "steadyd.selector" $root | nindent 6 }}
+      app.kubernetes.io/component: {{ index . 1 }}
+    annotations:
+      checksum/config: {{ sha256sum $root.Values.config | quote }}
+      {{- range $key, $value := $root.Values.podAnnotations }}
+      {{ $key }}: {{ $value | quote }}
+      {{- end }}
+  spec:
+    automountServiceAccountToken: false
+    enableServiceLinks: false
+    imagePullSecrets: {{ toJson $root.Values.image.pullSecrets }}
+    tolerations: {{ toJson $root.Values.tolerations }}
+    {{- with $root.Values.priorityClassName }}
+    priorityClassName: {{ . }}
+    {{- end }}
+    nodeSelector:
+      {{- $nodes := dict "kubernetes.io/os" "linux" }}
+      {{- with $root.Values.gpuNodeLabel }}{{ $_ := set $nodes . "true" }}{{ end }}
+      {{- range $key, $value := mergeOverwrite $nodes $root.Values.nodeSelector }}
+      {{ $key }}: {{ $value | quote }}
+      {{- end }}
+{{- end }}

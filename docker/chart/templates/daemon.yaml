@@ -1,0 +1,91 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  {{- include "steadyd.metadata" (list . "" dict) | nindent 2 }}
+spec:
+  {{- include "steadyd.daemonSet" (list . "daemon") | nindent 2 }}
+      hostPID: true
+      {{- with .Values.runtimeClassName }}
+      runtimeClassName: {{ . }}
+      {{- end }}
+      # Open NVML handles block a driver upgrade and a MIG change. NotIn also admits a node without
+      # the label. Operators before 26.7 pause only their own components, such as the device plugin.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  {{- range list "client" "device-plugin" }}
+                  - key: nvidia.com/gpu.deploy.{{ . }}
+                    operator: NotIn
+                    values: [paused-for-driver-upgrade, paused-for-mig-change]
+                  {{- end }}
+      securityContext:
+        # Renewed certificates are read after root is given up.
+        fsGroup: 65532
+      containers:
+        - name: steadyd
+          {{- include "steadyd.image" . | nindent 10 }}
+          args:
+            - run
+            - --config=/etc/steadyd/steadyd.toml
+            - --path.rootfs=/host
+            - --path.procfs=/host/proc
+            - --path.sysfs=/host/sys
+            {{- if .Values.webConfigSecret }}
+            - --web.config.file=/etc/steadyd-web/web.yml
+            {{- end }}
+          env:
+            # Every GPU, without taking one from the scheduler.
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+          ports:
+            - {name: metrics, containerPort: 19841}
+          {{- range $probe, $path := dict "livenessProbe" "/-/healthy" "readinessProbe" "/-/ready" }}
+          {{ $probe }}:
+            {{- if $.Values.webConfigSecret }}
+            # The kubelet has neither a password nor a client certificate.
+            tcpSocket: {port: metrics}
+            {{- else }}
+            httpGet: {port: metrics, path: {{ $path }}}
+            {{- end }}
+            # A stalled node is when steadyd's history matters most.
+            timeoutSeconds: 10
+            failureThreshold: 12
+          {{- end }}
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            readOnlyRootFilesystem: true
+            {{- if .Values.privileged }}
+            privileged: true
+            runAsUser: 0
+            {{- else }}
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+            {{- end }}
+          volumeMounts:
+            # Without propagation, this would pin mounts that the host has dropped.
+            - {name: root, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
+            # readOnly does not reach the mounts below a mount.
+            - {name: proc, mountPath: /host/proc, readOnly: true}
+            - {name: sys, mountPath: /host/sys, readOnly: true}
+            - {name: sockets, mountPath: /run/steadyd}
+            - {name: config, mountPath: /etc/steadyd, readOnly: true}
+            {{- if .Values.webConfigSecret }}
+            - {name: web, mountPath: /etc/steadyd-web, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: root, hostPath: {path: /}}
+        - {name: proc, hostPath: {path: /proc}}
+        - {name: sys, hostPath: {path: /sys}}
+        {{- if .Values.privileged }}
+        - {name: sockets, hostPath: {path: /run/steadyd, type: DirectoryOrCreate}}
+        {{- else }}
+        # Only root could write the directory that the kubelet makes on the host.
+        - {name: sockets, emptyDir: {}}
+        {{- end }}
+        - {name: config, configMap: {name: {{ include "steadyd.name" . }}}}
+        {{- with .Values.webConfigSecret }}
+        - {name: web, secret: {secretName: {{ quote . }}, defaultMode: 0440}}
+        {{- end }}
