@@ -80,6 +80,14 @@ pub fn explain(workload: Option<&Workload>, ranks: &[RankReport]) -> Explanation
         ),
     };
 
+    // Workers that sleep use no CPU, and the census cannot tell them from ones that it has not seen.
+    let is_at_cap = workers.zip(room).is_some_and(|(all, room)| all > 0 && all / trainers >= room);
+    if is_at_cap && census.busy.is_none_or(|busy| busy < 0.5) {
+        steps.push(
+            "If the workers mostly wait for storage or the network, more of them help even so."
+                .into(),
+        );
+    }
     let restarts = |loader: &&Loader| {
         loader.worker_starts >= 3 && loader.start_seconds > loader.wait_seconds / 4.0
     };

@@ -26,6 +26,7 @@ fn reasons(job: &Job) -> String {
             "--cpus",
             "/dev/shm",
             "hint",
+            "storage",
         ];
         let found = words.find(|word| telling.iter().any(|start| word.starts_with(start)));
         found.unwrap_or(line).trim_end_matches(':').to_owned()
@@ -46,6 +47,12 @@ fn the_advice_names_the_reason() {
     }
     let rows: [Row; _] = [
         ("as many workers as fit", |_| (), |_| (), FULL),
+        (
+            "as many, but mostly asleep",
+            |_| (),
+            |job| job.loader.busy = Some(0.1),
+            "cheaper --cpus-per-task storage",
+        ),
         ("none", |loader| loader.workers = Some(0), |_| (), "num_workers=7"),
         ("too few", |loader| loader.workers = Some(2), |_| (), "num_workers=7 cheaper"),
         ("too many", |loader| loader.workers = Some(12), |_| (), "num_workers=7 --cpus-per-task"),
@@ -101,6 +108,7 @@ fn the_advice_names_the_reason() {
             message.loaders[0].workers = Some(7);
             loader(&mut message.loaders[0]);
         });
+        job.profile.loader.busy = Some(0.95);
         profile(&mut job.profile);
         (case, reasons(&job), expected)
     }));

@@ -81,6 +81,7 @@ fn a_slow_step_is_joined_to_the_stall_that_overlaps_it() {
     }
     let blocked = |_, n| Step { wait: when(n == 201, 4.0), ..step(0.25 + when(n == 201, 4.0)) };
     let always_waiting = |_, n| Step { wait: 0.2, ..step(0.25 + when(n == 201, 1.0)) };
+    let late_start = Job { is_alive: |at| at.second >= 45, ..one_pause() };
     let rows = [
         (
             "compaction",
@@ -105,6 +106,7 @@ fn a_slow_step_is_joined_to_the_stall_that_overlaps_it() {
         ),
         ("the loader", one_pause().stepping(blocked), "input 4"),
         ("a loader that is always slow", one_pause().stepping(always_waiting), "unexplained 1"),
+        ("the same, in a young job", late_start.stepping(always_waiting), "unexplained 1"),
         (
             "a stall behind the loader",
             Job { stall: |s| during(s, Cause::Compaction, 1.0), ..one_pause().stepping(blocked) },

@@ -63,6 +63,8 @@ pub struct Rank {
     slow_until: f64,
     slow_steps: u64,
     first_heard: f64,
+    /// When it was first heard to be past its first batches.
+    under_way: Option<f64>,
     last_oom: Option<f64>,
     loader_wait: LoaderWait,
 }
@@ -101,6 +103,7 @@ impl Rank {
             unjudged: Vec::new(),
             slow_steps: 0,
             first_heard: first.at,
+            under_way: None,
             last_oom: None,
             loader_wait: LoaderWait::default(),
         }
@@ -134,8 +137,8 @@ impl Rank {
         self.pace.mark(now, steps, batches);
 
         // The wait for the very first batches is start-up.
-        let under_way = batches >= 2 || steps >= 2;
-        self.loader_wait.absorb(now, message.loader_wait_seconds.filter(|_| under_way));
+        self.under_way = self.under_way.or((batches >= 2 || steps >= 2).then_some(now));
+        self.loader_wait.absorb(now, self.under_way.and(message.loader_wait_seconds));
 
         self.pools.retain(|index, _| message.devices.iter().any(|pool| pool.index == *index));
         if steps > WARM_UP_STEPS || (steps == 0 && now - self.first_heard >= WARM_UP_SECONDS) {

@@ -37,8 +37,9 @@ impl Spikes {
         let is_measured = |step: &mut SlowStep| snapshot.at.monotonic - step.end >= MARGIN.1 + 0.5;
         for rank in ranks.0.values_mut() {
             let Some((id, _)) = &rank.place else { continue };
+            let booked_from = rank.under_way.unwrap_or(rank.first_heard) + MARGIN.1;
             for step in rank.unjudged.extract_if(.., is_measured) {
-                let (cause, during) = blame(history, id, &step, margin);
+                let (cause, during) = blame(history, id, &step, margin, booked_from);
                 // A checkpoint waits for the disk, and a new epoch for the loader. No phase compacts memory.
                 let may_be_phase = matches!(
                     cause,
@@ -86,6 +87,7 @@ fn blame(
     id: &WorkloadId,
     step: &SlowStep,
     margin: (f64, f64),
+    booked_from: f64,
 ) -> (Cause, Totals) {
     let measured = |from, to| {
         let mut summary = history.summary(from, to);
@@ -93,7 +95,7 @@ fn blame(
     };
     let from = step.start() - margin.0;
     let (during, span) = measured(from, step.end + margin.1);
-    let (before, before_span) = measured(from - BASELINE_SECONDS, from);
+    let (before, before_span) = measured((from - BASELINE_SECONDS).max(booked_from), from);
     // The ordinary steps in the margins lose what they always do, which explains nothing.
     let ordinary = (span - step.lost()).max(0.0) / before_span.max(1.0);
     let excess = |cause: Cause| (cause, during.stalls[cause] - before.stalls[cause] * ordinary);
