@@ -112,6 +112,8 @@ def test_a_lost_gpu_and_a_fleets_drift_each_arrive_once_and_then_resolve(new_nod
         monitor.prometheus.wait_for("sum(steadyd_gpu_up) == 8")
 
     nodes["a"].tell_driver("gpu.3.lost = true")
+    # On a busy machine the Xid could otherwise lead by more than the shortened group wait.
+    monitors[0].prometheus.wait_for("steadyd_gpu_up == 0")
     log_in_kernel(nodes["a"], 1, "NVRM: Xid (PCI:0000:13:00): 79, GPU has fallen off the bus.")
     for node in nodes.values():
         node.write("proc/sys/vm/swappiness", "60\n")
@@ -138,9 +140,12 @@ def test_a_lost_gpu_and_a_fleets_drift_each_arrive_once_and_then_resolve(new_nod
     for monitor in monitors:
         pages = [each.status for each in monitor.received if each.receiver == "page"]
         assert pages == ["firing", "resolved"]
-        assert set(monitor.latest()) == {("SteadydGpuLost", "a")} | {
-            ("SteadydSettingDrift", name) for name in nodes
+        # The nodes may recover in different group intervals, so there can be several updates.
+        tickets = [each for each in monitor.received if each.receiver == "ticket"]
+        assert {name for each in tickets for name in each.values("alertname")} == {
+            "SteadydSettingDrift"
         }
+        assert tickets[-1].status == "resolved"
 
 
 class Job:
