@@ -93,8 +93,7 @@ class CpuLimit(Quiet):
         return Work("spin", steps_per_batch=40)
 
     def arm(self) -> None:
-        cpus = self.stage.busy_cpus
-        self.stage.limit("cpu.max", f"{20_000 * cpus} 100000")
+        self.stage.limit_cpu(self.stage.busy_cpus / 5)
 
 
 class CpuContention(Quiet):

@@ -75,7 +75,8 @@ class Recipe:
     def start(self) -> None:
         """Start the victim, which waits in its cgroup. This sets `pid` and `worker_pids`."""
         stage = self._stage
-        self._victim = Victim(stage.guest, self._workers, [self.cgroup], self._trainer)
+        directories = stage.directories(self.cgroup)
+        self._victim = Victim(stage.guest, self._workers, directories, self._trainer)
         stage.undo.callback(self._victim.stop)
         self.pid, self.worker_pids = self._victim.pid, self._victim.worker_pids
         self._trace = Trace(stage.guest, self.worker_pids)
@@ -87,7 +88,7 @@ class Recipe:
         run = self._victim.run_command(self._stage.seconds)
         for cause in self._causes:
             run = cause.around(run)
-        snapshot = counters.snapshot_command(quote(self.cgroup))
+        snapshot = counters.snapshot_command(quote(self._stage.directories(self.cgroup)[0]))
         # One command, so that the host's delays stay out of what is measured.
         script = f"{snapshot} && echo == && {run} && echo == && {snapshot}"
         with ThreadPoolExecutor() as pool:

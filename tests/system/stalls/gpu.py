@@ -15,8 +15,9 @@ def gpu_guest(steadyd: Path, standin_dir: Path, **options: Any) -> Guest:
     binaries = {
         "/bin/steadyd": steadyd,
         LIBRARY: standin_dir / "libnvidia-ml.so.1",
-        # Busybox has a setpriv too, which cannot change the user.
+        # Busybox's own lack the options that start the daemon with chosen capabilities.
         "/opt/setpriv": Path("/usr/bin/setpriv"),
+        "/opt/unshare": Path("/usr/bin/unshare"),
         **options.pop("binaries", {}),
     }
     files = {SCENARIO: _scenario(), **options.pop("files", {})}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from lab import Outcome, Recipe
 
 from .gpu import hold_gpu, workload_of
-from .watcher import Watcher
+from .watcher import TRACING, Watcher
 
 PRESSURE = {
     "compaction": "memory",
@@ -36,7 +36,7 @@ class Trial:
         """The kernel's own seconds. It has none for a pause, so that is the victim's clock."""
         if cause == "machine_pause":
             return self.outcome.longest
-        if self.mode != "unprivileged" and cause in self.outcome.traced:
+        if self.mode in TRACING and cause in self.outcome.traced:
             return self.outcome.traced[cause]
         return self.outcome.psi(PRESSURE[cause])
 
@@ -56,7 +56,7 @@ def run_trial(
     name: str,
     *,
     processes: int = 1,
-    seconds: float = 3,
+    seconds: float = 2,
     keep_settings: bool = False,
 ) -> list[Trial]:
     """Run a recipe once under daemons that share a guest, and give each one's account."""

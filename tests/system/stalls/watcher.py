@@ -12,6 +12,7 @@ from lab import Guest, LabError, Result
 from .gpu import LIBRARY, SCENARIO
 
 MODES = ("ebpf", "unprivileged")
+TRACING = ("ebpf", "bpf-only")
 BPF = "+bpf,+perfmon"
 # Who starts the daemon, and under what. `nobody` does not own the victim, which is root's.
 LAUNCHERS = {
@@ -22,6 +23,8 @@ LAUNCHERS = {
         "/opt/setpriv --reuid=65534 --regid=65534 --clear-groups "
         f"--inh-caps={BPF} --ambient-caps={BPF}",
     ),
+    # As in a rootless container: it seems to have every capability, and the kernel refuses.
+    "rootless": ("nobody", "/opt/unshare --map-current-user --keep-caps"),
 }
 
 _ports = itertools.count(20000)
@@ -44,7 +47,7 @@ class Watcher:
         self.process = self.guest.start(f"{self._env} {launcher} {run}", user=user)
         self._wait_until(self._fetch("/-/ready"))
         # Or a failure to load would be tested as a second unprivileged daemon.
-        wanted = "unsupported" if self.mode == "unprivileged" else "ok"
+        wanted = "ok" if self.mode in TRACING else "unsupported"
         if (state := self.metrics("source_state").state("ebpf")) != wanted:
             raise LabError(f"eBPF is {state} in mode {self.mode}\n{self.process.log()}")
         return self
