@@ -1,6 +1,7 @@
 """Measures what the reporter adds to a step. Run it with a Python that has torch and steadyd.
 
 CPU time is that of the whole process, so the reporter's thread and its datagrams count.
+With --compiled, the optimizer's step runs under torch.compile.
 """
 
 import json
@@ -35,13 +36,23 @@ def microseconds(work, settle):
     return best / CALLS * 1e6
 
 
+def optimizer_step():
+    if "--compiled" not in sys.argv:
+        return Idle([torch.zeros(1)], {}).step
+    weights = torch.zeros(1, requires_grad=True)
+    weights.grad = torch.ones(1)
+    optimizer = torch.optim.SGD([weights], lr=1)
+    # Code that was compiled before the hooks existed would not run them.
+    torch._dynamo.reset()
+    return torch.compile(lambda: optimizer.step(), backend="eager")
+
+
 def main():
-    optimizer = Idle([torch.zeros(1)], {})
     loader = torch.utils.data.DataLoader(range(10**9), batch_size=None, collate_fn=int)
 
     def measure(settle):
         return (
-            microseconds(optimizer.step, settle),
+            microseconds(optimizer_step(), settle),
             microseconds(iter(loader).__next__, settle),
         )
 
