@@ -48,6 +48,11 @@ pub enum Command {
     /// Validate or show the configuration
     #[command(subcommand)]
     Config(ConfigCommand),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a directory
+    #[command(hide = true)]
+    Manual { dir: PathBuf },
     #[command(name = sample::gpu::SUBCOMMAND, hide = true)]
     GpuWorker { library: String },
     #[command(name = sample::inspector::WORKER_SUBCOMMAND, hide = true)]
@@ -120,6 +125,9 @@ pub struct RunArgs {
     /// Address to serve on; ":PORT" is all interfaces [default: 127.0.0.1:19841]
     #[arg(long = "web.listen-address", value_name = "ADDRESS")]
     listen_address: Option<String>,
+    /// TLS and basic authentication, in the exporter toolkit's YAML format
+    #[arg(long = "web.config.file", value_name = "FILE")]
+    web_config_file: Option<String>,
     #[command(flatten)]
     pub common: Common,
 }
@@ -158,13 +166,16 @@ pub struct Common {
 
 impl RunArgs {
     pub fn load(&self) -> Result<Config, Failure> {
-        self.common.load_with(self.listen_address.as_deref())
+        self.common.load_with(&[
+            ("--web.listen-address", "web.listen_address", self.listen_address.as_deref()),
+            ("--web.config.file", "web.config_file", self.web_config_file.as_deref()),
+        ])
     }
 }
 
 impl Common {
     pub fn load(&self) -> Result<Config, Failure> {
-        self.load_with(None)
+        self.load_with(&[])
     }
 
     pub fn paths(&self) -> Result<Paths, Failure> {
@@ -186,15 +197,20 @@ impl Common {
         })
     }
 
-    fn load_with(&self, listen_address: Option<&str>) -> Result<Config, Failure> {
+    fn load_with(
+        &self,
+        more: &[(&'static str, &'static str, Option<&str>)],
+    ) -> Result<Config, Failure> {
         let flags = [
-            ("--web.listen-address", "web.listen_address", listen_address),
             ("--nvml.library", "nvml.library", self.nvml_library.as_deref()),
             ("--log.level", "log.level", self.log_level.as_deref()),
             ("--log.format", "log.format", self.log_format.as_deref()),
         ];
-        let given: Vec<_> =
-            flags.into_iter().filter_map(|(flag, key, text)| Some((flag, key, text?))).collect();
+        let given: Vec<_> = flags
+            .into_iter()
+            .chain(more.iter().copied())
+            .filter_map(|(flag, key, text)| Some((flag, key, text?)))
+            .collect();
         let variables = std::env::vars_os()
             .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
         Ok(config::load(self.paths()?, self.config.as_deref(), variables, &given)?)

@@ -10,6 +10,7 @@ mod explain;
 mod hold;
 mod log;
 mod pipeline;
+mod reference;
 mod rollback;
 mod run;
 mod sockets;
@@ -100,6 +101,8 @@ fn dispatch(command: Command) -> Outcome {
         Command::Hold { duration, common } => hold::hold(duration, &common),
         Command::Resume(common) => hold::resume(&common),
         Command::Config(command) => config::run(&command),
+        Command::Completions { shell } => reference::completions(shell),
+        Command::Manual { dir } => reference::manual(&dir),
         Command::GpuWorker { library } => worker(sample::gpu::serve(&library)),
         Command::WorkloadWorker { procfs, rootfs } => {
             worker(sample::inspector::serve(&Paths { procfs, rootfs, ..Paths::default() }))

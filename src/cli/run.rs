@@ -18,6 +18,8 @@ use crate::model::reading::Gap;
 use crate::render::VERSION;
 use crate::sample::{Privileged, Sampler, privileges};
 use crate::web;
+use crate::web::guard::Guard;
+use crate::web::server::Listener;
 
 const MAX_CONNECTIONS: u64 = 512;
 const MAX_LOCAL_CONNECTIONS: usize = 32;
@@ -33,8 +35,10 @@ pub fn run(args: &RunArgs) -> Outcome {
         Resource::Nofile,
         Rlimit { current: limit.maximum.map(|most| most.min(65_536)).max(limit.current), ..limit },
     );
+    let guard = Arc::new(Guard::load(config.web_config()).map_err(Failure::new)?);
+    let scheme = if guard.rules().tls.is_some() { "https" } else { "http" };
     let listener = sockets::listen(config.listen_address)?;
-    tracing::info!("steadyd {VERSION} is listening on http://{}", listener.local_addr()?);
+    tracing::info!("steadyd {VERSION} is listening on {scheme}://{}", listener.local_addr()?);
     let runtime_dir = config.paths.own_runtime_dir();
     let (local, reporter) = match sockets::listen_locally(&runtime_dir) {
         Ok((local, reporter)) => (Some(local), Ok(reporter)),
@@ -57,7 +61,9 @@ pub fn run(args: &RunArgs) -> Outcome {
     pending_log.start_writing()?;
     let pipeline = Arc::new(Pipeline::new(Sampler::start(config, privileged)?));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = runtime.block_on(serve(args, &pipeline, listener, local));
+    let served = runtime.block_on(serve(args, &pipeline, (listener, guard), local));
+    // A password check in progress must not hold up the exit.
+    runtime.shutdown_background();
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
     pipeline.sampler.stop(Duration::from_millis(1200));
     log::flush();
@@ -67,7 +73,7 @@ pub fn run(args: &RunArgs) -> Outcome {
 async fn serve(
     args: &RunArgs,
     pipeline: &Arc<Pipeline>,
-    listener: TcpListener,
+    (listener, guard): (TcpListener, Arc<Guard>),
     local: Option<UnixListener>,
 ) -> Result<(), Failure> {
     let mut terminate = signal(SignalKind::terminate())?;
@@ -77,20 +83,19 @@ async fn serve(
     std::thread::Builder::new().name("report".into()).spawn(move || report(&reporting))?;
 
     let router = web::router(Arc::clone(pipeline) as _);
-    let listener = tokio::net::TcpListener::from_std(listener)?;
-    let local = local.map(tokio::net::UnixListener::from_std).transpose()?;
+    let following = Arc::clone(&guard);
+    std::thread::Builder::new().name("web-config".into()).spawn(move || following.follow())?;
+    let listener = Listener::Network(tokio::net::TcpListener::from_std(listener)?, guard);
+    if let Some(local) = local {
+        let local = Listener::Local(tokio::net::UnixListener::from_std(local)?);
+        tokio::spawn(web::server::serve(local, router.clone(), MAX_LOCAL_CONNECTIONS));
+    }
     // Clients must leave descriptors for sampling.
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let cap = (descriptors / 2).clamp(1, MAX_CONNECTIONS) as usize;
-    let accept = async || listener.accept().await.map(|(stream, _)| stream);
-    let accept_local = async || match &local {
-        Some(local) => local.accept().await.map(|(stream, _)| stream),
-        None => std::future::pending().await,
-    };
     tokio::select! {
-        () = web::server::serve(accept, router.clone(), cap) => {}
-        () = web::server::serve(accept_local, router, MAX_LOCAL_CONNECTIONS) => {}
-        () = watchdog(pipeline) => {}
+        () = web::server::serve(listener, router, cap) => {}
+        failure = watchdog(pipeline) => return Err(failure),
         () = reload_on(hangup, args, &pipeline.sampler) => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
@@ -127,12 +132,14 @@ fn report(pipeline: &Pipeline) {
 }
 
 /// Feeds systemd's watchdog only while both serving and reporting work. A hung driver stops neither.
-async fn watchdog(pipeline: &Pipeline) {
+/// Returns when it is best to exit and be restarted.
+async fn watchdog(pipeline: &Pipeline) -> Failure {
     let Some(timeout) = sd_notify::watchdog_enabled() else { return std::future::pending().await };
-    loop {
+    while !pipeline.sampler.has_lost_keeper() {
         if web::Answers::report(pipeline).is_some() {
             let _ = sd_notify::notify(&[NotifyState::Watchdog]);
         }
-        tokio::time::sleep(timeout / 3).await;
+        tokio::time::sleep((timeout / 3).min(Duration::from_secs(3))).await;
     }
+    Failure::new("the keeper has ended; exiting, so that systemd starts both again")
 }

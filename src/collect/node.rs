@@ -18,7 +18,26 @@ pub fn read_node(paths: &Paths) -> Node {
     let in_job = variable("SLURM_JOB_ID").is_some() && variable("SLURM_SCRIPT_CONTEXT").is_none();
     let given_all = variable("NVIDIA_VISIBLE_DEVICES").as_deref() == Some("all");
     let uptime = read(&paths.procfs.join("uptime")).unwrap_or_default();
+    // The kernel gives its first cgroup namespace this fixed inode.
+    let own_cgroups = paths
+        .procfs
+        .join("self/ns/cgroup")
+        .read_link()
+        .is_ok_and(|link| link.as_os_str() != "cgroup:[4026531835]");
+    let lacks = [
+        (!in_host_pid_namespace(paths), "other jobs' processes need --pid=host (hostPID: true)"),
+        (own_cgroups, "their stalls need --cgroupns=host (a privileged pod)"),
+        (
+            paths.rootfs == Paths::default().rootfs,
+            "pod and container names, and the owners of settings, need -v /:/host:ro and --path.rootfs=/host",
+        ),
+    ];
     Node {
+        lacks: lacks
+            .into_iter()
+            .filter(|(lacking, _)| in_container && *lacking)
+            .map(|(_, hint)| hint)
+            .collect(),
         in_container,
         sees_every_gpu: !in_job && (!in_container || given_all),
         uptime: uptime.split_whitespace().next().and_then(|seconds| seconds.parse().ok()),

@@ -39,6 +39,8 @@ pub const KEYS: &[Key] = &[
     key!("web.listen_address", listen_address, address, shown,
         "\"IP:PORT\", or \":PORT\" for all interfaces",
         "Where to serve. Port 0 picks a free port, which is logged."),
+    key!("web.config_file", web_config_file, |v| text(v, 0..=4096), shown,
+        "a path", "TLS and passwords, as security.md describes."),
     key!("log.level", log_level, |v| LogLevel::from_name(v.as_str()?), shown,
         "\"error\", \"warn\", \"info\" or \"debug\"", "The least severe lines logged."),
     key!("log.format", log_format, |v| LogFormat::from_name(v.as_str()?), shown,

@@ -33,6 +33,8 @@ pub struct Config {
     /// The files that were read, in order.
     pub files: Vec<PathBuf>,
     pub listen_address: ListenAddress,
+    /// Empty for none.
+    pub web_config_file: String,
     pub log_level: LogLevel,
     pub log_format: LogFormat,
     pub interval: Duration,
@@ -49,12 +51,19 @@ pub struct Config {
     pub limits: Limits,
 }
 
+impl Config {
+    pub fn web_config(&self) -> Option<&Path> {
+        Some(Path::new(&self.web_config_file)).filter(|_| !self.web_config_file.is_empty())
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {
             paths: Paths::default(),
             files: Vec::new(),
             listen_address: ListenAddress::One(([127, 0, 0, 1], 19841).into()),
+            web_config_file: String::new(),
             log_level: LogLevel::Info,
             log_format: LogFormat::Text,
             interval: Duration::from_secs(1),

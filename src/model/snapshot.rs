@@ -29,6 +29,8 @@ pub struct Node {
     /// False inside a container or job that may have been given only some of the GPUs.
     pub sees_every_gpu: bool,
     pub uptime: Option<f64>,
+    /// What its container has not been given, each with the flag that gives it.
+    pub lacks: Vec<&'static str>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -230,6 +230,13 @@ impl Sampler {
         let gap = settings.as_ref().map_or(Some(&Gap::Stale), |(_, settings)| settings.failure());
         sources.push(Source::new("settings", gap, settings_age));
         let (node, settings) = settings.unwrap_or_default();
+        if !node.lacks.is_empty() {
+            sources.push(Source::new(
+                "host",
+                Some(&Gap::Unsupported(node.lacks.join("; "))),
+                settings_age,
+            ));
+        }
         let (maintenance, maintenance_age) = shared.maintenance.get(now);
         let maintenance = maintenance.unwrap_or(Err(Gap::Stale));
         sources.push(Source::new("state", maintenance.as_ref().err(), maintenance_age));

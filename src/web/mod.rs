@@ -1,5 +1,6 @@
 //! The HTTP routes. All are GET, and none touches the kernel or the driver.
 
+pub mod guard;
 mod history;
 mod page;
 pub mod server;

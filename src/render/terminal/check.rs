@@ -31,6 +31,7 @@ pub fn subject_of(source: &str) -> &str {
         "shm" => "/dev/shm",
         "state" => "The enforcer's state",
         "workloads" => "Workloads' details",
+        "host" => "The host, from this container",
         "ebpf" => "Single stalls (eBPF)",
         other => other,
     }

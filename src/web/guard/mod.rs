@@ -1,0 +1,222 @@
+//! TLS and authentication for the TCP port, from `--web.config.file`.
+
+mod file;
+mod passwords;
+mod tls;
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
+use tokio_rustls::TlsAcceptor;
+
+use self::file::{ClientAuth, WebConfig};
+use self::passwords::Passwords;
+use crate::model::text::{clean, list};
+
+const RELOAD_EVERY: Duration = Duration::from_secs(2);
+const HEADERS: [&str; 5] = [
+    "Content-Security-Policy",
+    "Strict-Transport-Security",
+    "X-Content-Type-Options",
+    "X-Frame-Options",
+    "X-XSS-Protection",
+];
+
+#[derive(Default)]
+pub struct Rules {
+    source: WebConfig,
+    pub tls: Option<TlsAcceptor>,
+    passwords: Option<Arc<Passwords>>,
+    pub headers: HeaderMap,
+}
+
+impl Rules {
+    fn new(source: WebConfig) -> Result<Self, String> {
+        let header = |(name, value): (&String, &String)| {
+            let known = HeaderName::try_from(name)
+                .ok()
+                .filter(|_| HEADERS.iter().any(|known| known.eq_ignore_ascii_case(name)));
+            let known = known.ok_or_else(|| {
+                format!("unsupported header {}; use {}", clean(name), list(&HEADERS, "or"))
+            })?;
+            Ok((
+                known,
+                HeaderValue::try_from(value)
+                    .map_err(|_| format!("the value of {name} cannot be a header"))?,
+            ))
+        };
+        Ok(Self {
+            tls: source.tls_server_config.as_ref().map(tls::acceptor).transpose()?,
+            passwords: source
+                .basic_auth_users
+                .clone()
+                .map(Passwords::new)
+                .transpose()?
+                .map(Arc::new),
+            headers: source
+                .http_server_config
+                .headers
+                .iter()
+                .map(header)
+                .collect::<Result<_, String>>()?,
+            source,
+        })
+    }
+
+    pub async fn admit(&self, peer: IpAddr, request: &HeaderMap) -> bool {
+        match (&self.passwords, request.get(header::AUTHORIZATION)) {
+            (None, _) => true,
+            (Some(passwords), Some(given)) => passwords.admit(peer, given.as_bytes()).await,
+            (Some(_), None) => false,
+        }
+    }
+
+    /// A file that is half written is often valid, and says less. It must not open the port.
+    fn succeeding(mut self, old: &Self) -> Result<Self, String> {
+        let client_auth = |rules: &Self| {
+            rules
+                .source
+                .tls_server_config
+                .as_ref()
+                .map_or(ClientAuth::None, |tls| tls.client_auth_type)
+        };
+        if self.tls.is_some() != old.tls.is_some() {
+            return Err("turning TLS on or off needs a restart".into());
+        }
+        if client_auth(&self) < client_auth(old)
+            || (self.passwords.is_none() && old.passwords.is_some())
+        {
+            return Err("turning authentication off needs a restart".into());
+        }
+        // A new certificate must not make every scraper wait for bcrypt again.
+        if self
+            .passwords
+            .as_ref()
+            .zip(old.passwords.as_ref())
+            .is_some_and(|(new, old)| new.has_same_users(old))
+        {
+            self.passwords.clone_from(&old.passwords);
+        }
+        Ok(self)
+    }
+}
+
+/// The rules in force. With no file, they let everyone in over plain HTTP.
+#[derive(Default)]
+pub struct Guard {
+    path: Option<PathBuf>,
+    rules: Mutex<Arc<Rules>>,
+}
+
+impl Guard {
+    pub fn load(path: Option<&Path>) -> Result<Self, String> {
+        let Some(path) = path else { return Ok(Self::default()) };
+        let rules = file::load(path)
+            .and_then(Rules::new)
+            .map_err(|problem| format!("web config {}: {problem}", path.display()))?;
+        Ok(Self { path: Some(path.into()), rules: Mutex::new(Arc::new(rules)) })
+    }
+
+    pub fn rules(&self) -> Arc<Rules> {
+        Arc::clone(&self.rules.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Follows the file and its certificates for ever. Returns at once if there is no file.
+    pub fn follow(&self) {
+        let Some(path) = &self.path else { return };
+        let mut complaint = None;
+        loop {
+            std::thread::sleep(RELOAD_EVERY);
+            let problem = self.reload(path).err();
+            if let Some(problem) = problem.as_ref().filter(|_| problem != complaint) {
+                tracing::error!("the old web config stays: {}: {problem}", path.display());
+            }
+            complaint = problem;
+        }
+    }
+
+    fn reload(&self, path: &Path) -> Result<(), String> {
+        let (old, source) = (self.rules(), file::load(path)?);
+        if source != old.source {
+            *self.rules.lock().unwrap_or_else(PoisonError::into_inner) =
+                Arc::new(Rules::new(source)?.succeeding(&old)?);
+            tracing::info!("reloaded the web config");
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn rules(yaml: &str) -> Result<Rules, String> {
+        file::parse(yaml).and_then(Rules::new)
+    }
+
+    fn with_user() -> String {
+        let hash = bcrypt::hash_with_salt("open:sesame", 4, [7; 16]).unwrap();
+        format!("basic_auth_users:\r\n  ops: {hash}\r\n")
+    }
+
+    #[test]
+    fn a_bad_file_is_refused_by_name_and_quotes_no_secret() {
+        for (yaml, expected) in [
+            ("tls_server_config:", "needs cert_file"),
+            ("tls_server_config: {cipher_suites: []}", "unsupported key `cipher_suites`"),
+            ("tls_server_config: {min_version: TLS10}", "unsupported value `TLS10`"),
+            (
+                "tls_server_config: {client_auth_type: RequireAnyClientCert}",
+                "unsupported value `RequireAnyClientCert`",
+            ),
+            ("tls_server_config: {cert: rubbish}", "no whole PEM certificate"),
+            ("tls_server: {}", "unsupported key `tls_server`"),
+            ("basic_auth_users:", "names no user"),
+            ("basic_auth_users: hunter2", "expected a map"),
+            ("basic_auth_users: {ops: hunter2}", "the password of ops must be a bcrypt hash"),
+            ("http_server_config: {headers: {Server: x}}", "unsupported header Server"),
+        ] {
+            let problem = rules(yaml).err().unwrap();
+            assert!(
+                problem.contains(expected) && !problem.contains("hunter2"),
+                "{yaml}: {problem}"
+            );
+        }
+    }
+
+    #[test]
+    fn only_the_right_user_with_the_right_password_gets_in() {
+        let (rules, runtime) = (
+            rules(&with_user()).unwrap(),
+            tokio::runtime::Builder::new_current_thread().build().unwrap(),
+        );
+        let admitted = |credentials: &str| {
+            let encoded =
+                base64::Engine::encode(&base64::engine::general_purpose::STANDARD, credentials);
+            let headers = HeaderMap::from_iter([(
+                header::AUTHORIZATION,
+                format!("basic {encoded}").try_into().unwrap(),
+            )]);
+            runtime.block_on(rules.admit([127, 0, 0, 1].into(), &headers))
+        };
+        let tries =
+            ["ops:open:sesame", "ops:open:sesame", "ops:open", "eve:open:sesame", "ops", ""];
+        assert_eq!(tries.map(admitted), [true, true, false, false, false, false]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, ..crate::seeded() })]
+
+        #[test]
+        fn a_half_written_file_never_opens_the_port(cut in 0_usize..80) {
+            let whole = with_user();
+            let old = rules(&whole).unwrap();
+            prop_assert!(rules(&whole[..cut]).and_then(|new| new.succeeding(&old)).is_err());
+        }
+    }
+}
