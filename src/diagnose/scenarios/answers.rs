@@ -20,6 +20,13 @@ fn busy_and_idle_make_up_the_time_observed() {
 }
 
 #[test]
+fn a_cause_gets_no_more_than_was_measured_in_the_window_asked_about() {
+    let mut node = Node::training(4);
+    node.stall(Swap, 0.5, 1).busy(0.5).run(1);
+    assert_eq!([idle(&node.why(2.0)), idle(&node.why(1.0))], ["swap 2", "unexplained 2"]);
+}
+
+#[test]
 fn a_gpu_that_only_a_desktop_uses_is_held_by_nobody() {
     let mut node = Node::starting(4);
     let why = node.end_jobs().busy(0.05).run(30).why(20.0);

@@ -102,7 +102,18 @@ fn summarize(books: &Books, report: &Report, from: f64, only: Option<&WorkloadId
         summary.workloads.retain(|id, _| id == only);
         summary.node = Totals::default();
     }
+    summary.workloads.values_mut().for_each(keep_to_measured);
     summary
+}
+
+/// A GPU can feel a stall from just before the window, which this window did not measure.
+fn keep_to_measured(totals: &mut Totals) {
+    for cause in Cause::STALLS.iter().copied() {
+        let measured = totals.stalls[cause] * totals.gpus.len() as f64;
+        let excess = (totals.idle[cause] - measured).max(0.0);
+        totals.idle[cause] -= excess;
+        totals.idle[Cause::Unexplained] += excess;
+    }
 }
 
 /// Whether a finding is about this workload, one of its GPUs or the node.
