@@ -4,11 +4,11 @@
 groups:
   - name: steadyd-fleet
     rules:
-      # Under another job name, a target counts from the first time it answers as steadyd.
+      # In a job whose name lacks "steadyd", a target counts from the first time it answers as steadyd.
       - record: instance:steadyd_up:max
         expr: |
           max by (job, instance) (
-            up{job="steadyd"}
+            up{job=~".*steadyd.*"}
             or (up and on (job, instance) (steadyd_build_info or instance:steadyd_up:max))
           )
 
@@ -46,6 +46,9 @@ groups:
             rate(steadyd_workload_gpu_idle_seconds_total[5m])
             * on (job, instance, workload) group_left (group) instance_workload:steadyd_workload_group:info
           ) > 0
+
+      - record: instance_group:steadyd_workload_gpu_idle_seconds:rate5m
+        expr: sum without (cause) (instance_group_cause:steadyd_workload_gpu_idle_seconds:rate5m)
 
       - record: instance_group:steadyd_workload_gpus:count
         expr: |

@@ -43,6 +43,10 @@ tests:
         eval_time: 10m
         exp_samples:
           - {labels: '{instance="a", group="llm", cause="input"}', value: 0.5}
+      - expr: instance_group:steadyd_workload_gpu_idle_seconds:rate5m + 0
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{instance="a", group="llm"}', value: 0.5}
       - expr: count by (group) (instance_group_cause:steadyd_workload_gpu_idle_seconds:rate5m)
         eval_time: 12m
         exp_samples:

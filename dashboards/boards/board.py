@@ -80,8 +80,9 @@ def board(
     variables: Sequence[Json],
     annotations: Sequence[Json],
     content: Sequence[Line | str],
+    interval: str = "",
 ) -> Json:
-    """A string in `content` is a heading."""
+    """A string in `content` is a heading. `interval` is the least step of every panel."""
     source = {"type": "datasource", "name": "datasource", "label": "Data source"}
     jobs = variable("job", "steadyd_build_info", allValue=".+")
     return {
@@ -97,7 +98,7 @@ def board(
         "links": [_link(other) for other in ("Fleet", "Node", "Workload") if other != name],
         "templating": {"list": [source | {"query": "prometheus"}, jobs, *variables]},
         "annotations": {"list": list(annotations)},
-        "panels": _lay_out(content),
+        "panels": _lay_out(content, {"interval": interval} if interval else {}),
     }
 
 
@@ -117,7 +118,7 @@ def _link(name: str) -> Json:
     }
 
 
-def _lay_out(content: Sequence[Line | str]) -> list[Json]:
+def _lay_out(content: Sequence[Line | str], shared: Json) -> list[Json]:
     placed: list[Json] = []
     y = 0
     for line in content:
@@ -127,5 +128,6 @@ def _lay_out(content: Sequence[Line | str]) -> list[Json]:
         for at, (panel, width) in enumerate(zip(line.panels, widths, strict=True)):
             position = {"x": sum(widths[:at]), "y": y, "w": width, "h": line.height}
             placed.append({"id": len(placed) + 1, "gridPos": position, **panel})
+            placed[-1] |= shared if "targets" in panel else {}
         y += line.height
     return placed

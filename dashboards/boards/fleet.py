@@ -11,7 +11,8 @@ WAITING = series("instance:steadyd_gpu_waiting_seconds:rate5m")
 LOST = series("instance:steadyd_gpu_lost_seconds:rate5m")
 LOST_BY_CAUSE = series("instance_cause:steadyd_gpu_idle_seconds:rate5m", 'cause!="no_workload"')
 UNUSED = series("instance_cause:steadyd_gpu_idle_seconds:rate5m", 'cause="no_workload"')
-RUN_LOST = series("instance_group_cause:steadyd_workload_gpu_idle_seconds:rate5m")
+RUN_LOST = series("instance_group:steadyd_workload_gpu_idle_seconds:rate5m")
+RUN_LOST_BY_CAUSE = series("instance_group_cause:steadyd_workload_gpu_idle_seconds:rate5m")
 RUN_GPUS = series("instance_group:steadyd_workload_gpus:count")
 DRIFTED = series("instance_setting:steadyd_setting_drifted:info")
 CHOSEN = series("policy_chosen")
@@ -27,8 +28,8 @@ def share(title: str, gpus: str, about: str) -> Json:
     return stat(title, "percentunit", query, about=about, absent=NO_RULES)
 
 
-def worst(title: str, subject: Column, by_cause: str, held: str, about: str) -> Json:
-    lost = f"sum by ({subject.label}) ({by_cause})"
+def worst(title: str, subject: Column, idle: str, by_cause: str, held: str, about: str) -> Json:
+    lost = f"sum by ({subject.label}) ({idle} > 0)"
     whole = over_range("sum", f"sum by ({subject.label}) ({held})")
     causes = over_range("sum", f"sum by ({subject.label}, cause) ({by_cause})")
     columns = [
@@ -113,6 +114,7 @@ WORST = [
     worst(
         "Worst nodes",
         NODE,
+        LOST,
         LOST_BY_CAUSE,
         OBSERVED,
         "Nodes by the GPU hours that they lost in this range. A name opens the node.",
@@ -121,6 +123,7 @@ WORST = [
         "Worst runs",
         Column("Run", "group", link=to_run()),
         RUN_LOST,
+        RUN_LOST_BY_CAUSE,
         RUN_GPUS,
         "Slurm jobs and groups of pods by the GPU hours lost on all their nodes in this range. "
         "A name opens the run.",
@@ -199,4 +202,6 @@ BOARD = board(
         Line(6, TROUBLE),
         Line(8, CONTEXT, (16, 8)),
     ],
+    # The rules are five-minute means, so finer steps would cost time and show nothing more.
+    interval="1m",
 )

@@ -186,7 +186,8 @@ LATENCY = [
             "99th percentile": quantile(0.99),
             "worst": f"max_over_time({series('wakeup_delay_max_seconds')}[$__interval])",
         },
-        about="How late steadyd's probe thread woke. Any thread on the node can be as late.",
+        about="How late steadyd's probe thread woke. Any thread on the node can be as late. "
+        "The percentiles are estimated from buckets, and can exceed the worst.",
         absent=unread("probe"),
     ),
     graph(
@@ -233,8 +234,9 @@ GPU_LOAD = [
 ]
 
 
-def by_gpu(title: str, expression: str, function: str = "sum", unit: str = "none") -> Column:
-    return Column(title, query=f"{function} by (instance, gpu) ({expression})", unit=unit)
+def by_gpu(title: str, expression: str, unit: str = "none") -> Column:
+    colours = {"1": "red"} if unit == "bool_yes_no" else None
+    return Column(title, query=f"sum by (instance, gpu) ({expression})", unit=unit, colours=colours)
 
 
 def in_range(counter: str, *matchers: str) -> str:

@@ -61,7 +61,10 @@ def graph(
     by_cause = "{{cause}}" in queries
     stacked |= by_cause
     defaults = panel["fieldConfig"]["defaults"]
-    defaults |= {"min": 0, "color": {"mode": "palette-classic"}, "links": [link] if link else []}
+    defaults |= {"color": {"mode": "palette-classic"}, "links": [link] if link else []}
+    # From zero, the gap between one GPU and its siblings would be too small to see.
+    if unit not in ("celsius", "hertz"):
+        defaults["min"] = 0
     defaults["custom"] = {
         # A fixed width lines up the clocks of graphs above one another.
         "axisWidth": 70,
@@ -99,7 +102,7 @@ def stat(title: str, unit: str, query: str, *, about: str, absent: str, alarm: s
 def cause_bars(title: str, unit: str, query: str, *, about: str, absent: str) -> Json:
     targets = _targets({"{{cause}}": f"sort_desc({query})"}, instant=True)
     panel = _panel("bargauge", title, unit, about, absent, targets)
-    panel["fieldConfig"]["defaults"] |= {"min": 0, "decimals": 1}
+    panel["fieldConfig"]["defaults"] |= {"min": 0}
     panel["fieldConfig"]["overrides"] = _cause_colours(CAUSES)
     panel["options"] = {
         "reduceOptions": LAST_VALUE,
@@ -107,6 +110,9 @@ def cause_bars(title: str, unit: str, query: str, *, about: str, absent: str) ->
         "displayMode": "basic",
         "namePlacement": "left",
         "valueMode": "text",
+        "sizing": "manual",
+        "minVizHeight": 16,
+        "maxVizHeight": 24,
         "text": {"titleSize": 12, "valueSize": 13},
     }
     return panel | COARSE
@@ -130,7 +136,7 @@ def table(title: str, columns: Sequence[Column], *, about: str, absent: str) -> 
         {"id": "filterFieldsByName", "options": {"include": {"names": [c.title for c in shown]}}},
         {"id": "organize", "options": {"indexByName": {c.title: n for n, c in enumerate(shown)}}},
     ]
-    panel["fieldConfig"]["defaults"]["custom"] = {"minWidth": 70}
+    panel["fieldConfig"]["defaults"]["custom"] = {"minWidth": 70, "wrapText": True, "inspect": True}
     panel["fieldConfig"]["overrides"] = [_column(column) for column in shown]
     panel["options"] = {"showHeader": True, "cellHeight": "sm"}
     return panel | COARSE
@@ -173,7 +179,7 @@ def _cause_colours(names: Iterable[str]) -> list[Json]:
 def _column(column: Column) -> Json:
     # Otherwise every empty cell would repeat the panel's reason for having no data.
     properties: Json = {"noValue": "-", "unit": column.unit if column.query else "string"}
-    if column.unit in ("percentunit", "short"):
+    if column.unit == "percentunit":
         properties["decimals"] = 1
     if column.width:
         properties["custom.width"] = column.width

@@ -131,11 +131,16 @@ def settles(probe, expected):
     assert last[0] == expected
 
 
+def hurried(panel):
+    """Without its least step, for which a test would have to wait a minute."""
+    return {key: value for key, value in panel.items() if key != "interval"}
+
+
 def rows(live, name, title, legend, **chosen):
     """The labels and value of each series of one query, the highest first."""
     panel = model.panel(BOARDS[name], title)
     [target] = (each for each in panel["targets"] if each["legendFormat"] == legend)
-    found = view(live, name, **chosen).query(target, panel)
+    found = view(live, name, **chosen).query(target, hurried(panel))
     last = [(each["metric"], float(each["values"][-1][1])) for each in found]
     return sorted(last, key=lambda row: -row[1])
 
@@ -158,7 +163,7 @@ def test_every_panel_and_annotation_has_data_with_the_labels_that_it_shows(live,
     pending = model.panels(board) + board["annotations"]["list"]
 
     def is_answered(opened, part):
-        answers = [opened.query(target, part) for target in part.get("targets", [part])]
+        answers = [opened.query(target, hurried(part)) for target in part.get("targets", [part])]
         labels = {label for found in answers for each in found for label in each["metric"]}
         return all(map(has_numbers, answers)) and shown_labels(part) <= labels
 
@@ -210,7 +215,7 @@ def palette(panel):
     return colours
 
 
-def test_every_cause_has_one_colour_of_its_own_on_every_panel(live):
+def test_every_cause_has_its_colour_from_the_daemons_page_on_every_panel(live):
     idle = live.prometheus.wait_for("steadyd_gpu_idle_seconds_total")
     causes = {each.labels["cause"] for each in idle} | {"busy"}
     panels = [panel for board in BOARDS.values() for panel in model.panels(board)]
@@ -218,6 +223,9 @@ def test_every_cause_has_one_colour_of_its_own_on_every_panel(live):
     assert first.keys() == causes
     assert len(set(first.values())) == len(causes)
     assert others and all(other == first for other in others)
+    style = (ROOT / "src/web/page/theme.css").read_text()
+    page = dict(re.findall(r'\[data-cause(?:="(\w+)")?\] \{ --cause: (#\w+);', style))
+    assert first == {cause: page.get(cause, page[""]).upper() for cause in causes}
 
 
 def test_the_slow_node_leads_its_run_though_others_have_more_stalls_or_idler_gpus(live):

@@ -56,7 +56,8 @@ class View:
 
     def interval(self, panel: Json) -> int:
         points: int = panel.get("maxDataPoints", POINTS)
-        return max(self.scrape, math.ceil(self.seconds / points))
+        least = int(panel["interval"].removesuffix("m")) * 60 if "interval" in panel else 0
+        return max(least or self.scrape, math.ceil(self.seconds / points))
 
     def expand(self, expression: str, interval: int = 0) -> str:
         values = self.values | {
