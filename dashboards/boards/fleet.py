@@ -31,7 +31,8 @@ def share(title: str, gpus: str, about: str) -> Json:
 def worst(title: str, subject: Column, idle: str, by_cause: str, held: str, about: str) -> Json:
     lost = f"sum by ({subject.label}) ({idle} > 0)"
     whole = over_range("sum", f"sum by ({subject.label}) ({held})")
-    causes = over_range("sum", f"sum by ({subject.label}, cause) ({by_cause})")
+    # Only the order matters here, and a subquery over every node's causes is far slower.
+    causes = f"sum by ({subject.label}, cause) (sum_over_time({by_cause}[$__range]))"
     columns = [
         subject,
         Column("GPU hours lost", query=hours(lost), unit="short", width=140),
@@ -50,7 +51,7 @@ def worst(title: str, subject: Column, idle: str, by_cause: str, held: str, abou
 FIGURES = [
     stat(
         "GPU hours",
-        "short",
+        "none",
         hours(f"sum({OBSERVED})"),
         about="GPU time in this range for which utilization was known. "
         "Busy, lost and no workload add up to it.",
