@@ -31,6 +31,10 @@ groups:
           sum by (job, instance) (instance_cause:steadyd_gpu_idle_seconds:rate5m{cause!="no_workload"})
           or 0 * instance:steadyd_gpu_observed_seconds:rate5m
 
+      # Each node's leading cause, which spares the table of worst nodes from reading them all.
+      - record: instance_cause:steadyd_gpu_lost_seconds:top_rate5m
+        expr: topk by (job, instance) (1, instance_cause:steadyd_gpu_idle_seconds:rate5m{cause!="no_workload"})
+
       # A rate outlives its workload by five minutes, so the group must too. A pod's group changes
       # once its name is found: the current one wins, and topk keeps the joins below one-to-one.
       - record: instance_workload:steadyd_workload_group:info

@@ -22,6 +22,7 @@ tests:
           - {labels: 'instance:steadyd_gpu_lost_seconds:rate5m{instance="a"}', value: 0.25}
           - {labels: 'instance_cause:steadyd_gpu_idle_seconds:rate5m{instance="a", cause="input"}', value: 0.25}
           - {labels: 'instance_cause:steadyd_gpu_idle_seconds:rate5m{instance="a", cause="no_workload"}', value: 1}
+          - {labels: 'instance_cause:steadyd_gpu_lost_seconds:top_rate5m{instance="a", cause="input"}', value: 0.25}
           - {labels: 'instance:steadyd_gpu_observed_seconds:rate5m{instance="b"}', value: 1}
           - {labels: 'instance:steadyd_gpu_lost_seconds:rate5m{instance="b"}', value: 0}
 

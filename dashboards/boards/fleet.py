@@ -10,6 +10,7 @@ BUSY = series("instance:steadyd_gpu_busy_seconds:rate5m")
 WAITING = series("instance:steadyd_gpu_waiting_seconds:rate5m")
 LOST = series("instance:steadyd_gpu_lost_seconds:rate5m")
 LOST_BY_CAUSE = series("instance_cause:steadyd_gpu_idle_seconds:rate5m", 'cause!="no_workload"')
+LEADING_CAUSE = series("instance_cause:steadyd_gpu_lost_seconds:top_rate5m")
 UNUSED = series("instance_cause:steadyd_gpu_idle_seconds:rate5m", 'cause="no_workload"')
 RUN_LOST = series("instance_group:steadyd_workload_gpu_idle_seconds:rate5m")
 RUN_LOST_BY_CAUSE = series("instance_group_cause:steadyd_workload_gpu_idle_seconds:rate5m")
@@ -31,7 +32,7 @@ def share(title: str, gpus: str, about: str) -> Json:
 def worst(title: str, subject: Column, idle: str, by_cause: str, held: str, about: str) -> Json:
     lost = f"sum by ({subject.label}) ({idle} > 0)"
     whole = over_range("sum", f"sum by ({subject.label}) ({held})")
-    # Only the order matters here, and a subquery over every node's causes is far slower.
+    # Only the order matters here, and a subquery would be far slower.
     causes = f"sum by ({subject.label}, cause) (sum_over_time({by_cause}[$__range]))"
     columns = [
         subject,
@@ -116,9 +117,10 @@ WORST = [
         "Worst nodes",
         NODE,
         LOST,
-        LOST_BY_CAUSE,
+        LEADING_CAUSE,
         OBSERVED,
-        "Nodes by the GPU hours that they lost in this range. A name opens the node.",
+        "Nodes by the GPU hours that they lost in this range. The main cause is the one that "
+        "cost most while it led. A name opens the node.",
     ),
     worst(
         "Worst runs",
