@@ -69,7 +69,7 @@ kinds! {
     PoolFragmented = "pool_fragmented", "info or warning", "Allocations fail while 5% of the GPU is free only in split blocks. Info when the pool is 90% of the GPU and a fifth is split.";
     AllocatorRetries = "allocator_retries", "warning", "After its warm-up, the allocator had to free its cache and retry twice in ten minutes.";
     LowHeadroom = "low_headroom", "warning", "After the warm-up, live tensors reached 95% of the GPU memory that the process may use.";
-    MemoryGrowth = "memory_growth", "warning", "The least allocated memory rose through every quarter of the last minutes, by 1% of the GPU in all.";
+    MemoryGrowth = "memory_growth", "warning", "The least allocated memory rose through every quarter of the last minutes, by 1% of the GPU in all, and the peak or the pool rose too.";
     EmptyCache = "empty_cache", "warning", "The pool gives memory back to the driver on every step.";
     OomSurvived = "oom_survived", "info", "A process that still runs has had a GPU OOM.";
     AllocatorSetting = "allocator_setting", "warning", "A PyTorch allocator variable or a Paddle flag is invalid, ignored or inert for the version in use.";

@@ -1,6 +1,6 @@
 //! The files of a process that can hang or need capabilities. Runs only in the workload worker.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
@@ -61,17 +61,16 @@ fn details(paths: &Paths, dir: &Path, question: &Question) -> Details {
     };
     details.other_malloc = Some(libraries().any(|(_, name)| is_malloc(name)));
     for (framework, library, packages) in FRAMEWORKS {
-        let homes: Vec<_> = libraries()
-            .filter(|(_, name)| name.starts_with(library))
-            .map(|(home, _)| home)
-            .collect();
-        if let Some(home) = homes.first() {
+        if libraries().any(|(_, name)| name.starts_with(library)) {
+            // conda keeps the library outside site-packages, but not the package's other modules.
+            let package = format!("/{framework}/");
+            let site_of = |(home, _): (&str, &str)| {
+                format!("{home}/").rsplit_once(&package).map(|(site, _)| site.to_owned())
+            };
+            let sites: BTreeSet<String> = libraries().filter_map(site_of).collect();
             details.framework = Some(framework.into());
-            details.framework_version = Path::new(home)
-                .ancestors()
-                .skip(1)
-                .take(3)
-                .find_map(|site| version(dir, site, packages));
+            details.framework_version =
+                sites.iter().take(4).find_map(|site| version(dir, Path::new(site), packages));
             break;
         }
     }

@@ -11,12 +11,11 @@ const NEGLIGIBLE = 0.005;
 const idleFor = (why, name) => why.idle.find((share) => share.cause === name)?.seconds ?? 0;
 
 export function showAnswer({ why, report }) {
-  const free = idleFor(why, "no_workload");
-  const held = why.observed_seconds - free;
+  const held = why.held_seconds;
   if (!report.ready || why.history_seconds < 2) {
     fill("answer", lead("steadyd has just started."), empty("The first figures come in a few seconds."));
   } else if (held > 1e-3) {
-    fill("answer", headline(why, held, free), columns(why, held));
+    fill("answer", headline(why, held), columns(why, held));
   } else {
     const noGpu = report.gpus.length === 0 && empty(whyNoGpu(report));
     fill("answer", headlineWithoutGpuTime(why), noGpu, fixFirst(why));
@@ -32,24 +31,33 @@ const lead = (...text) => html("p", { id: "headline" }, text);
 
 const last = (why) => muted(`Last ${duration(why.window_seconds)}: `);
 
-function headline(why, held, free) {
-  const idle = Math.max(1 - why.busy_seconds / held, 0);
-  const [were, them] = why.gpus === 1 ? ["was", "it"] : ["were", "them"];
+const lostShares = (why) => why.idle.filter((share) => share.cause !== "no_workload");
+
+function headline(why, held) {
+  const idle = Math.min(sum(lostShares(why).map((share) => share.seconds)) / held, 1);
+  const free = 1 - held / why.observed_seconds;
+  const [were, them] = why.held_gpus === 1 ? ["was", "it"] : ["were", "them"];
+  // A throttled or hung GPU is busy, and that must not read as all being well.
+  const worst = why.findings.find(
+    ({ subject }) => subject.startsWith("GPU ") || why.workloads.some((each) => each.workload === subject),
+  );
   const titles = why.workloads
     .filter((each) => each.gpu_seconds > 0)
     .map((each) => (each.ended ? `${each.title} (ended)` : each.title));
   const holders = titles.length > 3 ? count(titles.length, "workload") : list(titles);
   return lead(
     last(why),
-    `${count(why.gpus, "GPU")} `,
+    `${why.held_gpus < why.gpus ? `${why.held_gpus} of ` : ""}${count(why.gpus, "GPU")} `,
     idle < NOTABLE_IDLE
       ? html("strong", { class: "good" }, `${were} busy ${percent(1 - idle)}`)
       : html("strong", { class: "warning" }, `sat idle ${percent(idle)}`),
     ` of the time while ${holders || "unidentified processes"} held ${them}.`,
     why.waiting_seconds >= held * 0.05 &&
       ` But ${percent(why.waiting_seconds / held)} of that time was probably spent waiting for peers.`,
-    free >= why.observed_seconds * 0.05 &&
-      muted(` For ${percent(free / why.observed_seconds)} of all GPU time, no workload had ${them}.`),
+    worst && worst.severity !== "info" && !why.fix_first && ` ${worst.summary}.`,
+    free >= 0.05 && muted(` No workload had ${percent(free)} of the node's GPU time.`),
+    why.unwatched_seconds >= Math.max(why.window_seconds * 0.05, 3) &&
+      muted(` For ${duration(why.unwatched_seconds)} no GPU could be read.`),
   );
 }
 
@@ -66,8 +74,8 @@ function headlineWithoutGpuTime(why) {
 }
 
 function columns(why, held) {
-  const idle = why.idle.filter((share) => share.cause !== "no_workload");
-  const shares = [{ cause: "busy", seconds: why.busy_seconds }, ...idle];
+  const idle = lostShares(why);
+  const shares = [{ cause: "busy", seconds: held - sum(idle.map((share) => share.seconds)) }, ...idle];
   const row = (share) =>
     html("li", {}, cause(share.cause), html("b", {}, percent(share.seconds / held)), muted(share.evidence));
   const shown = shares.filter((share) => share.seconds >= held * NEGLIGIBLE);

@@ -7,6 +7,7 @@ from .host import LabError
 from .kernels import KERNELS
 from .process import Process
 from .recipe import Outcome, Recipe
+from .systemd import SystemdGuest
 from .victim import Trainer, Victim, Work
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Process",
     "Recipe",
     "Result",
+    "SystemdGuest",
     "Trainer",
     "Victim",
     "Work",

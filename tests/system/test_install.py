@@ -1,0 +1,215 @@
+"""The packages, and the units under a real systemd."""
+
+import json
+import os
+import re
+import subprocess
+import tarfile
+
+import pytest
+
+from harness import ROOT, Metrics
+from lab import SystemdGuest
+
+URL = "http://127.0.0.1:19841"
+PATIENCE = 300
+SWAPPINESS = "/proc/sys/vm/swappiness"
+STAND_IN = """[Service]
+Environment=NVML_STANDIN_SCENARIO=/opt/scenario NVML_STANDIN_CALLS=/dev/nvidia0
+Environment=STEADYD_NVML__LIBRARY=/opt/nvml.so
+"""
+
+
+def output(*command, **options):
+    return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
+
+
+def build(steadyd, into, version):
+    env = {"STEADYD_BINARY": str(steadyd), "STEADYD_DIST": str(into), "STEADYD_VERSION": version}
+    output(ROOT / "packaging/build", "x86_64", env=os.environ | env)
+    return into
+
+
+@pytest.fixture(scope="module")
+def dist(steadyd, tmp_path_factory):
+    return build(steadyd, tmp_path_factory.mktemp("dist"), "1.0.0")
+
+
+def test_the_binary_needs_no_glibc_after_2_17(steadyd):
+    versions = re.findall(r"GLIBC_2\.(\d+)", output("objdump", "-T", steadyd))
+    assert 0 < max(map(int, versions)) <= 17
+
+
+def test_every_format_carries_the_same_things(dist):
+    assert output("sha256sum", "-c", "SHA256SUMS", cwd=dist).count(": OK") == 3
+    with tarfile.open(dist / "steadyd-1.0.0-x86_64.tar.gz") as tarball:
+        listings = ["\n".join(tarball.getnames())]
+    listings.append(output("dpkg-deb", "-c", dist / "steadyd_1.0.0_amd64.deb"))
+    rpm = ["rpm", "--dbpath", dist / "rpmdb", "-qp", dist / "steadyd-1.0.0-1.x86_64.rpm"]
+    listings.append(output(*rpm, "--list"))
+    for listing in listings:
+        for wanted in [
+            "/usr/bin/steadyd",
+            "/etc/steadyd/steadyd.toml",
+            "/systemd/system/steadyd.service",
+            "/systemd/system/steadyd-enforce.service",
+            "/man1/steadyd.1.gz",
+            "/man1/steadyd-enforce.1.gz",
+            "/completions/steadyd",
+            "/usr/share/steadyd/alerts/",
+            "/usr/share/steadyd/dashboards/",
+        ]:
+            assert wanted in listing
+        assert "keeper" not in listing
+    assert output(*rpm, "--configfiles").split() == ["/etc/steadyd/steadyd.toml"]
+
+
+def test_lintian_finds_no_error(dist):
+    command = ["lintian", "--allow-root", "--fail-on", "error", dist / "steadyd_1.0.0_amd64.deb"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(("unit", "most"), [("steadyd", 35), ("steadyd-enforce", 25)])
+def test_the_unit_is_confined(unit, most):
+    command = ["systemd-analyze", "security", "--offline=true", f"--threshold={most}"]
+    assert "Overall exposure" in output(*command, ROOT / f"systemd/{unit}.service")
+
+
+class Installed:
+    def __init__(self, guest):
+        self.guest = guest
+
+    def run(self, command, **options):
+        return self.guest.run(command, timeout=PATIENCE, **options)
+
+    def until(self, condition):
+        # A scrape is expensive under emulation, so it is not repeated back to back.
+        self.run(f"until {{ {condition}\n}} >/dev/null 2>&1; do sleep 1; done")
+
+    def until_scraped(self, pattern):
+        self.until(f"wget -qO- {URL}/metrics | grep -E '{pattern}'")
+
+    def metrics(self):
+        return Metrics(self.run(f"wget -qO- {URL}/metrics").stdout)
+
+    def pid(self, name):
+        if name.endswith(".service"):
+            return self.run(f"systemctl show -P MainPID {name}").stdout.strip()
+        self.until(f"pgrep -x {name}")
+        return self.run(f"pgrep -x {name}").stdout.strip()
+
+    def capabilities(self, name):
+        status = self.run(f"cat /proc/{self.pid(name)}/task/*/status").stdout
+        return {int(mask, 16) for mask in re.findall(r"Cap(?:Prm|Eff|Amb):\t(\w+)", status)}
+
+
+@pytest.fixture(scope="module")
+def node(dist, steadyd, standin_dir, tmp_path_factory):
+    """The .deb installed beside a job of another user. The tests below are one story, in order."""
+    later = build(steadyd, tmp_path_factory.mktemp("later"), "1.0.1")
+    files = {
+        "/opt/first.deb": (dist / "steadyd_1.0.0_amd64.deb").read_bytes(),
+        "/opt/later.deb": (later / "steadyd_1.0.1_amd64.deb").read_bytes(),
+    }
+    binaries = {"/opt/nvml.so": standin_dir / "libnvidia-ml.so.1"}
+    with SystemdGuest(files=files, binaries=binaries, memory_mb=768) as guest:
+        installed = Installed(guest)
+        # A virtual console's numbers, because a device policy lets /dev/null through anyway.
+        installed.run("mknod -m 666 /dev/nvidia0 c 4 63 && useradd -u 1000 alice")
+        installed.run("systemd-run --unit train --uid alice -E RANK=0 -E TOKEN=hunter2 sleep 1d")
+        job = installed.pid("train.service")
+        guest.write("/opt/scenario", f"gpus = 1\ngpu.0.processes = {job}:1024\n")
+        guest.write("/etc/systemd/system/steadyd.service.d/stand-in.conf", STAND_IN)
+        installed.run("chmod -R a+rX /opt && dpkg -i /opt/first.deb")
+        yield installed
+
+
+def test_installing_starts_monitoring_and_changes_no_setting(node):
+    assert node.run("systemctl is-active steadyd").stdout.strip() == "active"
+    assert node.run("systemctl is-enabled steadyd-enforce", check=False).stdout == "disabled\n"
+    assert node.guest.read(SWAPPINESS) == "60\n"
+    assert node.metrics().get("steadyd_policy_chosen") == 0
+
+
+def test_every_source_works_inside_the_sandbox(node):
+    node.run("echo '<4>NVRM: Xid (PCI:0000:10:00): 31, pid=1, name=x, fault' >/dev/kmsg")
+    node.until_scraped('gpu_xid_errors_total.*xid="31"')
+    node.until_scraped('workload_shm_used_bytes.workload="train.service"')
+    message = json.dumps({"v": 1, "framework": "torch", "version": "2.6.0"})
+    send = f"echo '{message}' | socat - UNIX-SENDTO:/run/steadyd/reporter.sock"
+    node.run(send, user="user")
+    node.until_scraped('reporter_messages_total.result="accepted". 1')
+    # Compaction that a process asks for stalls it like any other.
+    node.run("echo 1 >/proc/sys/vm/compact_memory")
+    node.until_scraped('stall_duration_seconds_count.cause="compaction". [1-9]')
+
+    metrics = node.metrics()
+    sources = {series.labels["source"] for series in metrics.select("steadyd_source_state")}
+    assert {"ebpf", "kmsg", "gpu", "workloads", "reporter"} <= sources
+    assert {source: metrics.state(source) for source in sources} == dict.fromkeys(sources, "ok")
+    assert metrics.get("steadyd_workload_info", workload="train.service", user="alice") == 1
+    assert "hunter2" not in metrics.text
+    # The stand-in aborts if it cannot open this device, so the GPU source shows that it could.
+    assert "CALLS=/dev/nvidia0" in node.guest.read(f"/proc/{node.pid('steadyd-gpu')}/environ")
+    assert "train.service" in node.run("steadyd why", user="user").stdout
+
+
+def test_only_the_keeper_and_its_worker_hold_capabilities(node):
+    ptrace_and_read = 1 << 19 | 1 << 2
+    assert node.capabilities("steadyd.service") == node.capabilities("steadyd-gpu") == {0}
+    assert node.capabilities("steadyd-keeper") == {ptrace_and_read}
+    assert node.capabilities("steadyd-jobs") == {ptrace_and_read}
+
+
+def test_the_enforcer_reverts_drift_and_reloads_only_a_good_policy(node):
+    node.run("echo 1 >/proc/sys/kernel/numa_balancing; systemctl enable --now steadyd-enforce")
+    node.until(f"grep -x 10 {SWAPPINESS} && grep -x 0 /proc/sys/kernel/numa_balancing")
+    node.until("grep -F '[defer]' /sys/kernel/mm/transparent_hugepage/defrag")
+    node.until_scraped('setting_reverts_total.setting="vm.swappiness". 1')
+
+    node.run("printf '[policy]\\nvm.swappiness = 5\\n' >>/etc/steadyd/steadyd.toml")
+    node.run("systemctl reload steadyd steadyd-enforce")
+    node.until_scraped('setting_info.setting="vm.swappiness",value="5",wanted="5"')
+    node.guest.write("/etc/steadyd/conf.d/bad.toml", "[policy]\nvm.swappiness = 'lots'\n")
+    assert node.run("systemctl reload steadyd-enforce", check=False).code != 0
+    node.until("journalctl -u steadyd-enforce | grep bad.toml:2")
+    node.run(f"rm /etc/steadyd/conf.d/bad.toml; echo 60 >{SWAPPINESS}")
+    node.until(f"grep -x 5 {SWAPPINESS}")
+
+
+def test_a_hold_releases_the_gpu(node):
+    assert "does not hold the GPUs" in node.run("steadyd hold 10m").stdout
+    assert node.run("pgrep -x steadyd-gpu", check=False).code == 1
+    node.run("steadyd resume")
+    node.until_scraped("gpu_up.* 1")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["steadyd-gpu", "steadyd-jobs", "steadyd-keeper", "steadyd.service", "steadyd-enforce.service"],
+)
+def test_a_killed_process_returns(node, name):
+    directory = node.run("stat -c %i /run/steadyd").stdout
+    before = node.pid(name)
+    node.run(f"kill -9 {before}")
+    current = f"systemctl show -P MainPID {name}" if "." in name else f"pgrep -x {name}"
+    node.until(f"{current} | grep -vxE '0|{before}'")
+    node.until_scraped('workload_shm_used_bytes.workload="train.service"')
+    assert node.run("stat -c %i /run/steadyd").stdout == directory
+
+
+def test_an_upgrade_keeps_the_config_and_the_journal(node):
+    before = node.pid("steadyd.service")
+    node.run("dpkg -i /opt/later.deb")
+    assert node.pid("steadyd.service") not in (before, "0")
+    assert "vm.swappiness = 5" in node.guest.read("/etc/steadyd/steadyd.toml")
+    assert "restored vm.swappiness from 5 to 60" in node.run("steadyd rollback").stdout
+
+
+def test_a_purge_leaves_nothing_running_and_no_file(node):
+    node.run("rm -r /etc/systemd/system/steadyd.service.d && dpkg --purge steadyd")
+    assert node.run("pgrep steadyd", check=False).code == 1
+    assert (
+        node.run("find /etc /usr /var/lib /run/steady* -name '*steadyd*'", check=False).stdout == ""
+    )
