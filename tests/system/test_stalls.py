@@ -17,6 +17,7 @@ DISKS = {"swap_mb": 256, "data_mb": 1024}
 WITHOUT_PRESSURE = {"cpu_limit", "cpu_contention", "machine_pause"}
 # Both CPU recipes leave the victim a fifth of its CPUs.
 CPU_WAIT = 0.8
+LONGEST_STALL = 0.1
 
 
 @pytest.fixture(scope="session")
@@ -99,11 +100,16 @@ class TestNoStall:
             assert trial.charged == dict.fromkeys(CAUSES, 0)
 
     def test_background_compaction_is_charged_to_nobody(self, both):
-        before = [watcher.stalls()["compaction"] for watcher in both]
+        def direct_stalls():
+            return int(both[0].guest.run("grep compact_stall /proc/vmstat").stdout.split()[1])
+
+        stalls, before = direct_stalls(), [watcher.stalls()["compaction"] for watcher in both]
         for trial in run_trial(both, "background_compaction", seconds=1):
             assert trial.outcome.deltas["vmstat compact_daemon_migrate_scanned"] > 0
             assert_only_waited_for_a_cpu(trial)
-        assert [watcher.stalls()["compaction"] for watcher in both] == before
+        charged = [w.stalls()["compaction"] - old for w, old in zip(both, before, strict=True)]
+        # Setting the recipe up can really stall a task, and the node is charged for that alone.
+        assert max(charged) <= (direct_stalls() - stalls) * LONGEST_STALL
 
     def test_a_neighbours_stall_is_charged_to_the_node_and_not_to_the_job(self, both):
         before = [watcher.stalls()["compaction"] for watcher in both]

@@ -4,6 +4,8 @@ use crate::model::cause::{Cause, Seconds};
 
 /// Any busy task waits this share of the time for a CPU. It is scheduling, not a stall.
 const CPU_WAIT_FLOOR: f64 = 0.05;
+/// Waiting for a page that compaction is moving counts as I/O pressure, with no disk involved.
+const IO_WAIT_FLOOR: f64 = 0.05;
 /// A counter moves when a stall starts or ends, which can be some windows from its pressure.
 const NAMING_SECONDS: f64 = 3.0;
 /// Relative costs, against a reclaim stall that frees 32 pages. Compaction moves up to 512.
@@ -75,7 +77,9 @@ impl Attributor {
         let swap_io = io * self.swap_share(evidence);
         // One wait for a swapped page can show as both memory and I/O pressure.
         lost[Cause::Swap] = lost[Cause::Swap].max(swap_io);
-        lost[Cause::DiskIo] = io - swap_io;
+        if evidence.read_bytes > 0.0 || io - swap_io > evidence.window * IO_WAIT_FLOOR {
+            lost[Cause::DiskIo] = io - swap_io;
+        }
 
         let (cpu, throttled) = match evidence.cpu.map(waited) {
             Some(cpu) => (cpu, self.name_throttling(cpu, evidence)),
@@ -185,6 +189,12 @@ mod tests {
         for (case, evidence, expected) in [
             ("a quiet run", quiet(), ""),
             ("a neighbour compacts", Evidence { compaction_stalls: 700.0, ..quiet() }, ""),
+            ("its pages are moved", Evidence { window: 2.0, io: Some(0.09), ..quiet() }, ""),
+            (
+                "a brief read",
+                Evidence { window: 2.0, io: Some(0.09), read_bytes: 4096.0, ..quiet() },
+                "disk_io 0.1",
+            ),
             ("pressure that nothing names", memory.clone(), ""),
             (
                 "compaction, with its usual reclaim",
