@@ -97,7 +97,10 @@ class TestOnTheGuestsOwnClock:
         assert run.stalls[cause] > 0.2
         assert cause not in run.idle
         assert cause in run.why["ruled_out"]
-        assert (run.why["fix_first"], run.why["incidents"]) == (None, [])
+        # The GPU does wait while the queue first fills, which can end just inside the window.
+        opened = run.why["time"] - run.why["since_seconds"]
+        later = [each for each in run.why["incidents"] if each["start"] >= opened]
+        assert (run.why["fix_first"], later) == (None, [])
         assert run.workload not in {finding["subject"] for finding in run.why["findings"]}
 
     @pytest.mark.parametrize("cause", ["cpu_limit", "memory_limit"])

@@ -79,8 +79,10 @@ class TestAnotherUsersJob:
     ):
         with Watcher(guest, "ebpf") as watcher:
             watcher.wait_for_series("workload_shm_used_bytes")
-            guest.run(f"kill -KILL {pid_of(guest, 'steadyd-jobs')}")
-            watcher.wait_for_series("source_problem_info.*worker ended")
+            killed = pid_of(guest, "steadyd-jobs")
+            guest.run(f"kill -KILL {killed}")
+            # The failed state can pass between two scrapes, so this waits for the new worker.
+            guest.wait_until(f"grep -slx steadyd-jobs /proc/[0-9]*/comm | grep -v /{killed}/")
             watcher.wait_for_series('source_state.*source="workloads",state="ok". 1')
             watcher.wait_for_series("workload_shm_used_bytes")
             guest.run(f"kill -KILL {pid_of(guest, 'steadyd-keeper')}")

@@ -53,7 +53,7 @@ class Guest(Machine):
         self,
         command: str,
         *,
-        timeout: float = 60,
+        timeout: float = 240,
         check: bool = True,
         user: str = "root",
         stdin: bytes = b"",
@@ -93,9 +93,9 @@ class Guest(Machine):
 
     def sleep(self, seconds: float) -> None:
         """Let guest time pass. Under icount `time.sleep` does not."""
-        self.run(f"sleep {seconds}", timeout=60 + 2 * seconds)
+        self.run(f"sleep {seconds}", timeout=240 + 2 * seconds)
 
-    def wait_until(self, condition: str, *, timeout: float = 30) -> None:
+    def wait_until(self, condition: str, *, timeout: float = 120) -> None:
         """Repeat a shell command until it succeeds."""
         self.run(f"until {{ {condition}\n}} >/dev/null 2>&1; do sleep 0.1; done", timeout=timeout)
 

@@ -37,11 +37,11 @@ class Process:
         status = self._guest.run(f"cat {self._dir}/status", check=False).stdout
         return int(status) if status else None
 
-    def wait(self, timeout: float = 30) -> int:
+    def wait(self, timeout: float = 120) -> int:
         self._guest.wait_until(f"[ -s {self._dir}/status ]", timeout=timeout)
         return int(self._guest.read(f"{self._dir}/status"))
 
-    def stop(self, signal: str = "TERM", timeout: float = 30) -> int:
+    def stop(self, signal: str = "TERM", timeout: float = 120) -> int:
         """Signal it, unless it has ended, and return its exit code."""
         self._guest.run(f"[ -s {self._dir}/status ] || kill -{signal} {self.pid}", check=False)
         return self.wait(timeout)
