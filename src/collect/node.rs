@@ -5,6 +5,10 @@ use crate::config::Paths;
 use crate::model::snapshot::Node;
 use crate::model::text::clean;
 
+// The kernel gives its first namespaces these fixed inodes.
+const HOST_CGROUP_NAMESPACE: u32 = 4_026_531_835;
+const HOST_PID_NAMESPACE: u32 = 4_026_531_836;
+
 pub fn read_node(paths: &Paths) -> Node {
     let real = paths.procfs_is_real();
     let variable = |name| std::env::var(name).ok().filter(|_| real);
@@ -18,12 +22,7 @@ pub fn read_node(paths: &Paths) -> Node {
     let in_job = variable("SLURM_JOB_ID").is_some() && variable("SLURM_SCRIPT_CONTEXT").is_none();
     let given_all = variable("NVIDIA_VISIBLE_DEVICES").as_deref() == Some("all");
     let uptime = read(&paths.procfs.join("uptime")).unwrap_or_default();
-    // The kernel gives its first cgroup namespace this fixed inode.
-    let own_cgroups = paths
-        .procfs
-        .join("self/ns/cgroup")
-        .read_link()
-        .is_ok_and(|link| link.as_os_str() != "cgroup:[4026531835]");
+    let own_cgroups = !in_host_namespace(paths, "cgroup", HOST_CGROUP_NAMESPACE);
     let lacks = [
         (!in_host_pid_namespace(paths), "other jobs' processes need --pid=host (hostPID: true)"),
         (own_cgroups, "their stalls need --cgroupns=host (a privileged pod)"),
@@ -66,9 +65,12 @@ pub fn gpu_holders(paths: &Paths) -> Vec<(u32, String)> {
     holders
 }
 
-/// A namespace that cannot be determined counts as the host's.
 pub fn in_host_pid_namespace(paths: &Paths) -> bool {
-    // The kernel gives its first PID namespace this fixed inode.
-    let link = paths.procfs.join("self/ns/pid").read_link();
-    link.map_or(true, |link| link.as_os_str() == "pid:[4026531836]")
+    in_host_namespace(paths, "pid", HOST_PID_NAMESPACE)
+}
+
+/// A namespace that cannot be determined counts as the host's.
+fn in_host_namespace(paths: &Paths, kind: &str, inode: u32) -> bool {
+    let link = paths.procfs.join("self/ns").join(kind).read_link();
+    link.map_or(true, |link| link.as_os_str() == format!("{kind}:[{inode}]").as_str())
 }

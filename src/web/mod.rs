@@ -6,7 +6,7 @@ mod page;
 pub mod server;
 
 use std::io::Write;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::Router;
 use axum::body::Bytes;
@@ -40,6 +40,10 @@ struct App {
 
 type Shared = State<Arc<App>>;
 
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 pub fn router(answers: Arc<dyn Answers>) -> Router {
     page::routes()
         .route("/api/v1/why", get(history::why))
@@ -63,7 +67,7 @@ impl App {
 async fn metrics(State(app): Shared, headers: HeaderMap) -> Result<Response, Refusal> {
     let report = app.report()?;
     let (gzip, stamp) = (accepts_gzip(&headers), report.snapshot.at.monotonic);
-    let mut scraped = app.scraped.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut scraped = lock(&app.scraped);
     let body = match &mut scraped[usize::from(gzip)] {
         Some((cached, body)) if *cached == stamp => body.clone(),
         slot => {

@@ -6,7 +6,7 @@ mod tls;
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
@@ -14,6 +14,7 @@ use tokio_rustls::TlsAcceptor;
 
 use self::file::{ClientAuth, WebConfig};
 use self::passwords::Passwords;
+use super::lock;
 use crate::model::text::{clean, list};
 
 const RELOAD_EVERY: Duration = Duration::from_secs(2);
@@ -121,7 +122,7 @@ impl Guard {
     }
 
     pub fn rules(&self) -> Arc<Rules> {
-        Arc::clone(&self.rules.lock().unwrap_or_else(PoisonError::into_inner))
+        Arc::clone(&lock(&self.rules))
     }
 
     /// Follows the file and its certificates for ever. Returns at once if there is no file.
@@ -141,8 +142,7 @@ impl Guard {
     fn reload(&self, path: &Path) -> Result<(), String> {
         let (old, source) = (self.rules(), file::load(path)?);
         if source != old.source {
-            *self.rules.lock().unwrap_or_else(PoisonError::into_inner) =
-                Arc::new(Rules::new(source)?.succeeding(&old)?);
+            *lock(&self.rules) = Arc::new(Rules::new(source)?.succeeding(&old)?);
             tracing::info!("reloaded the web config");
         }
         Ok(())

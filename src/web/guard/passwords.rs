@@ -3,13 +3,14 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
 use base64::Engine;
 use ring::digest::{SHA256, digest};
 
 use crate::model::text::clean;
+use crate::web::lock;
 
 /// Each step doubles the time of a check, which is seconds by then.
 const HIGHEST_COST: u32 = 16;
@@ -23,10 +24,6 @@ pub struct Passwords {
     known: Mutex<HashSet<Vec<u8>>>,
     turns: Mutex<HashMap<IpAddr, Weak<tokio::sync::Mutex<()>>>>,
     checker: Turn,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Passwords {
