@@ -2,7 +2,7 @@
 
 mod account;
 mod advice;
-mod allocator_conf;
+pub mod allocator_conf;
 pub mod drift;
 mod findings;
 pub mod gpu_ledger;

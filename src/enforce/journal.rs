@@ -103,7 +103,7 @@ impl Journal {
     }
 }
 
-fn parse(text: &str) -> Result<(String, Vec<Entry>), String> {
+pub fn parse(text: &str) -> Result<(String, Vec<Entry>), String> {
     let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()).peekable();
     let header = match lines.next().map(|(_, line)| serde_json::from_str::<Header>(line)) {
         Some(Ok(header)) if header.version == VERSION => header,

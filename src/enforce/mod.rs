@@ -1,7 +1,7 @@
 //! The only code that writes a setting. The original is on disk before any write.
 
 mod contest;
-mod journal;
+pub mod journal;
 pub mod orders;
 mod pass;
 mod rollback;

@@ -44,7 +44,7 @@ pub fn serve(library: &str) -> std::io::Result<()> {
 }
 
 /// The call that a step names. `None` before NVML has started and counted the GPUs.
-fn parse_step(step: &str) -> Option<(Option<u32>, Call)> {
+pub fn parse_step(step: &str) -> Option<(Option<u32>, Call)> {
     let (call, gpu) =
         step.split_once(' ').map_or((step, None), |(call, gpu)| (call, gpu.parse().ok()));
     Some((gpu, Call::from_name(call)?)).filter(|step| *step != (None, Call::Identity))

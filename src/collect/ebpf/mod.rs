@@ -92,7 +92,7 @@ impl Tracer {
     }
 }
 
-fn decode(record: &[u8]) -> Option<TracedStall> {
+pub fn decode(record: &[u8]) -> Option<TracedStall> {
     let long = |at: usize| Some(u64::from_ne_bytes(*record.get(at..)?.first_chunk()?));
     let short = |at: usize| Some(u32::from_ne_bytes(*record.get(at..)?.first_chunk()?));
     let name = record.get(32..48)?.split(|byte| *byte == 0).next()?;

@@ -5,7 +5,7 @@ mod cpu_waits;
 mod inspect;
 mod loader;
 mod names;
-mod placement;
+pub mod placement;
 mod process;
 mod summed;
 mod tracker;

@@ -1,7 +1,7 @@
 //! TLS and authentication for the TCP port, from `--web.config.file`.
 
-mod file;
-mod passwords;
+pub mod file;
+pub mod passwords;
 mod tls;
 
 use std::net::IpAddr;
@@ -35,7 +35,7 @@ pub struct Rules {
 }
 
 impl Rules {
-    fn new(source: WebConfig) -> Result<Self, String> {
+    pub fn new(source: WebConfig) -> Result<Self, String> {
         let header = |(name, value): (&String, &String)| {
             let known = HeaderName::try_from(name)
                 .ok()

@@ -106,7 +106,7 @@ impl Passwords {
     }
 }
 
-fn decode(header: &[u8]) -> Option<Vec<u8>> {
+pub fn decode(header: &[u8]) -> Option<Vec<u8>> {
     let (scheme, encoded) = header.split_at_checked("Basic ".len())?;
     let decoded = base64::engine::general_purpose::STANDARD.decode(encoded.trim_ascii()).ok()?;
     (scheme.eq_ignore_ascii_case(b"Basic ") && decoded.contains(&b':')).then_some(decoded)
