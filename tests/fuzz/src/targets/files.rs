@@ -1,0 +1,163 @@
+//! The collectors, on a tree whose files the input rewrites between samples.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use steadyd::collect::host::HostFiles;
+use steadyd::collect::kmsg::KernelLog;
+use steadyd::collect::workload::{Tracker, Wanted, inspect};
+use steadyd::collect::{node, owners, pci, settings, state};
+use steadyd::diagnose::xid_ledger::XidLedger;
+use steadyd::model::policy::Profile;
+use steadyd::model::reading::Source;
+use steadyd::model::setting::{self, Home, Observed, Settings};
+use steadyd::model::state::Maintenance;
+use steadyd::model::workload::{Facts, ProcessKey, Question};
+
+use crate::check;
+use crate::daemon::{CONFIG, Daemon, PIDS};
+use crate::tree::{self, PATHS};
+
+pub const HOST: &[&str] = &[
+    "proc/buddyinfo",
+    "proc/meminfo",
+    "proc/pressure/",
+    "proc/stat",
+    "proc/vmstat",
+    "sys/kernel/mm/transparent_hugepage/*",
+    "sys/kernel/mm/transparent_hugepage/enabled",
+    "sys/kernel/mm/transparent_hugepage/hpage_pmd_size",
+    "sys/kernel/mm/transparent_hugepage/khugepaged/full_scans",
+];
+
+pub fn host(input: &[u8]) {
+    let (mut daemon, mut files) = (Daemon::new(), None);
+    tree::edit(input, HOST, || {
+        let host = files.get_or_insert_with(|| HostFiles::new(&PATHS)).read();
+        daemon.sample(|_, tick| tick.host = host);
+    });
+    daemon.check();
+}
+
+/// The files of every tick, without the cost of diagnosing. Each gets the text before a NUL, and
+/// then the text after it.
+pub fn counters(input: &[u8]) {
+    let mut kept = HostFiles::new(&PATHS);
+    for text in input.splitn(2, |byte| *byte == 0) {
+        for file in ["buddyinfo", "meminfo", "pressure/memory", "stat", "vmstat"] {
+            std::fs::write(PATHS.procfs.join(file), text).unwrap();
+        }
+        let host = kept.read();
+        let ratios = host.fragmentation.iter().flatten().map(|node| node.ratio);
+        ratios.for_each(|ratio| assert!((0.0..=1.0).contains(&ratio), "{ratio}"));
+
+        // No other line, and no earlier reading, changes what a sound line says.
+        let text = String::from_utf8_lossy(text);
+        if let Some(stalls) = only_value(&text, "compact_stall", "") {
+            assert_eq!(host.vmstat.unwrap().compaction_stalls, Some(stalls));
+        }
+        if let Some(kilobytes) = only_value(&text, "MemFree:", " kB") {
+            assert_eq!(host.memory.unwrap().free, Some(kilobytes * 1024));
+        }
+    }
+}
+
+/// The value of a key that comes once, on a whole line as the kernel writes it.
+fn only_value(text: &str, key: &str, unit: &str) -> Option<u64> {
+    let name = key.trim_end_matches(':');
+    let mut lines = text.split_inclusive('\n').filter(|line| line.contains(name));
+    let line = lines.next().filter(|_| lines.next().is_none())?.strip_suffix('\n')?;
+    let digits = line.strip_prefix(key)?.strip_prefix(' ')?.trim_start_matches(' ');
+    let digits = digits.strip_suffix(unit)?;
+    digits.parse().ok().filter(|_| digits.len() < 16 && !digits.starts_with('+'))
+}
+
+fn workloads(input: &[u8], files: &[&str], learn: fn() -> BTreeMap<ProcessKey, Facts>) {
+    let (mut daemon, mut tracker) = (Daemon::new(), Tracker::new(&CONFIG));
+    tree::edit(input, files, || {
+        let wanted = Wanted { pids: &PIDS, complete: true, facts: &learn() };
+        daemon.sample(|_, tick| tick.workloads = tracker.sample(&wanted, tick.at.monotonic));
+    });
+    daemon.check();
+}
+
+pub const CGROUP: &[&str] = &["sys/fs/cgroup/"];
+
+pub fn cgroup(input: &[u8]) {
+    workloads(input, CGROUP, BTreeMap::new);
+}
+
+pub const PROCESS: &[&str] =
+    &["proc/7/", "proc/8/", "proc/9/", "etc/passwd", "var/lib/docker/", "var/log/"];
+
+pub fn process(input: &[u8]) {
+    workloads(input, PROCESS, || {
+        let process = ProcessKey { pid: 7, started: 100 };
+        let pod = Some("1f2e3d4c-0000-4111-8222-0123456789ab".into());
+        let question = Question { process, pod, container: Some("a".repeat(64)), thorough: true };
+        let facts = inspect(&PATHS, &question);
+        check::json(&serde_json::to_value(&facts).unwrap());
+        for name in facts.details.environment.iter().flat_map(BTreeMap::keys) {
+            let starts = ["RANK", "SLURM_", "CUDA_", "PYTORCH_", "FLAGS_"];
+            assert!(starts.iter().any(|start| name.starts_with(start)), "{name} got out");
+        }
+        [(process, facts)].into()
+    });
+}
+
+pub const SETTINGS: &[&str] = &[
+    "etc/fstab",
+    "etc/sysctl",
+    "etc/tuned/",
+    "proc/cmdline",
+    "proc/swaps",
+    "proc/sys/kernel/random/boot_id",
+    "proc/sys/vm/dirty_bytes",
+    "proc/sys/vm/swappiness",
+    "proc/uptime",
+    "sys/devices/system/cpu/",
+    "sys/kernel/mm/transparent_hugepage/*",
+    "sys/kernel/mm/transparent_hugepage/defrag",
+    "var/lib/steadyd/",
+];
+
+pub fn settings(input: &[u8]) {
+    let mut daemon = Daemon::new();
+    tree::edit(input, SETTINGS, || {
+        let in_kernel = setting::SETTINGS.iter().filter(|setting| setting.home != Home::Gpu);
+        let observe = |setting| Observed { setting, knobs: settings::knobs(&PATHS, setting) };
+        let (observed, claims) = (in_kernel.map(observe).collect(), owners::claims(&PATHS));
+        daemon.sample(|snapshot, _| {
+            let boot_id = node::boot_id(&PATHS);
+            let maintenance = state::orders(&PATHS).and_then(|orders| {
+                Ok(Maintenance {
+                    held_until: orders.held_until(snapshot.at.wall),
+                    paused: orders.is_paused(&boot_id),
+                    enforcer: state::status(&PATHS, &boot_id)?,
+                })
+            });
+            snapshot.sources.push(Source::new("state", maintenance.as_ref().err(), 0.0));
+            snapshot.maintenance = maintenance.unwrap_or_default();
+            snapshot.policy.profile = Profile::Strict;
+            snapshot.node = node::read_node(&PATHS);
+            snapshot.settings = Arc::new(Settings { observed, claims });
+        });
+    });
+    daemon.check();
+}
+
+pub const DEVICES: &[&str] = &["dev/kmsg", "sys/bus/pci/"];
+
+pub fn devices(input: &[u8]) {
+    let (mut daemon, mut xids) = (Daemon::new(), XidLedger::default());
+    tree::edit(input, DEVICES, || {
+        let (mut log, now) = (KernelLog::open(&PATHS).unwrap(), daemon.now);
+        log.drain(|at, event| xids.logged(at.map_or(now, |at| at.min(now)), event)).unwrap();
+        daemon.sample(|snapshot, _| {
+            snapshot.node.sees_every_gpu = true;
+            snapshot.gpus.bus = pci::nvidia_gpus(&PATHS.sysfs);
+            snapshot.xids = xids.counts(snapshot.at, &snapshot.gpus);
+        });
+    });
+    daemon.check();
+}

@@ -1,0 +1,144 @@
+//! What arrives on a socket, a pipe or the eBPF ring. Each line of the input is one message.
+
+use std::process::Command;
+use std::sync::{Arc, LazyLock, Mutex};
+
+use axum::Router;
+use axum::body::Body;
+use axum::http::{Request, header};
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
+use steadyd::model::gpu::Poll;
+use steadyd::model::reading::Reading;
+use steadyd::model::report::Report;
+use steadyd::model::training::Received;
+use steadyd::model::why::{Timeline, Why};
+use steadyd::model::workload::{Facts, Trace};
+use steadyd::sample::worker::{Fault, Worker};
+use steadyd::web::guard::passwords;
+use steadyd::{collect, sample, web};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::daemon::Daemon;
+use crate::{SCRATCH, check};
+
+fn lines(input: &[u8]) -> impl Iterator<Item = &[u8]> {
+    input.split(|byte| *byte == b'\n').take(32)
+}
+
+/// A line that starts with a space is another rank's, in the same sample as the line before.
+pub fn reporter(input: &[u8]) {
+    let mut daemon = Daemon::new();
+    for lines in Vec::from_iter(lines(input)).chunk_by(|_, next| next.starts_with(b" ")) {
+        let parse = |(pid, line): (u32, &&[u8])| Some((pid, collect::reporter::parse(line).ok()?));
+        let messages = Vec::from_iter([7, 9].into_iter().zip(lines).filter_map(parse));
+        if messages.is_empty() {
+            continue;
+        }
+        daemon.sample(|snapshot, _| {
+            let at = snapshot.at.monotonic;
+            let receive = |(pid, message)| Received { pid, at, message: Arc::new(message) };
+            snapshot.inbox.messages = messages.into_iter().map(receive).collect();
+        });
+    }
+    daemon.check();
+}
+
+pub fn ebpf(input: &[u8]) {
+    let stalls: Vec<_> = input.chunks(48).take(8).filter_map(collect::ebpf::decode).collect();
+    let mut daemon = Daemon::new();
+    for mut stalls in [Vec::new(), stalls] {
+        daemon.sample(|_, tick| {
+            stalls.iter_mut().for_each(|stall| stall.workloads.push(tick.workloads[0].id.clone()));
+            tick.trace = Some(Trace { stalls, lost: 0 });
+        });
+    }
+    daemon.check();
+}
+
+/// The worker is our own code, so only the driver's part of a poll is arbitrary.
+fn as_the_worker_sends(mut poll: Poll) -> Poll {
+    poll.calls.clear();
+    for (index, gpu) in (0..).zip(&mut poll.gpus) {
+        gpu.index = index;
+        gpu.busy = gpu.busy.filter(|busy| (0.0..=1.0).contains(&busy.mean));
+        for (measure, reading) in &mut gpu.measures {
+            *reading = reading.clone().and_then(|value| measure.check(value));
+        }
+    }
+    poll
+}
+
+pub fn gpu(input: &[u8]) {
+    let mut daemon = Daemon::new();
+    // The worker has cleaned the driver's text.
+    let is_clean = |line: &&[u8]| line.iter().all(|byte| matches!(byte, b' '..=b'[' | b']'..=b'~'));
+    for poll in lines(input).filter(is_clean).flat_map(serde_json::from_slice) {
+        daemon.poll = as_the_worker_sends(poll);
+        (0..2).for_each(|_| daemon.sample(|_, _| {}));
+    }
+    daemon.check();
+}
+
+/// Answers every question from two files.
+static PARROT: LazyLock<Mutex<Worker>> = LazyLock::new(|| {
+    let mut command = Command::new("sh");
+    command.args(["-c", "while read -r _; do cat steps >&2; cat answer; done"]);
+    command.current_dir(&*SCRATCH);
+    Mutex::new(Worker::start(command).unwrap())
+});
+
+/// The first line is the answer, and the rest goes to standard error.
+pub fn worker(input: &[u8]) {
+    let (answer, steps) = input.split_at(lines(input).next().unwrap_or_default().len());
+    std::fs::write(SCRATCH.join("answer"), [answer, b"\n"].concat()).unwrap();
+    std::fs::write(SCRATCH.join("steps"), steps).unwrap();
+    let mut worker = PARROT.lock().unwrap();
+    if let Err(Fault::Died(how)) = worker.ask::<Reading<Facts>>(&(), |_, _| false) {
+        assert!(how.starts_with("answered nonsense"), "{how}");
+        check::line(&how);
+    }
+    if let Some((_, call)) = sample::gpu::parse_step(&worker.step) {
+        assert!(worker.step.starts_with(call.name()));
+    }
+}
+
+impl web::Answers for Daemon {
+    fn report(&self) -> Option<Arc<Report>> {
+        Some(Arc::new(self.report.clone()))
+    }
+
+    fn why(&self, since: f64, workload: Option<&str>) -> Result<Why, String> {
+        self.diagnoser.why(&self.report, since, workload)
+    }
+
+    fn timeline(&self, since: f64, workload: Option<&str>) -> Result<Timeline, String> {
+        self.diagnoser.timeline(&self.report, since, workload)
+    }
+}
+
+static SERVER: LazyLock<(Runtime, Router)> = LazyLock::new(|| {
+    let mut daemon = Daemon::new();
+    (0..3).for_each(|_| daemon.sample(|_, _| {}));
+    (Builder::new_current_thread().build().unwrap(), web::router(Arc::new(daemon)))
+});
+
+/// A request's target, its `Accept-Encoding` and its `Authorization`. No socket is opened.
+pub fn http(input: &[u8]) {
+    let mut lines = lines(input);
+    let [target, encodings, authorization] = [(); 3].map(|()| lines.next().unwrap_or_default());
+    assert!(passwords::decode(authorization).is_none_or(|given| given.contains(&b':')));
+
+    let request = Request::get(target).header(header::ACCEPT_ENCODING, encodings);
+    let Ok(request) = request.body(Body::empty()) else { return };
+    let (runtime, router) = &*SERVER;
+    let response =
+        runtime.block_on(TowerToHyperService::new(router.clone()).call(request)).unwrap();
+    assert!(!response.status().is_server_error());
+    if response.headers().contains_key(header::CONTENT_ENCODING) {
+        assert!(String::from_utf8_lossy(encodings).to_lowercase().contains("gzip"));
+    } else if response.status().is_client_error() {
+        let body = runtime.block_on(axum::body::to_bytes(response.into_body(), 4096)).unwrap();
+        check::lines(str::from_utf8(&body).unwrap());
+    }
+}

@@ -1,0 +1,43 @@
+//! The table of targets. `README.md` says which parsers each one reaches.
+
+mod files;
+mod messages;
+mod text;
+
+pub struct Target {
+    pub name: &'static str,
+    pub run: fn(&[u8]),
+    /// How the paths start that it rewrites in the tree.
+    pub files: &'static [&'static str],
+    /// Where below `src` its dictionary comes from.
+    pub sources: &'static [&'static str],
+}
+
+type Paths = &'static [&'static str];
+
+const fn row(name: &'static str, run: fn(&[u8]), files: Paths, sources: Paths) -> Target {
+    Target { name, run, files, sources }
+}
+
+#[rustfmt::skip]
+pub const TARGETS: &[Target] = &[
+    row("host", files::host, files::HOST, &["collect/vmstat.rs", "collect/meminfo.rs", "collect/thp.rs"]),
+    row("counters", files::counters, &[], &["collect/vmstat.rs", "collect/meminfo.rs"]),
+    row("cgroup", files::cgroup, files::CGROUP, &["collect/workload"]),
+    row("process", files::process, files::PROCESS, &["collect/workload"]),
+    row("settings", files::settings, files::SETTINGS, &["collect/owners.rs", "model/setting.rs"]),
+    row("devices", files::devices, files::DEVICES, &["collect/kmsg.rs", "collect/pci.rs"]),
+    row("reporter", messages::reporter, &[], &["diagnose/allocator_conf"]),
+    row("ebpf", messages::ebpf, &[], &[]),
+    row("gpu", messages::gpu, &[], &["model/measure.rs"]),
+    row("worker", messages::worker, &[], &["model/measure.rs"]),
+    row("http", messages::http, &[], &["web/mod.rs", "web/history.rs"]),
+    row("explain", text::explain, &[], &["explain"]),
+    row("allocator", text::allocator, &[], &["diagnose/allocator_conf"]),
+    row("config", text::config, &[], &["config", "model/setting.rs"]),
+    row("variables", text::variables, &[], &["config"]),
+    row("web-config", text::web_config, &[], &["web/guard"]),
+    row("journal", text::journal, &[], &["model/setting.rs"]),
+    row("placement", text::placement, &[], &["collect/workload/placement.rs"]),
+    row("values", text::values, &[], &[]),
+];
