@@ -3,8 +3,11 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+use rustix::process::{Resource, getrlimit};
 
 use crate::model::reading::{Gap, Reading};
 
@@ -57,6 +60,11 @@ pub fn names_in(dir: &Path) -> Vec<String> {
     names
 }
 
+/// The kernel gives out the lowest free number, so kept files take at most a quarter of the limit.
+fn can_spare(file: &File) -> bool {
+    getrlimit(Resource::Nofile).current.is_none_or(|limit| (file.as_raw_fd() as u64) < limit / 4)
+}
+
 /// A file that is read again and again. Keeping its descriptor halves the cost.
 pub struct Polled {
     path: PathBuf,
@@ -93,6 +101,7 @@ impl Polled {
                 // Any other file can be replaced, and a kept descriptor would not notice.
                 let keep = rustix::fs::fstatfs(&file)
                     .is_ok_and(|fs| KERNEL_FILESYSTEMS.contains(&(fs.f_type as u64)));
+                let keep = keep && can_spare(&file);
                 (file, keep)
             }
         };
