@@ -131,7 +131,12 @@ impl<'a> Tracker<'a> {
         let kept = earlier.keys().copied().filter(|_| !wanted.complete);
         for pid in wanted.pids.iter().copied().chain(kept).collect::<BTreeSet<_>>() {
             let stat = process::stat(procfs, pid);
-            let Some(memberships) = process::memberships(procfs, pid) else { continue };
+            let Some(memberships) = process::memberships(procfs, pid) else {
+                // With no descriptor left the file cannot be read, though the process lives.
+                let lives = |_: &Process| procfs.join(format!("{pid}/cgroup")).exists();
+                self.processes.extend(earlier.remove(&pid).filter(lives).map(|known| (pid, known)));
+                continue;
+            };
             if stat.as_ref().is_some_and(|stat| stat.state == 'Z' && stat.threads <= 1) {
                 continue;
             }
