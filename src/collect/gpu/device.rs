@@ -34,6 +34,7 @@ pub struct Tracked<'nvml> {
     gpm: Option<(f64, GpmSample<'nvml>)>,
     gpm_supported: bool,
     mig_devices: Vec<Device<'nvml>>,
+    energy: f64,
 }
 
 pub fn hertz(megahertz: u32) -> f64 {
@@ -63,7 +64,19 @@ impl<'nvml> Tracked<'nvml> {
             gpm: None,
             gpm_supported: false,
             mig_devices: Vec::new(),
+            energy: 0.0,
         })
+    }
+
+    pub fn energy_fell(&mut self, poll: &GpuPoll) -> bool {
+        let found = poll.measures.iter().find(|(measure, _)| *measure == Measure::Energy);
+        let Some(&(_, Ok(joules))) = found else { return false };
+        joules < std::mem::replace(&mut self.energy, joules)
+    }
+
+    /// Whether its handle now leads to a different GPU.
+    pub fn is_another(&self) -> bool {
+        self.device.uuid().is_ok_and(|uuid| clean(&uuid) != self.identity.uuid)
     }
 
     pub fn poll(

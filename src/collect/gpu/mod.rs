@@ -118,6 +118,14 @@ impl<'nvml> Session<'nvml> {
         }
         for index in 0..count {
             let gpu = self.poll_gpu(index, &mut caller);
+            // If GPUs change places, one of them seems to lose energy. Only then is it asked who it is.
+            if let Some(tracked) = &mut self.gpus[index as usize]
+                && tracked.energy_fell(&gpu)
+                && caller.run(Some(index), Call::Identity, || tracked.is_another()) == Some(true)
+            {
+                self.gpus.clear();
+                return self.poll(skips, announce);
+            }
             caller.poll.gpus.push(gpu);
         }
         let xids = caller.run(None, Call::Events, || self.new_xids());
