@@ -21,4 +21,5 @@ pub fn parse(text: &str) -> Option<Memory> {
         zswap_pool: meminfo.get("Zswap"),
         zswap_stored: meminfo.get("Zswapped"),
     })
+    .filter(|found| *found != Memory::default())
 }

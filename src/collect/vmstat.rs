@@ -45,4 +45,5 @@ pub fn parse(text: &str, page_bytes: u64) -> Option<Vmstat> {
         // The two counts are folded from per-CPU deltas, so releases can briefly lead.
         pinned_bytes: pinned.map(|(acquired, released)| acquired.saturating_sub(released)),
     })
+    .filter(|found| *found != Vmstat::default())
 }
