@@ -97,6 +97,7 @@ impl Supervisor<'_> {
         if self.worker.is_none() && (!self.release(Duration::ZERO) || now < self.retry_at) {
             return;
         }
+        let starting = self.worker.is_none();
         let mut worker = match self.worker.take().map_or_else(|| self.start(), Ok) {
             Ok(worker) => worker,
             Err(error) => {
@@ -106,7 +107,7 @@ impl Supervisor<'_> {
         let answer = worker.ask::<Reading<Poll>>(&self.quarantine.skips(now), |step, seconds| {
             self.shared.is_stopping()
                 || self.is_held()
-                || seconds >= if step.is_empty() { START_SECONDS } else { CALL_SECONDS }
+                || seconds >= if starting && step.is_empty() { START_SECONDS } else { CALL_SECONDS }
         });
         let step = parse_step(&worker.step);
         self.worker = Some(worker);
