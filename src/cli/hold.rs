@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 
 pub fn hold(duration: Duration, common: &Common) -> Outcome {
     let paths = common.paths()?;
-    orders::hold(&paths, clock::now().wall + duration.as_secs_f64())?;
+    orders::hold(&paths, duration.as_secs_f64())?;
     let ordered_at = clock::now().wall;
     print(&format!(
         "Held for {}, or until `steadyd resume`. No setting is reverted meanwhile.\n",

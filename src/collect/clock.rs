@@ -14,6 +14,10 @@ pub fn monotonic() -> f64 {
     seconds(ClockId::Monotonic)
 }
 
+pub fn uptime() -> f64 {
+    seconds(ClockId::Boottime)
+}
+
 pub fn now() -> Moment {
     Moment { monotonic: monotonic(), wall: seconds(ClockId::Realtime) }
 }

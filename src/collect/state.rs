@@ -5,9 +5,11 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 
 use super::file::read;
+use super::{clock, node};
 use crate::config::Paths;
 use crate::model::reading::{Gap, Reading};
 use crate::model::setting::Setting;
+use crate::model::snapshot::CLOCK_STEP_SECONDS;
 use crate::model::state::{
     EnforcerStatus, FORMAT_VERSION, HOLD_FILE, Orders, STATUS_FILE, Versioned,
 };
@@ -30,7 +32,16 @@ fn load<T: DeserializeOwned>(path: &Path) -> Reading<Option<T>> {
 }
 
 pub fn orders(paths: &Paths) -> Reading<Orders> {
-    load(&paths.state_dir().join(HOLD_FILE)).map(Option::unwrap_or_default)
+    let mut orders: Orders = load(&paths.state_dir().join(HOLD_FILE))?.unwrap_or_default();
+    if let Some((boot_id, uptime)) = &orders.hold_until_uptime
+        && let Some(until) = &mut orders.hold_until
+    {
+        let by_uptime = clock::now().wall + uptime - clock::uptime();
+        if (by_uptime - *until).abs() > CLOCK_STEP_SECONDS && *boot_id == node::boot_id(paths) {
+            *until = by_uptime.round();
+        }
+    }
+    Ok(orders)
 }
 
 /// Counts carry over a reboot. What was contested or failing does not.

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use crate::model::gpu::Gpus;
-use crate::model::snapshot::Moment;
+use crate::model::snapshot::{CLOCK_STEP_SECONDS, Moment};
 use crate::model::xid::{FALLEN_OFF_THE_BUS, LogEvent, PciAddress, XidClass, XidCount};
 
 /// Reports from the two origins this close together are of one event.
 const PAIRING_SECONDS: f64 = 60.0;
-/// The most pairs of GPU and code kept. Codes that need a repair have as much room again.
+/// The most pairs of GPU and code kept. Known codes have as much room again, and those that need a
+/// repair once more, so that a flood cannot hide something worse.
 const MAX_ENTRIES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,11 +21,21 @@ enum Origin {
 struct Entry {
     count: u64,
     last: f64,
-    /// Unix time, fixed when first shown so that it does not jitter with the clocks.
+    /// The last report from either origin. NVML can be minutes behind the log in a flood.
+    heard: f64,
+    /// Unix time. It follows a step of the wall clock, but not its jitter.
     last_seen: Option<f64>,
     /// Reports from one origin that the other has not yet matched.
     unmatched: (Origin, u64),
     repaired: bool,
+}
+
+impl Entry {
+    fn last_seen(&mut self, now: Moment) -> f64 {
+        let afresh = now.wall - (now.monotonic - self.last).max(0.0);
+        self.last_seen.take_if(|shown| (*shown - afresh).abs() > CLOCK_STEP_SECONDS);
+        *self.last_seen.get_or_insert(afresh)
+    }
 }
 
 #[derive(Default)]
@@ -50,17 +61,28 @@ impl XidLedger {
     }
 
     fn add(&mut self, origin: Origin, at: f64, pci: PciAddress, xid: u32) {
-        let room = MAX_ENTRIES * if XidClass::of(xid).needs_repair() { 2 } else { 1 };
+        let room = match XidClass::of(xid) {
+            XidClass::Unclassified => MAX_ENTRIES,
+            class if class.needs_repair() => 3 * MAX_ENTRIES,
+            _ => 2 * MAX_ENTRIES,
+        };
         if self.0.len() >= room && !self.0.contains_key(&(pci, xid)) {
             return;
         }
-        let fresh =
-            Entry { count: 0, last: at, last_seen: None, unmatched: (origin, 0), repaired: false };
+        let fresh = Entry {
+            count: 0,
+            last: at,
+            heard: at,
+            last_seen: None,
+            unmatched: (origin, 0),
+            repaired: false,
+        };
         let entry = self.0.entry((pci, xid)).or_insert(fresh);
-        let near = (at - entry.last).abs() <= PAIRING_SECONDS;
+        let near = (at - entry.heard).abs() <= PAIRING_SECONDS;
         let waiting = if near { entry.unmatched.1 } else { 0 };
         if waiting > 0 && entry.unmatched.0 != origin {
             entry.unmatched.1 -= 1;
+            entry.heard = entry.heard.max(at);
             return;
         }
         // The driver logs one fall from the bus twice, in different words.
@@ -70,6 +92,7 @@ impl XidLedger {
         *entry = Entry {
             count: entry.count + 1,
             last: entry.last.max(at),
+            heard: entry.heard.max(at),
             last_seen: None,
             unmatched: (origin, waiting + 1),
             repaired: false,
@@ -86,9 +109,7 @@ impl XidLedger {
             pci: *pci,
             xid: *xid,
             count: entry.count,
-            last_seen: *entry
-                .last_seen
-                .get_or_insert(now.wall - (now.monotonic - entry.last).max(0.0)),
+            last_seen: entry.last_seen(now),
             unrepaired: XidClass::of(*xid).needs_repair() && !entry.repaired,
         };
         self.0.iter_mut().map(count).collect()
@@ -114,6 +135,7 @@ mod tests {
             ("a burst seen by both", 13, vec![(Log, 1.0), (Log, 1.0), (Nvml, 2.0), (Nvml, 2.0)], 2),
             ("NVML missed one", 13, vec![(Log, 1.0), (Log, 1.0), (Nvml, 2.0)], 2),
             ("an old line, then a new event", 48, vec![(Log, 1.0), (Nvml, 400.0)], 2),
+            ("NVML is far behind", 13, vec![(Log, 1.0), (Log, 1.0), (Nvml, 50.0), (Nvml, 99.0)], 2),
             ("one fall, two lines", 79, vec![(Log, 1.0), (Log, 1.0), (Nvml, 2.0)], 1),
         ] {
             let mut ledger = XidLedger::default();

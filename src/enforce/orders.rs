@@ -2,7 +2,7 @@
 
 use super::Problem;
 use super::store::Store;
-use crate::collect::state;
+use crate::collect::{clock, node, state};
 use crate::config::Paths;
 use crate::model::state::{HOLD_FILE, Orders};
 
@@ -25,8 +25,11 @@ pub(super) fn change_locked(
     store.publish(HOLD_FILE, after, true).map(|()| before)
 }
 
-pub fn hold(paths: &Paths, until: f64) -> Result<Orders, Problem> {
-    change(paths, |orders| orders.hold_until = Some(until))
+pub fn hold(paths: &Paths, seconds: f64) -> Result<Orders, Problem> {
+    change(paths, |orders| {
+        orders.hold_until = Some(clock::now().wall + seconds);
+        orders.hold_until_uptime = Some((node::boot_id(paths), clock::uptime() + seconds));
+    })
 }
 
 pub fn resume(paths: &Paths) -> Result<Orders, Problem> {

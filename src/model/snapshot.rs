@@ -14,6 +14,9 @@ use super::training::Inbox;
 use super::workload::{Tick, Workload};
 use super::xid::XidCount;
 
+/// The wall clock has been set if it moves by this much against the monotonic one.
+pub const CLOCK_STEP_SECONDS: f64 = 2.0;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Moment {
     /// For durations: never jumps.

@@ -14,6 +14,8 @@ pub const FORMAT_VERSION: u32 = 1;
 pub struct Orders {
     /// Unix time.
     pub hold_until: Option<f64>,
+    /// The same moment as a boot id and that boot's uptime, which setting the clock does not move.
+    pub hold_until_uptime: Option<(String, f64)>,
     /// The boot in which a rollback paused reverting.
     pub paused_in_boot: Option<String>,
     /// Counts up, so that a running enforcer notices each `resume`.
