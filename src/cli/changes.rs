@@ -4,7 +4,7 @@ use crate::model::gpu::Presence;
 use crate::model::reading::State;
 use crate::model::report::Report;
 use crate::model::why::Incident;
-use crate::model::xid::XidClass;
+use crate::model::xid::{XidClass, XidCount};
 
 pub fn log(before: &Report, after: &Report) {
     let (old, new) = (&before.snapshot, &after.snapshot);
@@ -35,10 +35,7 @@ pub fn log(before: &Report, after: &Report) {
             Presence::Silent => {}
         }
     }
-    for count in new.xids.iter().filter(|count| !old.xids.contains(count)) {
-        let class = XidClass::of(count.xid).name();
-        tracing::warn!(pci = %count.pci, class, count = count.count, unrepaired = count.unrepaired, "Xid {}", count.xid);
-    }
+    log_xids(&old.xids, &new.xids);
     for incident in &after.closed_incidents {
         let Incident {
             start,
@@ -79,6 +76,19 @@ pub fn log(before: &Report, after: &Report) {
                 tracing::warn!(wanted, "{setting} is {value}, against the policy")
             }
             None => {}
+        }
+    }
+}
+
+fn log_xids(old: &[XidCount], new: &[XidCount]) {
+    for &XidCount { pci, xid, count, unrepaired, .. } in new {
+        let was = old.iter().find(|was| (was.pci, was.xid) == (pci, xid));
+        let class = XidClass::of(xid).name();
+        // Each place has its own rate limit, so a storm cannot keep a new fault out of the log.
+        if unrepaired && !was.is_some_and(|was| was.unrepaired) {
+            tracing::error!(%pci, class, count, unrepaired, "Xid {xid}");
+        } else if was.is_none_or(|was| (was.count, was.unrepaired) != (count, unrepaired)) {
+            tracing::warn!(%pci, class, count, unrepaired, "Xid {xid}");
         }
     }
 }

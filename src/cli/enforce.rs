@@ -26,9 +26,7 @@ pub fn run(args: &EnforceArgs) -> Outcome {
         log::init(&config).start_writing()?;
         tracing::info!(profile = config.policy.profile.name(), "enforcing the policy");
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let result = runtime.block_on(reside(enforcer, &args.common));
-        log::flush();
-        return result.map(|()| ExitCode::SUCCESS);
+        return Ok(log::finish(runtime.block_on(reside(enforcer, &args.common))));
     }
 
     let first = enforcer.pass()?;

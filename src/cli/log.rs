@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
+use std::process::ExitCode;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
@@ -14,6 +15,7 @@ use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
 
+use super::Failure;
 use crate::config::{Config, LogFormat, LogLevel};
 use crate::sample::lock;
 
@@ -52,7 +54,9 @@ impl Pending {
     pub fn start_writing(self) -> io::Result<()> {
         let write = move || {
             for line in self.0 {
-                let _ = io::stderr().write_all(&line);
+                if io::stderr().write_all(&line).is_err() {
+                    DROPPED.fetch_add(1, Ordering::Relaxed);
+                }
                 UNWRITTEN.fetch_sub(1, Ordering::Relaxed);
             }
         };
@@ -60,8 +64,17 @@ impl Pending {
     }
 }
 
-/// Waits a moment for the last lines, but not for a reader that has stopped.
-pub fn flush() {
+/// Logs why the program ends, since printing it could wait for ever on a reader that has stopped.
+pub(super) fn finish(result: Result<(), Failure>) -> ExitCode {
+    if let Err(failure) = &result {
+        tracing::error!(help = failure.help, "{}", failure.message);
+    }
+    flush();
+    ExitCode::from(if result.is_ok() { 0 } else { 2 })
+}
+
+/// Waits a moment for the last lines.
+fn flush() {
     let deadline = Instant::now() + Duration::from_millis(300);
     while UNWRITTEN.load(Ordering::Relaxed) > 0 && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(2));

@@ -2,7 +2,6 @@
 
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -66,8 +65,7 @@ pub fn run(args: &RunArgs) -> Outcome {
     runtime.shutdown_background();
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
     pipeline.sampler.stop(Duration::from_millis(1200));
-    log::flush();
-    served.map(|()| ExitCode::SUCCESS)
+    Ok(log::finish(served))
 }
 
 async fn serve(
