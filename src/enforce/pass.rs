@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::contest::{Contest, Verdict};
 use super::journal::Journal;
-use super::store::{RESIDENT_LOCK, SWAP_LOCK, Store};
+use super::store::{PASS_LOCK, PATIENCE, RESIDENT_LOCK, SWAP_LOCK, Store, locked_out};
 use super::{Problem, swap, write};
 use crate::collect::host::HostFiles;
 use crate::collect::{clock, node, owners, settings, state};
@@ -16,7 +16,7 @@ use crate::diagnose::drift::{self, Step};
 use crate::model::policy::Policy;
 use crate::model::reading::Gap;
 use crate::model::setting::{Home, Owner, SETTINGS, Setting};
-use crate::model::state::{EnforcerStatus, STATUS_FILE};
+use crate::model::state::{EnforcerStatus, HOLD_FILE, STATUS_FILE};
 
 const HEARTBEAT_SECONDS: f64 = 5.0;
 
@@ -52,6 +52,7 @@ pub struct Enforcer {
     resumes: Option<u64>,
     swapoff: Option<JoinHandle<Vec<Event>>>,
     reported_at: f64,
+    passed_at: f64,
 }
 
 fn failure(step: &Step, now: &str, problem: Problem) -> Event {
@@ -94,6 +95,7 @@ impl Enforcer {
             resumes: None,
             swapoff: None,
             reported_at: f64::NEG_INFINITY,
+            passed_at: clock::monotonic(),
         })
     }
 
@@ -118,13 +120,32 @@ impl Enforcer {
     }
 
     pub fn pass(&mut self) -> Result<Vec<Event>, Problem> {
-        let _lock = self.store.as_ref().map(Store::lock_pass).transpose()?;
+        let _lock = match &self.store {
+            // It has signals to answer, and soon tries again.
+            Some(store) if self.mode == Mode::Resident => {
+                match store.try_lock(PASS_LOCK, Duration::from_millis(200))? {
+                    None if clock::monotonic() - self.passed_at < PATIENCE.as_secs_f64() => {
+                        return Ok(Vec::new());
+                    }
+                    lock => Some(lock.ok_or_else(locked_out)?),
+                }
+            }
+            store => store.as_ref().map(Store::lock_pass).transpose()?,
+        };
         let now = clock::now();
+        self.passed_at = now.monotonic;
         let orders = state::orders(&self.paths).map_err(|gap| {
             Problem::from(gap)
                 .within("", "; nothing is reverted")
                 .help("`sudo steadyd resume` writes it afresh")
         })?;
+        if let Some(store) = self.store.as_ref().filter(|_| self.mode == Mode::Resident)
+            && self.resumes.is_none()
+            && !store.dir.join(HOLD_FILE).exists()
+        {
+            // Once the file exists, a hold or a rollback can stop us though the disk is full.
+            let _ = store.publish(HOLD_FILE, &orders, true);
+        }
         if self.resumes.replace(orders.resumes) != Some(orders.resumes) {
             self.contests.clear();
         }

@@ -2,7 +2,7 @@
 
 use std::fs::{DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -28,11 +28,14 @@ fn problem(action: &str, path: &Path, error: &io::Error) -> Problem {
     let problem = Problem::new(format!("cannot {action} {}: {error}", path.display()));
     match error.kind() {
         ErrorKind::PermissionDenied => problem.help("this command needs root; run it with sudo"),
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-            problem.help("free some space on that disk")
-        }
+        _ if is_full(error) => problem.help("free some space on that disk"),
         _ => problem,
     }
+}
+
+pub fn locked_out() -> Problem {
+    Problem::new("another steadyd has held the journal for 10 s; nothing was changed")
+        .help("look for a stopped `steadyd enforce` or `steadyd rollback`")
 }
 
 impl Store {
@@ -90,10 +93,7 @@ impl Store {
     }
 
     pub fn lock_pass(&self) -> Result<File, Problem> {
-        self.try_lock(PASS_LOCK, PATIENCE)?.ok_or_else(|| {
-            Problem::new("another steadyd has held the journal for 10 s; nothing was changed")
-                .help("look for a stopped `steadyd enforce` or `steadyd rollback`")
-        })
+        self.try_lock(PASS_LOCK, PATIENCE)?.ok_or_else(locked_out)
     }
 
     /// The caller holds the pass lock. With `durable`, the file is on disk when this returns.
@@ -104,6 +104,11 @@ impl Store {
         mode: u32,
         durable: bool,
     ) -> Result<(), Problem> {
+        self.rename_over(name, bytes, mode, durable)
+            .map_err(|error| problem("write", &self.dir.join(name), &error))
+    }
+
+    fn rename_over(&self, name: &str, bytes: &[u8], mode: u32, durable: bool) -> io::Result<()> {
         let (path, draft) = (self.dir.join(name), self.dir.join(format!("{name}.new")));
         let sync = |file: &File| if durable { file.sync_all() } else { Ok(()) };
         let write = || {
@@ -118,10 +123,7 @@ impl Store {
             crash_point();
             sync(&File::open(&self.dir)?)
         };
-        write().map_err(|error| {
-            let _ = std::fs::remove_file(&draft);
-            problem("write", &path, &error)
-        })
+        write().inspect_err(|_| _ = std::fs::remove_file(&draft))
     }
 
     /// Stores one of the files that anyone may read.
@@ -133,6 +135,30 @@ impl Store {
     ) -> Result<(), Problem> {
         let json = serde_json::to_string(&Versioned { version: FORMAT_VERSION, content })
             .map_err(Problem::new)?;
-        self.replace(name, format!("{json}\n").as_bytes(), 0o644, durable)
+        let path = self.dir.join(name);
+        let stored = self.rename_over(name, format!("{json}\n").as_bytes(), 0o644, durable);
+        stored.or_else(|error| match is_full(&error) && overwrite(&path, &json).is_ok() {
+            true => Ok(()),
+            false => Err(problem("write", &path, &error)),
+        })
     }
+}
+
+fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+}
+
+/// For a full disk: one write, within the blocks that the file already has.
+fn overwrite(path: &Path, json: &str) -> io::Result<()> {
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+    let file = File::options().write(true).custom_flags(flags).open(path)?;
+    let old = file.metadata()?;
+    // Spaces cover the rest of the old text, so that no second step is needed.
+    let line =
+        format!("{json}{}\n", " ".repeat((old.len() as usize).saturating_sub(json.len() + 1)));
+    if line.len() as u64 > old.blocks() * 512 {
+        return Err(ErrorKind::StorageFull.into());
+    }
+    file.write_all_at(line.as_bytes(), 0)?;
+    file.sync_all()
 }
