@@ -5,6 +5,9 @@ use std::os::unix::net::UnixDatagram;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
+
 use super::{Shared, lock, sleep_until};
 use crate::collect::clock;
 use crate::collect::reporter::{self, SIZE_LIMIT, Sender};
@@ -21,11 +24,20 @@ const DATAGRAMS: u32 = 5000;
 const QUEUE: usize = 2048;
 /// A process that has been silent for this long no longer counts as reporting.
 const SILENCE_SECONDS: f64 = 30.0;
+/// One that has missed a message may have ended, and its pid may soon be someone else's.
+const OVERDUE_SECONDS: f64 = 1.5;
 
 struct Peer {
     uid: u32,
     heard: f64,
     pools: usize,
+    /// It still counts against the caps, or a stream of short processes could evade them.
+    ended: bool,
+}
+
+fn has_ended(pid: u32) -> bool {
+    let pid = pid.try_into().ok().and_then(Pid::from_raw);
+    pid.is_none_or(|pid| test_kill_process(pid) == Err(Errno::SRCH))
 }
 
 /// What was sent in the current second, valid or not.
@@ -44,12 +56,13 @@ pub struct Desk {
 }
 
 impl Desk {
-    pub fn pids(&self, now: f64) -> BTreeSet<u32> {
-        self.peers
-            .iter()
-            .filter(|(_, peer)| now - peer.heard <= SILENCE_SECONDS)
-            .map(|(pid, _)| *pid)
-            .collect()
+    pub fn pids(&mut self, now: f64) -> BTreeSet<u32> {
+        let reporting = |(pid, peer): (&u32, &mut Peer)| {
+            let silence = Some(now - peer.heard).filter(|seconds| *seconds <= SILENCE_SECONDS)?;
+            peer.ended = peer.ended || (silence > OVERDUE_SECONDS && has_ended(*pid));
+            (!peer.ended).then_some(*pid)
+        };
+        self.peers.iter_mut().filter_map(reporting).collect()
     }
 
     pub fn take(&mut self) -> Inbox {
@@ -90,7 +103,7 @@ impl Desk {
         {
             return Err(Receipt::OverCap);
         }
-        self.peers.insert(sender.pid, Peer { uid: sender.uid, heard: now, pools });
+        self.peers.insert(sender.pid, Peer { uid: sender.uid, heard: now, pools, ended: false });
         self.inbox.messages.push(Received { pid: sender.pid, at: now, message: Arc::new(message) });
         Ok(())
     }

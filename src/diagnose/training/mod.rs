@@ -251,19 +251,21 @@ impl Ranks {
         }
         let workload_of =
             |pid: u32| snapshot.tick.workloads.iter().find(|workload| workload.has_member(pid));
-        self.0.retain(|pid, rank| {
-            now - rank.latest.at <= LINGER_SECONDS || workload_of(*pid).is_some()
+        self.0.retain(|pid, rank| match (workload_of(*pid), &rank.place) {
+            // The pid may have a new owner. A process that has only moved soon reports again.
+            (Some(workload), Some((known, _))) => workload.id == *known,
+            (Some(_), None) => true,
+            (None, _) => now - rank.latest.at <= LINGER_SECONDS,
         });
 
         self.0.values_mut().for_each(|rank| rank.join_gpus(snapshot));
 
         // A process may report before it has joined its process group, and so learn its rank late.
-        let moved = |(pid, rank): (&u32, &Rank)| {
+        let unlabelled = |(pid, rank): (&u32, &Rank)| {
             let (id, claim) = (&workload_of(*pid)?.id, rank.claim.or(rank.latest.message.rank));
-            let stays = rank.place.as_ref().is_some_and(|(known, _)| known == id);
-            (!stays || claim != rank.claim).then(|| (*pid, Arc::clone(id), claim))
+            (rank.place.is_none() || claim != rank.claim).then(|| (*pid, Arc::clone(id), claim))
         };
-        for (pid, workload, claim) in self.0.iter().filter_map(moved).collect::<Vec<_>>() {
+        for (pid, workload, claim) in self.0.iter().filter_map(unlabelled).collect::<Vec<_>>() {
             self.label(pid, workload, claim, |other| workload_of(other).is_some());
         }
     }
