@@ -63,7 +63,13 @@ impl GpuLedger {
                 entry.gpu.index == gpu.index
                     && (uuid(&gpu).is_none() || entry.gpu.identity.uuid == UNKNOWN)
             });
-            let mut entry = by_uuid.or(by_index).map_or_else(Entry::new, |at| earlier.remove(at));
+            // If the order changed too, a lost GPU can still be only one that is unaccounted for.
+            let by_elimination =
+                (gpu.down.is_some() && uuid(&gpu).is_none() && earlier.len() == 1).then_some(0);
+            let mut entry = by_uuid
+                .or(by_index)
+                .or(by_elimination)
+                .map_or_else(Entry::new, |at| earlier.remove(at));
             entry.absorb(gpu, now, self.patience);
             self.entries.push(entry);
         }

@@ -9,7 +9,7 @@ use super::pauses::Pauses;
 use super::waiting::{Effort, Level};
 use crate::model::cause::Seconds;
 use crate::model::gpu::Gpu;
-use crate::model::measure::Measure;
+use crate::model::measure::{Call, Measure};
 use crate::model::report::GpuTime;
 use crate::model::snapshot::Snapshot;
 use crate::model::workload::{Workload, WorkloadId};
@@ -29,6 +29,7 @@ pub struct Account {
     pauses: Pauses,
     dips: u64,
     throttled: [Option<f64>; 3],
+    advanced_at: f64,
 }
 
 #[derive(Default)]
@@ -57,7 +58,12 @@ impl GpuAccounts {
                 None => Tenant::Unknown,
             };
             let account = self.0.entry(gpu.identity.uuid.clone()).or_default();
-            account.advance(gpu, owner.map(|owner| Arc::clone(&owner.id)), tenant)
+            account.advance(
+                gpu,
+                owner.map(|owner| Arc::clone(&owner.id)),
+                tenant,
+                snapshot.at.monotonic,
+            )
         };
         devices
             .iter()
@@ -81,7 +87,13 @@ impl GpuAccounts {
 }
 
 impl Account {
-    fn advance(&mut self, gpu: &Gpu, workload: Option<WorkloadId>, tenant: Tenant) -> GpuWindow {
+    fn advance(
+        &mut self,
+        gpu: &Gpu,
+        workload: Option<WorkloadId>,
+        tenant: Tenant,
+        now: f64,
+    ) -> GpuWindow {
         if gpu.observed_seconds < self.time.observed {
             *self = Self::default();
         }
@@ -107,6 +119,10 @@ impl Account {
             .zip(before)
             .filter_map(|(now, before)| Some((*now)? - before?))
             .fold(0.0, f64::max);
+        // A counter that leaps cannot mean more than the time since it was last read.
+        let unread =
+            now - std::mem::replace(&mut self.advanced_at, now) + 2.0 * Call::Health.period();
+        let throttled = throttled.min(unread);
         let dips = gpu.dips.saturating_sub(std::mem::replace(&mut self.dips, gpu.dips));
         GpuWindow {
             gpu: gpu.index,
