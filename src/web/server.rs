@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -13,6 +13,7 @@ use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::task::JoinHandle;
@@ -24,6 +25,10 @@ const FIRST_REQUEST: Duration = Duration::from_secs(10);
 /// Longer than a scrape interval, so that Prometheus can keep its connection.
 const IDLE: Duration = Duration::from_secs(75);
 const REQUEST_LIMIT: usize = 16 * 1024;
+/// Left alone, the kernel keeps 4 MB for each client that does not read, and charges our cgroup.
+const SEND_BUFFER: usize = 64 * 1024;
+/// A connection that was active this recently is not closed for want of descriptors.
+const BUSY: Duration = Duration::from_secs(1);
 
 trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}
@@ -42,6 +47,7 @@ impl Listener {
         Ok(match self {
             Self::Network(listener, guard) => {
                 let (stream, peer) = listener.accept().await?;
+                let _ = SockRef::from(&stream).set_send_buffer_size(SEND_BUFFER);
                 (Box::new(stream), Some((peer.ip(), Arc::clone(guard))))
             }
             Self::Local(listener) => (Box::new(listener.accept().await?.0), None),
@@ -51,32 +57,67 @@ impl Listener {
 
 struct Connection {
     task: JoinHandle<()>,
-    /// When it opened or last sent a request, in microseconds since the server started.
-    active: Arc<AtomicU64>,
+    activity: Arc<Activity>,
 }
 
-/// Serves for ever. At `cap` connections, a new one closes the one that has been idle longest.
+struct Activity {
+    opened: Instant,
+    has_asked: AtomicBool,
+    /// From the opening to the last request.
+    microseconds: AtomicU64,
+}
+
+impl Activity {
+    fn new() -> Self {
+        Self { opened: Instant::now(), has_asked: false.into(), microseconds: 0.into() }
+    }
+
+    fn note_request(&self) {
+        self.has_asked.store(true, Ordering::Relaxed);
+        self.microseconds.store(self.opened.elapsed().as_micros() as u64, Ordering::Relaxed);
+    }
+
+    fn has_asked(&self) -> bool {
+        self.has_asked.load(Ordering::Relaxed)
+    }
+
+    fn last(&self) -> Instant {
+        self.opened + Duration::from_micros(self.microseconds.load(Ordering::Relaxed))
+    }
+
+    fn deadline(&self) -> Instant {
+        self.last() + if self.has_asked() { IDLE } else { FIRST_REQUEST }
+    }
+}
+
+/// The one that has been idle longest. While most have never sent a request it is one of those, so
+/// that neither they nor the kept connections of scrapers can crowd the others out.
+fn least_useful(open: &[Connection]) -> Option<usize> {
+    let crowded = open.iter().filter(|each| !each.activity.has_asked()).count() > open.len() / 2;
+    (0..open.len()).min_by_key(|at| {
+        let activity = &open[*at].activity;
+        (crowded && activity.has_asked(), activity.last())
+    })
+}
+
+/// Serves for ever. At `cap` connections, a new one closes the least useful.
 pub async fn serve(listener: Listener, router: Router, cap: usize) {
-    let started = Instant::now();
     let mut open: Vec<Connection> = Vec::new();
     loop {
         let accepted = listener.accept().await;
         open.retain(|connection| !connection.task.is_finished());
         if open.len() >= cap || accepted.is_err() {
-            let idlest = (0..open.len()).min_by_key(|at| open[*at].active.load(Ordering::Relaxed));
-            idlest.inspect(|at| open.swap_remove(*at).task.abort());
+            // With the last descriptor taken, accepting fails even if nobody is waiting.
+            let may_go =
+                |at: &usize| accepted.is_ok() || open[*at].activity.last().elapsed() > BUSY;
+            least_useful(&open).filter(may_go).inspect(|at| open.swap_remove(*at).task.abort());
         }
         match accepted {
             Ok((stream, caller)) => {
-                let active = Arc::new(AtomicU64::new(started.elapsed().as_micros() as u64));
-                let task = tokio::spawn(attend(
-                    stream,
-                    caller,
-                    router.clone(),
-                    started,
-                    Arc::clone(&active),
-                ));
-                open.push(Connection { task, active });
+                let activity = Arc::new(Activity::new());
+                let task =
+                    tokio::spawn(attend(stream, caller, router.clone(), Arc::clone(&activity)));
+                open.push(Connection { task, activity });
                 // Lets it read its request, and the closed one give back its descriptor.
                 tokio::task::yield_now().await;
             }
@@ -89,24 +130,12 @@ pub async fn serve(listener: Listener, router: Router, cap: usize) {
 }
 
 /// One deadline covers a client that sends nothing, sends slowly, or does not read.
-async fn attend(
-    stream: Box<dyn Stream>,
-    caller: Caller,
-    router: Router,
-    started: Instant,
-    active: Arc<AtomicU64>,
-) {
-    let mut seen = active.load(Ordering::Relaxed);
-    let touch = || active.store(started.elapsed().as_micros() as u64, Ordering::Relaxed);
-    let mut connection = std::pin::pin!(converse(stream, &caller, router, touch));
-    let mut deadline = Instant::now() + FIRST_REQUEST;
-    while tokio::time::timeout_at(deadline.into(), &mut connection).await.is_err() {
-        let last = active.load(Ordering::Relaxed);
-        if std::mem::replace(&mut seen, last) == last {
-            return;
-        }
-        deadline = started + Duration::from_micros(last) + IDLE;
-    }
+async fn attend(stream: Box<dyn Stream>, caller: Caller, router: Router, activity: Arc<Activity>) {
+    let mut connection =
+        std::pin::pin!(converse(stream, &caller, router, || activity.note_request()));
+    while Instant::now() < activity.deadline()
+        && tokio::time::timeout_at(activity.deadline().into(), &mut connection).await.is_err()
+    {}
 }
 
 async fn converse(
@@ -135,6 +164,8 @@ async fn respond(
     caller: Caller,
     router: Router,
 ) -> Result<Response, Infallible> {
+    // Or a client that sends requests without waiting would get many answers to each one of others.
+    tokio::task::yield_now().await;
     let router = TowerToHyperService::new(router);
     let Some((peer, guard)) = caller else { return router.call(request).await };
     let rules = guard.rules();
