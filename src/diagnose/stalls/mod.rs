@@ -96,7 +96,7 @@ impl Account {
 
     fn recycles_cache(&mut self, before: &Workload, after: &Workload, now: f64) -> bool {
         let (old, new) = (&before.usage, &after.usage);
-        let unreclaimable = new.anonymous.map(|anonymous| anonymous + new.shared.unwrap_or(0));
+        let unreclaimable = new.anonymous.map(|own| own.saturating_add(new.shared.unwrap_or(0)));
         let mostly_cache =
             unreclaimable.zip(new.cache).is_some_and(|(fixed, cache)| cache > fixed / 4);
         let refaults = rise(old.thrashed_pages, new.thrashed_pages)
@@ -259,6 +259,14 @@ mod tests {
                 "{case}"
             );
         }
+    }
+
+    #[test]
+    fn absurd_memory_figures_do_not_wrap_round_to_small_ones() {
+        let mut job = crate::diagnose::testing::workload("job", &[]);
+        let usage = &mut job.usage;
+        (usage.anonymous, usage.shared, usage.cache) = (Some(4096), Some(u64::MAX), Some(8192));
+        assert!(!Account::default().recycles_cache(&job, &job, 0.0));
     }
 
     #[test]
