@@ -82,7 +82,7 @@ impl Worker {
         }
         self.read_steps();
         serde_json::from_slice(&line)
-            .map_err(|error| Fault::Died(format!("answered nonsense: {error}")))
+            .map_err(|error| Fault::Died(clean_to(&format!("answered nonsense: {error}"), 300)))
     }
 
     /// Whether a new step was announced.
@@ -159,4 +159,22 @@ pub fn serve<Q: DeserializeOwned, A: Serialize>(mut answer: impl FnMut(Q) -> A) 
 /// In the worker: names the step that comes next.
 pub fn announce(step: std::fmt::Arguments<'_>) {
     let _ = io::stderr().write_all(format!("@{step}\n").as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nonsense_is_quoted_short_and_clean() {
+        let answer = format!(r#"{{"\u001b[2J{}":0}}"#, "x".repeat(1000));
+        let mut command = Command::new("sh");
+        command.args(["-c", r#"read -r _; printf '%s\n' "$0""#, &answer]);
+        let mut worker = Worker::start(command).unwrap();
+        let fault = worker.ask::<Result<(), ()>>(&(), |_, _| false);
+        worker.stop(Duration::from_secs(5));
+        let Err(Fault::Died(how)) = fault else { panic!("{fault:?}") };
+        assert!(how.starts_with("answered nonsense: unknown variant `�[2Jx"), "{how:?}");
+        assert_eq!(how.chars().count(), 300);
+    }
 }
