@@ -159,6 +159,21 @@ fn fragmentation_advice_builds_on_what_is_set() {
             &[(CUDA_CONF, "max_split_size_mb:64$(id)")],
             "CONF=expandable_segments:True",
         ),
+        (
+            Some((2, 10)),
+            &[(CUDA_CONF, "large_segment_size_mb:12,max_split_size_mb:16")],
+            "CONF=expandable_segments:True",
+        ),
+        (
+            None,
+            &[(CUDA_CONF, "large_segment_size_mb:0,max_split_size_mb:0")],
+            "CONF=expandable_segments:True",
+        ),
+        (
+            Some((2, 11)),
+            &[(CUDA_CONF, "large_segment_size_mb:12,max_split_size_mb:16")],
+            "=large_segment_size_mb:12,max_split_size_mb:16,expandable_segments:True",
+        ),
         (Some((2, 6)), &[(CUDA_CONF, EXPAND)], "on already"),
         (Some((2, 9)), &[(CONF, EXPAND)], "CUDA_ALLOC_CONF=expandable_segments:True"),
         (Some((2, 6)), &[(CUDA_CONF, "backend:cudaMallocAsync")], "has no setting"),

@@ -18,6 +18,7 @@ const NATIVE_ONLY: &[&str] = &[
     "garbage_collection_threshold",
     "expandable_segments",
 ];
+const LARGE_SEGMENT: &str = "large_segment_size_mb";
 /// There are only some twenty keys.
 const MOST_ITEMS: usize = 64;
 
@@ -79,10 +80,21 @@ impl Conf {
                 "Remove it, or upgrade torch.".into(),
             ));
         }
-        let large_segment = self.value("large_segment_size_mb").and_then(keys::leading);
+        let large_segment = self.value(LARGE_SEGMENT).and_then(keys::leading);
         let wanted =
             key.takes.refuses(value, self.version, large_segment.unwrap_or(LARGE_SEGMENT_MB))?;
         Some(("whose value torch refuses".into(), format!("Give {name} {wanted}.")))
+    }
+
+    /// The items that torch takes together, and that are safe to paste in a shell.
+    fn sound_items(&self) -> Vec<String> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "_:.,-[]>".contains(c);
+        let mut items = self.items.clone();
+        items.retain(|item| item.len() <= 128 && item.chars().all(is_plain));
+        // It moves the limit of other keys, so they are judged once it has stayed or gone.
+        items.retain(|item| !item.starts_with(LARGE_SEGMENT) || self.refusal(item).is_none());
+        let rest = Self { items, ..*self };
+        rest.items.iter().filter(|item| rest.refusal(item).is_none()).cloned().collect()
     }
 
     fn invalid(&self) -> Vec<Complaint> {
@@ -207,16 +219,10 @@ pub fn complaints(
 pub fn fragmentation_fix(version: Option<Version>, environment: &Environment) -> String {
     const STEADY: &str = "Pad or bucket inputs to a few shapes, or lower the batch size.";
     let conf = Conf::read(version, environment);
-    // The rest of the setting is kept, as far as torch takes it and it is safe to paste in a shell.
+    let sound = conf.sound_items();
     let export = |key: &str, value: &str| {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "_:.,-[]>".contains(c);
-        let keeps = |item: &&String| {
-            item.split(':').next() != Some(key)
-                && item.len() <= 128
-                && item.chars().all(is_plain)
-                && conf.refusal(item).is_none()
-        };
-        let kept: String = conf.items.iter().filter(keeps).map(|item| format!("{item},")).collect();
+        let others = sound.iter().filter(|item| item.split(':').next() != Some(key));
+        let kept: String = others.map(|item| format!("{item},")).collect();
         let quote = if kept.contains(['[', '>']) { "'" } else { "" };
         format!("export {CUDA_CONF}={quote}{kept}{key}:{value}{quote}")
     };
