@@ -149,6 +149,17 @@ mod tests {
     }
 
     #[test]
+    fn the_reporter_sends_the_same_allocator_variables() {
+        let python = include_str!("../../../python/src/steadyd/_framework.py");
+        let (_, rest) = python.split_once("\nALLOCATOR_VARIABLES = (").unwrap();
+        let (tuple, _) = rest.split_once("\n)").unwrap();
+        let theirs = BTreeSet::from_iter(tuple.split('"').skip(1).step_by(2));
+        let about_the_job = ["RANK", "SLURM_JOB_ID", "CUDA_VISIBLE_DEVICES"];
+        let ours = ALLOWED.into_iter().filter(|name| !about_the_job.contains(name));
+        assert_eq!(BTreeSet::from_iter(ours), theirs);
+    }
+
+    #[test]
     fn a_link_in_a_container_cannot_lead_to_the_host() {
         let (process, host) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         std::fs::create_dir(host.path().join("torch-9.9.dist-info")).unwrap();
