@@ -1,5 +1,6 @@
 //! What arrives on a socket, a pipe or the eBPF ring. Each line of the input is one message.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex};
 
@@ -64,6 +65,10 @@ fn as_the_worker_sends(mut poll: Poll) -> Poll {
         gpu.busy = gpu.busy.filter(|busy| (0.0..=1.0).contains(&busy.mean));
         for (measure, reading) in &mut gpu.measures {
             *reading = reading.clone().and_then(|value| measure.check(value));
+        }
+        for list in [&mut gpu.compute, &mut gpu.graphics].into_iter().flatten().flatten() {
+            let mut pids = BTreeSet::new();
+            list.retain(|process| pids.insert(process.pid));
         }
     }
     poll

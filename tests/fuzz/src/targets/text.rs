@@ -103,11 +103,13 @@ pub fn journal(input: &[u8]) {
     };
     assert!(entries.iter().all(|entry| unescape_path(&entry.part).len() <= entry.part.len()));
 
-    // A crash can tear the file anywhere. That loses its end, and changes nothing else.
-    let torn = text.trim_end();
-    let torn = &torn[..torn.floor_char_boundary(torn.len().saturating_sub(input.len() % 97))];
-    let (_, kept) = journal::parse(torn).unwrap();
-    assert!(kept.iter().zip(&entries).all(|(kept, whole)| kept == whole));
+    // A crash can tear a whole file anywhere. That loses its end, and changes nothing else.
+    let is_json = |line: &str| serde_json::from_str::<serde_json::Value>(line).is_ok();
+    if text.lines().rfind(|line| !line.trim().is_empty()).is_some_and(is_json) {
+        let end = text.floor_char_boundary(text.len().saturating_sub(input.len() % 97));
+        let (_, kept) = journal::parse(&text[..end]).unwrap();
+        assert!(entries.starts_with(&kept));
+    }
 }
 
 /// A process's `cgroup` file. Its last line also serves as a configured pattern.
