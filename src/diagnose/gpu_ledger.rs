@@ -77,6 +77,9 @@ impl GpuLedger {
             entry.go_down("the driver no longer lists it".into());
             self.entries.push(entry);
         }
+        // A driver that repeats a UUID would give two series the same labels. The listed GPU stays.
+        let mut labels = BTreeSet::new();
+        self.entries.retain(|e| labels.insert((e.gpu.index, e.gpu.identity.uuid.clone())));
         self.entries.truncate(2 * MAX_GPUS as usize);
         self.entries.sort_by_key(|entry| entry.gpu.index);
     }
@@ -184,7 +187,9 @@ impl Entry {
             self.answered.insert(Call::Graphics, now);
             self.graphics = graphics.unwrap_or_default();
         }
-        if let Some(mig) = poll.mig {
+        if let Some(mut mig) = poll.mig {
+            let mut uuids = BTreeSet::new();
+            mig.retain(|instance| uuids.insert(instance.uuid.clone()));
             self.gpu.mig = mig;
         }
     }
@@ -238,7 +243,7 @@ impl Entry {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::gpu::Busy;
+    use crate::model::gpu::{Busy, MigInstance};
 
     fn gpu(index: u32, uuid: &str, busy: f64) -> GpuPoll {
         GpuPoll {
@@ -279,6 +284,22 @@ mod tests {
                 ("a", None)
             );
         }
+    }
+
+    #[test]
+    fn a_repeated_uuid_gives_no_two_things_the_same_labels() {
+        let twins = vec![gpu(0, "a", 1.0), gpu(1, "a", 1.0)];
+        let gpus = after(vec![(0.0, twins), (1.0, vec![gpu(1, "a", 0.5)])], 1.0);
+        assert_eq!(Vec::from_iter(gpus.iter().map(|g| g.get(Measure::Utilization))), [Some(0.5)]);
+
+        let instance = |uuid: &str| MigInstance {
+            uuid: uuid.into(),
+            name: None,
+            memory_used: None,
+            memory_total: None,
+        };
+        let split = GpuPoll { mig: Some(["m", "n", "m"].map(instance).into()), ..gpu(0, "a", 1.0) };
+        assert_eq!(after(vec![(0.0, vec![split])], 0.0)[0].mig, ["m", "n"].map(instance));
     }
 
     #[test]
