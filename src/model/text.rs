@@ -21,6 +21,7 @@ pub fn clean(text: &str) -> String {
 }
 
 pub fn bytes(count: f64) -> String {
+    debug_assert!(count.is_finite(), "{count} bytes");
     let (mut value, mut unit) = (count, "B");
     for larger in ["KiB", "MiB", "GiB", "TiB"] {
         if value >= 1024.0 {
@@ -32,6 +33,7 @@ pub fn bytes(count: f64) -> String {
 }
 
 pub fn duration(seconds: f64) -> String {
+    debug_assert!(seconds.is_finite(), "{seconds} seconds");
     match seconds {
         s if s < 0.9995 => format!("{:.0} ms", s * 1e3),
         s if s < 9.95 => format!("{s:.1} s"),
@@ -42,6 +44,7 @@ pub fn duration(seconds: f64) -> String {
 }
 
 pub fn percent(ratio: f64) -> String {
+    debug_assert!(ratio.is_finite(), "a share of {ratio}");
     format!("{:.0}%", ratio * 100.0)
 }
 
