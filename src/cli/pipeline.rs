@@ -3,11 +3,13 @@
 use std::sync::{Arc, Mutex};
 
 use super::{changes, log};
-use crate::collect::{clock, own_usage};
+use crate::collect::clock;
 use crate::diagnose::Diagnoser;
+use crate::model::host::OwnUsage;
 use crate::model::report::Report;
 use crate::model::snapshot::Snapshot;
 use crate::model::why::{Timeline, Why};
+use crate::sample::footprint::Footprint;
 use crate::sample::{Sampler, lock};
 use crate::web::Answers;
 
@@ -16,7 +18,7 @@ const REPORT_SECONDS: f64 = 15.0;
 
 pub struct Pipeline {
     pub sampler: Sampler,
-    started_at: f64,
+    footprint: Mutex<Footprint>,
     diagnoser: Mutex<Diagnoser>,
     latest: Mutex<Arc<Report>>,
 }
@@ -28,7 +30,7 @@ impl Pipeline {
             Report { snapshot: Snapshot { at, ..Snapshot::default() }, ..Report::default() };
         Self {
             sampler,
-            started_at: at.wall,
+            footprint: Mutex::new(Footprint::new(at.wall)),
             diagnoser: Mutex::default(),
             latest: Mutex::new(Arc::new(empty)),
         }
@@ -39,7 +41,10 @@ impl Pipeline {
         self.sampler.wait_for_samples();
         let ready = self.sampler.is_ready();
         let mut snapshot = self.sampler.snapshot();
-        snapshot.own = Some(own_usage::read(self.started_at, log::dropped()));
+        snapshot.own = Some(OwnUsage {
+            log_lines_dropped: log::dropped(),
+            ..lock(&self.footprint).usage(snapshot.at.monotonic, ready)
+        });
         let report = Arc::new(lock(&self.diagnoser).report(snapshot, ready));
         let before = std::mem::replace(&mut *lock(&self.latest), Arc::clone(&report));
         if ready {

@@ -1,6 +1,8 @@
 //! The time, as seconds.
 
-use rustix::time::{ClockId, clock_gettime};
+use rustix::io::Errno;
+use rustix::thread::clock_nanosleep_absolute;
+use rustix::time::{ClockId, Timespec, clock_gettime};
 
 use crate::model::snapshot::Moment;
 
@@ -16,6 +18,11 @@ pub fn monotonic() -> f64 {
 
 pub fn uptime() -> f64 {
     seconds(ClockId::Boottime)
+}
+
+pub fn sleep_until(monotonic: f64) {
+    let due = Timespec { tv_sec: monotonic as _, tv_nsec: (monotonic.fract() * 1e9) as _ };
+    while clock_nanosleep_absolute(ClockId::Monotonic, &due) == Err(Errno::INTR) {}
 }
 
 pub fn now() -> Moment {

@@ -5,7 +5,7 @@ pub struct Counters<'a>(Vec<(&'a str, u64)>);
 impl<'a> Counters<'a> {
     /// An odd line costs that line only. `None` when no line is usable.
     pub fn parse(text: &'a str) -> Option<Self> {
-        let mut entries = Vec::with_capacity(256);
+        let mut entries = Vec::with_capacity((text.len() / 16).min(256));
         entries.extend(text.lines().filter_map(|line| {
             let mut words = line.split_ascii_whitespace();
             let key = words.next()?.trim_end_matches(':');

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use rustix::process::{Resource, getrlimit};
@@ -13,6 +13,9 @@ use crate::model::reading::{Gap, Reading};
 
 /// No file that steadyd reads whole is honestly larger.
 const LIMIT: usize = 4 << 20;
+/// The kernel stops a read early only at a line that does not fit in its page. No file that is read
+/// often has a line this long, so a shorter read has reached the end.
+const HALF_PAGE: usize = 2048;
 /// procfs, sysfs, cgroup and cgroup2.
 const KERNEL_FILESYSTEMS: [u64; 4] = [0x9fa0, 0x6265_6572, 0x0027_e0eb, 0x6367_7270];
 
@@ -47,8 +50,20 @@ pub fn read(path: &Path) -> Reading<String> {
         .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
 }
 
+/// For a file of one line, which takes one read. `None` if it is over 2 KiB.
+pub fn parse_line<T>(path: &Path, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+    let mut buffer = [0; HALF_PAGE];
+    let length = open(path).ok()?.read(&mut buffer).ok().filter(|length| *length < HALF_PAGE)?;
+    parse(&lossy(&buffer[..length]))
+}
+
 pub fn read_number<T: std::str::FromStr>(path: &Path) -> Option<T> {
-    read(path).ok()?.trim().parse().ok()
+    parse_line(path, |text| text.trim().parse().ok())
+}
+
+/// `from_utf8` is several times as fast as `from_utf8_lossy`.
+fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 /// The names in a directory, sorted. Empty when it cannot be listed.
@@ -69,17 +84,19 @@ fn can_spare(file: &File) -> bool {
 pub struct Polled {
     path: PathBuf,
     kept: Option<File>,
+    /// Not one of the kernel's: it can be replaced, and a kept descriptor would not notice.
+    is_ordinary: bool,
     limit: usize,
 }
 
 impl Polled {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, kept: None, limit: LIMIT }
+        Self::head(path, LIMIT)
     }
 
     /// Reads only the start, for a file whose first line is all that matters.
     pub fn head(path: PathBuf, bytes: usize) -> Self {
-        Self { path, kept: None, limit: bytes }
+        Self { path, kept: None, is_ordinary: false, limit: bytes }
     }
 
     /// Reads the file afresh and parses it. `parse` gives `None` for text it cannot use.
@@ -98,23 +115,23 @@ impl Polled {
             Some(file) => (file, true),
             None => {
                 let file = open(&self.path)?;
-                // Any other file can be replaced, and a kept descriptor would not notice.
-                let keep = rustix::fs::fstatfs(&file)
-                    .is_ok_and(|fs| KERNEL_FILESYSTEMS.contains(&(fs.f_type as u64)));
-                let keep = keep && can_spare(&file);
+                self.is_ordinary = self.is_ordinary
+                    || !rustix::fs::fstatfs(&file)
+                        .is_ok_and(|fs| KERNEL_FILESYSTEMS.contains(&(fs.f_type as u64)));
+                let keep = !self.is_ordinary && can_spare(&file);
                 (file, keep)
             }
         };
         let mut length = 0;
-        // One read can stop near 4 KiB, so only a read of nothing marks the end.
         while length < self.limit {
             if length == buffer.len() {
                 buffer.resize((length * 2).max(8192), 0);
             }
             let end = buffer.len().min(self.limit);
-            match file.read_at(&mut buffer[length..end], length as u64)? {
-                0 => break,
-                count => length += count,
+            let count = rustix::io::pread(&file, &mut buffer[length..end], length as u64)?;
+            length += count;
+            if count < HALF_PAGE && length < end {
+                break;
             }
         }
         if length == LIMIT {
@@ -122,7 +139,7 @@ impl Polled {
             return Err(too_large());
         }
         self.kept = keep.then_some(file);
-        Ok(String::from_utf8_lossy(&buffer[..length]))
+        Ok(lossy(&buffer[..length]))
     }
 }
 
@@ -148,11 +165,20 @@ mod tests {
     }
 
     #[test]
+    fn a_kernel_file_of_several_pages_is_read_to_its_last_line() {
+        let path = PathBuf::from("/proc/zoneinfo");
+        let whole = std::fs::read_to_string(&path).unwrap();
+        let lines = |text: &str| Some(text.lines().count());
+        assert!(whole.len() > HALF_PAGE);
+        assert_eq!(Polled::new(path).parse(&mut Vec::new(), lines).ok(), lines(&whole));
+    }
+
+    #[test]
     fn a_replaced_file_is_read_whole_and_afresh() {
         let dir = tempfile::tempdir().unwrap();
         let (path, next) = (dir.path().join("a"), dir.path().join("b"));
         let (mut polled, mut buffer) = (Polled::new(path.clone()), Vec::new());
-        for size in [20_000, 3] {
+        for size in [20_000, 8192, 8193, 3] {
             std::fs::write(&next, "x".repeat(size)).unwrap();
             std::fs::rename(&next, &path).unwrap();
             assert_eq!(polled.parse(&mut buffer, |text| Some(text.len())), Ok(size));

@@ -1,6 +1,6 @@
 //! Facts about the node, and about where on it steadyd itself is running.
 
-use super::file::{names_in, read};
+use super::file::{names_in, parse_line, read};
 use crate::config::Paths;
 use crate::model::snapshot::Node;
 use crate::model::text::clean;
@@ -21,7 +21,6 @@ pub fn read_node(paths: &Paths) -> Node {
             .any(|name| variable(name).is_some());
     let in_job = variable("SLURM_JOB_ID").is_some() && variable("SLURM_SCRIPT_CONTEXT").is_none();
     let given_all = variable("NVIDIA_VISIBLE_DEVICES").as_deref() == Some("all");
-    let uptime = read(&paths.procfs.join("uptime")).unwrap_or_default();
     let own_cgroups = !in_host_namespace(paths, "cgroup", HOST_CGROUP_NAMESPACE);
     let lacks = [
         (!in_host_pid_namespace(paths), "other jobs' processes need --pid=host (hostPID: true)"),
@@ -39,8 +38,12 @@ pub fn read_node(paths: &Paths) -> Node {
             .collect(),
         in_container,
         sees_every_gpu: !in_job && (!in_container || given_all),
-        uptime: uptime.split_whitespace().next().and_then(|seconds| seconds.parse().ok()),
+        uptime: uptime(paths),
     }
+}
+
+pub fn uptime(paths: &Paths) -> Option<f64> {
+    parse_line(&paths.procfs.join("uptime"), |text| text.split_whitespace().next()?.parse().ok())
 }
 
 pub fn boot_id(paths: &Paths) -> String {

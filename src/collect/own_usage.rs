@@ -6,17 +6,21 @@ use rustix::time::ClockId;
 use super::clock;
 use crate::model::host::OwnUsage;
 
-pub fn read(started_at: f64, log_lines_dropped: u64) -> OwnUsage {
+pub fn read(started_at: f64) -> OwnUsage {
     let process = procfs::process::Process::myself().ok();
     let stat = process.as_ref().and_then(|process| process.stat().ok());
     OwnUsage {
-        cpu_seconds: clock::seconds(ClockId::ProcessCPUTime),
+        cpu_seconds: cpu_seconds(),
         resident_bytes: stat.as_ref().map(|stat| stat.rss * procfs::page_size()),
         virtual_bytes: stat.as_ref().map(|stat| stat.vsize),
         threads: stat.as_ref().map(|stat| stat.num_threads.unsigned_abs()),
         open_fds: process.and_then(|process| process.fd_count().ok()).map(|count| count as u64),
         max_fds: getrlimit(Resource::Nofile).current,
         started_at,
-        log_lines_dropped,
+        log_lines_dropped: 0,
     }
+}
+
+pub fn cpu_seconds() -> f64 {
+    clock::seconds(ClockId::ProcessCPUTime)
 }

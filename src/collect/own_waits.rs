@@ -7,6 +7,10 @@ use nix::sys::resource::{UsageWho, getrusage};
 use super::cpu;
 use super::file::Polled;
 
+/// Asking costs as much as waking, so it is put off until the delays add up to this. A pause can be
+/// understated by as much.
+const UNEXAMINED_SECONDS: f64 = 0.005;
+
 /// Belongs to the thread that first reads it.
 pub struct OwnWaits {
     schedstat: Polled,
@@ -15,18 +19,32 @@ pub struct OwnWaits {
     major_faults: i64,
     /// Waiting that began after the last delay was read off the clock, and so is part of the next.
     surplus: f64,
+    unexamined: f64,
 }
 
 impl Default for OwnWaits {
     fn default() -> Self {
         let schedstat = Polled::new(PathBuf::from("/proc/thread-self/schedstat"));
-        Self { schedstat, buffer: Vec::new(), run_delay: 0.0, major_faults: 0, surplus: 0.0 }
+        Self {
+            schedstat,
+            buffer: Vec::new(),
+            run_delay: 0.0,
+            major_faults: 0,
+            surplus: 0.0,
+            unexamined: UNEXAMINED_SECONDS,
+        }
     }
 }
 
 impl OwnWaits {
     /// The part of `delay` that neither a busy CPU nor our own paging explains.
     pub fn unexplained(&mut self, delay: f64) -> f64 {
+        self.unexamined += delay;
+        if self.unexamined < UNEXAMINED_SECONDS {
+            self.surplus = 0.0;
+            return 0.0;
+        }
+        self.unexamined = 0.0;
         // Without schedstat a busy CPU cannot be ruled out.
         let Ok(run_delay) = self.schedstat.parse(&mut self.buffer, cpu::run_delay) else {
             return 0.0;

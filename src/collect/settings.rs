@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::file::{names_in, read, read_number};
+use super::file::{Polled, names_in, read, read_number};
 use super::thp::{self, active_choice};
 use crate::config::Paths;
 use crate::model::reading::{Gap, Reading};
-use crate::model::setting::{Domain, Home, Knob, Setting, THP_ENABLED};
+use crate::model::setting::{Domain, Home, Knob, Observed, Setting, THP_ENABLED};
 
 const CPUS: &str = "devices/system/cpu";
 
@@ -82,6 +82,48 @@ pub fn knobs(paths: &Paths, setting: &Setting) -> Reading<Vec<Knob>> {
     }
 }
 
+/// Tells whether the settings still stand, at a fraction of the cost of finding their files again.
+#[derive(Default)]
+pub struct Watch {
+    /// With the value that each had, or `None` for one that this kernel lacks.
+    files: Vec<(Polled, Option<String>)>,
+    swaps: Option<(Polled, Vec<Knob>)>,
+    has_failure: bool,
+    buffer: Vec<u8>,
+}
+
+impl Watch {
+    pub fn new(paths: &Paths, observed: &[Observed]) -> Self {
+        let mut watch = Self::default();
+        for Observed { setting, knobs } in observed {
+            let file = |part: &str, value| Some((Polled::new(path(paths, setting, part)?), value));
+            match knobs {
+                Ok(areas) if setting.home == Home::Swap => {
+                    watch.swaps = Some((Polled::new(paths.procfs.join("swaps")), areas.clone()));
+                }
+                Ok(knobs) => watch.files.extend(
+                    knobs.iter().filter_map(|knob| file(&knob.part, Some(knob.value.clone()))),
+                ),
+                Err(Gap::Unsupported(_)) => watch.files.extend(file("", None)),
+                Err(_) => watch.has_failure = true,
+            }
+        }
+        watch
+    }
+
+    pub fn sees_a_change(&mut self) -> bool {
+        let buffer = &mut self.buffer;
+        self.has_failure
+            || self
+                .files
+                .iter_mut()
+                .any(|(file, was)| file.parse(buffer, active_choice).ok() != *was)
+            || self.swaps.as_mut().is_some_and(|(file, was)| {
+                file.parse(buffer, |text| Some(swap_areas(text) == *was)) != Ok(true)
+            })
+    }
+}
+
 /// Each area keeps the kernel's spelling of its path, in which white space is escaped in octal.
 fn swap_areas(swaps: &str) -> Vec<Knob> {
     let area = |line: &str| {
@@ -110,6 +152,31 @@ mod tests {
             (unescape_path(&areas[0].part), areas[0].swap_priority),
             ("/my swap".into(), Some(-2))
         );
+    }
+
+    #[test]
+    fn a_watch_sees_a_setting_change_vanish_or_appear() {
+        for (file, text) in [
+            ("sys/vm/swappiness", "10\n"),
+            ("sys/vm/swappiness", ""),
+            ("sys/vm/zone_reclaim_mode", "0\n"),
+            ("swaps", "/swap file 9 1 -2\n"),
+        ] {
+            let dir = tempfile::tempdir().unwrap();
+            let write = |file, text| std::fs::write(dir.path().join(file), text).unwrap();
+            std::fs::create_dir_all(dir.path().join("sys/vm")).unwrap();
+            write("sys/vm/swappiness", "60\n");
+            write("swaps", "");
+            let paths =
+                Paths { procfs: dir.path().into(), sysfs: dir.path().into(), ..Paths::default() };
+            let in_kernel =
+                crate::model::setting::SETTINGS.iter().filter(|each| each.home != Home::Gpu);
+            let observe = |setting| Observed { setting, knobs: knobs(&paths, setting) };
+            let mut watch = Watch::new(&paths, &Vec::from_iter(in_kernel.map(observe)));
+            assert!(!watch.sees_a_change());
+            write(file, text);
+            assert!(watch.sees_a_change(), "{file} became {text:?}");
+        }
     }
 
     #[test]

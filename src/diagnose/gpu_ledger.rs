@@ -120,7 +120,9 @@ impl GpuLedger {
             let is_late = |call: &Call, at: &mut f64| now - *at > call.period() + patience;
             let late: Vec<Call> =
                 entry.answered.extract_if(.., is_late).map(|(call, _)| call).collect();
-            entry.withdraw(|_, call| late.contains(&call), &Gap::Stale);
+            if !late.is_empty() {
+                entry.withdraw(|_, call| late.contains(&call), &Gap::Stale);
+            }
             entry.view(now)
         };
         Gpus { devices: self.entries.iter_mut().map(view).collect(), ..self.summary.clone() }

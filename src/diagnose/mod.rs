@@ -29,6 +29,7 @@ pub mod xid_ledger;
 
 use self::account::Books;
 use self::findings::Scene;
+use self::history::Summary;
 use self::persistence::Persistence;
 use self::recent::RecentRate;
 use self::streaks::Streaks;
@@ -48,6 +49,8 @@ pub struct Diagnoser {
     streaks: Streaks,
     persistence: Persistence,
     swap_in: RecentRate,
+    /// The last five minutes, and when they are next summed.
+    five_minutes: (Summary, f64),
 }
 
 impl Diagnoser {
@@ -125,8 +128,15 @@ impl Diagnoser {
         found: &mut Vec<Finding>,
     ) {
         let now = snapshot.at.monotonic;
-        let [last_minute, last_five_minutes] =
-            [60.0, 300.0].map(|seconds| self.books.history.summary(now - seconds, now));
+        let history = &self.books.history;
+        let last_minute = &history.summary(now - 60.0, now);
+        // A long sum is costly, and a few more seconds hardly change it unless time is being lost.
+        let losing = last_minute.all().any(|totals| totals.hindered.total() >= 0.5);
+        if losing || now >= self.five_minutes.1 {
+            let good_for = history.depth(now).min(300.0) / 30.0;
+            self.five_minutes = (history.summary(now - 300.0, now), now + good_for);
+        }
+        let last_five_minutes = &self.five_minutes.0;
         let scene = Scene { snapshot, books: &self.books, ranks, last_minute, last_five_minutes };
         self.streaks.advance(now);
         findings::progress::find(&scene, &mut self.streaks, found);

@@ -1,10 +1,11 @@
 //! Both ends of the GPU worker: the process that holds NVML, and the thread that supervises it.
 
 use std::sync::atomic::Ordering;
+use std::thread::Thread;
 use std::time::Duration;
 
 use super::worker::{self, Fault, Worker};
-use super::{Shared, lock};
+use super::{Shared, lock, park_until, settings};
 use crate::collect::{self, clock, pci, state};
 use crate::config::Config;
 use crate::diagnose::quarantine::Quarantine;
@@ -18,6 +19,8 @@ const CALL_SECONDS: f64 = 3.0;
 /// Without persistence mode the driver starts each GPU here, which takes seconds apiece.
 const START_SECONDS: f64 = 25.0;
 const LONGEST_RETRY_SECONDS: f64 = 20.0;
+/// Starting a worker costs as much as ten samples, and is futile while the bus has no GPU.
+const LONGEST_RETRY_WITHOUT_GPU_SECONDS: f64 = 600.0;
 const BUS_SCAN_SECONDS: f64 = 60.0;
 
 pub fn turned_off() -> Gap {
@@ -52,6 +55,8 @@ pub fn parse_step(step: &str) -> Option<(Option<u32>, Call)> {
 
 struct Supervisor<'a> {
     shared: &'a Shared,
+    /// The thread that reports a hold, and may not look for one as often as this.
+    settings: &'a Thread,
     worker: Option<Worker>,
     /// A killed worker that is stuck in the driver. No other starts until it is gone.
     dying: Option<Worker>,
@@ -62,12 +67,13 @@ struct Supervisor<'a> {
     bus_scanned: f64,
 }
 
-pub(super) fn run(shared: &Shared) {
+pub(super) fn run(shared: &Shared, settings: &Thread) {
     if !shared.config.gpu_enabled {
         return shared.gpu.put(Err(turned_off()));
     }
     let mut supervisor = Supervisor {
         shared,
+        settings,
         worker: None,
         dying: None,
         quarantine: Quarantine::default(),
@@ -78,8 +84,9 @@ pub(super) fn run(shared: &Shared) {
     };
     while !shared.is_stopping() {
         supervisor.tick();
-        let wait = shared.next_tick(period(&shared.config)) - clock::monotonic();
-        std::thread::park_timeout(Duration::from_secs_f64(wait.max(0.0)));
+        let resting = supervisor.retry_at - clock::monotonic() > LONGEST_RETRY_SECONDS;
+        let period = if resting { settings::PERIOD_SECONDS } else { period(&shared.config) };
+        park_until(shared.next_tick(period));
     }
     supervisor.release(Duration::from_millis(700));
 }
@@ -93,6 +100,9 @@ impl Supervisor<'_> {
         if now - self.bus_scanned >= BUS_SCAN_SECONDS {
             (self.bus, self.bus_scanned) = (pci::nvidia_gpus(&self.shared.config.paths.sysfs), now);
             lock(&self.shared.gpus).set_bus(self.bus.clone());
+            if !self.bus_is_empty() {
+                self.retry_at = self.retry_at.min(now + LONGEST_RETRY_SECONDS);
+            }
         }
         if self.worker.is_none() && (!self.release(Duration::ZERO) || now < self.retry_at) {
             return;
@@ -120,6 +130,10 @@ impl Supervisor<'_> {
         }
     }
 
+    fn bus_is_empty(&self) -> bool {
+        self.bus.as_ref().is_some_and(Vec::is_empty)
+    }
+
     /// Read here, not from the snapshot, so that a held node never sees NVML start.
     fn is_held(&self) -> bool {
         state::orders(&self.shared.config.paths)
@@ -128,6 +142,7 @@ impl Supervisor<'_> {
 
     /// The source reads `held` only once the worker is gone: `steadyd hold` waits for that.
     fn hold(&mut self) {
+        self.settings.unpark();
         let gap = if self.release(Duration::from_secs(2)) { Gap::Held } else { Gap::Stale };
         let mut gpus = lock(&self.shared.gpus);
         gpus.withdraw(Skip::EVERYTHING, &gap);
@@ -180,6 +195,9 @@ impl Supervisor<'_> {
     }
 
     fn outage(&mut self, gap: Gap) {
+        let futile = matches!(gap, Gap::Unsupported(_)) && self.bus_is_empty();
+        let longest =
+            if futile { LONGEST_RETRY_WITHOUT_GPU_SECONDS } else { LONGEST_RETRY_SECONDS };
         lock(&self.shared.gpus).withdraw(Skip::EVERYTHING, &gap);
         if gap == Gap::Stale {
             self.shared.gpu.degrade(gap)
@@ -187,8 +205,8 @@ impl Supervisor<'_> {
             self.shared.gpu.put(Err(gap))
         }
         self.release(Duration::from_millis(500));
-        self.retry_at = clock::monotonic() + self.retry_seconds;
-        self.retry_seconds = (self.retry_seconds * 2.0).min(LONGEST_RETRY_SECONDS);
+        self.retry_at = clock::monotonic() + self.retry_seconds.min(longest);
+        self.retry_seconds = (self.retry_seconds * 2.0).min(longest);
     }
 
     fn fault(&mut self, fault: Fault, step: Option<(Option<u32>, Call)>) {

@@ -1,6 +1,7 @@
 //! Threads, workers and deadlines. Each source that can hang has a thread of its own, and leaves
 //! its latest reading where a snapshot can take it without waiting.
 
+pub mod footprint;
 pub mod gpu;
 mod host;
 pub mod inspector;
@@ -19,7 +20,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use self::slot::Slot;
-use crate::collect::clock;
+use crate::collect::clock::{self, sleep_until};
 use crate::collect::ebpf::Tracer;
 use crate::collect::kmsg::KernelLog;
 use crate::config::Config;
@@ -106,8 +107,9 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn sleep_until(monotonic: f64) {
-    std::thread::sleep(Duration::from_secs_f64((monotonic - clock::monotonic()).max(0.0)));
+/// Another thread can end the wait early.
+fn park_until(monotonic: f64) {
+    std::thread::park_timeout(Duration::from_secs_f64((monotonic - clock::monotonic()).max(0.0)));
 }
 
 #[derive(Clone)]
@@ -145,7 +147,7 @@ impl Sampler {
             kernel_log: Slot::new(started, 6.0 + GRACE_SECONDS),
             xids: Mutex::default(),
             settings: Slot::new(started, settings::PERIOD_SECONDS + GRACE_SECONDS),
-            maintenance: Slot::new(started, 1.0 + GRACE_SECONDS),
+            maintenance: Slot::new(started, settings::PERIOD_SECONDS + GRACE_SECONDS),
             rules: Mutex::new((config.policy.clone(), config.muted.clone(), config.limits)),
             config,
         });
@@ -157,7 +159,7 @@ impl Sampler {
             spawn("reporter", Box::new(move |shared| reporter::run(shared, &socket)))?;
         }
         spawn("probe", Box::new(probe::run))?;
-        spawn("settings", Box::new(settings::run))?;
+        let settings = spawn("settings", Box::new(settings::run))?.thread().clone();
         let inspector =
             spawn("workloads", Box::new(|shared| inspector::run(shared, privileged.keeper)))?
                 .thread()
@@ -165,7 +167,8 @@ impl Sampler {
         let tracer = privileged.tracer.and_then(Result::ok);
         spawn("host", Box::new(move |shared| host::run(shared, tracer, &inspector)))?;
         spawn("kernel-log", Box::new(|shared| kernel_log::run(shared, privileged.kernel_log)))?;
-        let gpu_thread = spawn("gpu", Box::new(gpu::run))?.thread().clone();
+        let gpu_thread =
+            spawn("gpu", Box::new(move |shared| gpu::run(shared, &settings)))?.thread().clone();
         Ok(Self { shared, gpu_thread })
     }
 

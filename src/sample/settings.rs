@@ -2,38 +2,46 @@
 
 use std::sync::Arc;
 
-use super::{Shared, sleep_until};
-use crate::collect::{clock, node, owners, settings, state};
+use super::{Shared, park_until};
+use crate::collect::settings::{self, Watch};
+use crate::collect::{clock, node, owners, state};
 use crate::config::Paths;
 use crate::model::reading::Reading;
 use crate::model::setting::{Home, Observed, SETTINGS, Settings};
+use crate::model::snapshot::Node;
 use crate::model::state::Maintenance;
 
 pub const PERIOD_SECONDS: f64 = 5.0;
-/// Owners are looked for when a setting changes, and this often besides.
-const OWNER_SECONDS: f64 = 60.0;
+/// New CPUs, page sizes and owners are looked for when a setting changes, and this often besides.
+const SEARCH_SECONDS: f64 = 60.0;
 
 pub fn run(shared: &Shared) {
     let paths = &shared.config.paths;
-    let boot_id = node::boot_id(paths);
-    let mut latest = Arc::new(Settings::default());
-    let (mut settings_due, mut owners_due) = (0.0, 0.0);
+    let (boot_id, node) = (node::boot_id(paths), node::read_node(paths));
+    let (mut latest, mut watch) = (Arc::new(Settings::default()), Watch::default());
+    let (mut settings_due, mut search_due) = (0.0, 0.0);
     loop {
         let now = clock::monotonic();
         if now >= settings_due {
             settings_due = shared.next_tick(PERIOD_SECONDS);
-            let in_kernel = SETTINGS.iter().filter(|setting| setting.home != Home::Gpu);
-            let observed: Vec<_> = in_kernel
-                .map(|setting| Observed { setting, knobs: settings::knobs(paths, setting) })
-                .collect();
-            if observed != latest.observed || now >= owners_due {
-                owners_due = now + OWNER_SECONDS;
-                latest = Arc::new(Settings { observed, claims: owners::claims(paths) });
+            if now >= search_due || watch.sees_a_change() {
+                let in_kernel = SETTINGS.iter().filter(|setting| setting.home != Home::Gpu);
+                let observed: Vec<_> = in_kernel
+                    .map(|setting| Observed { setting, knobs: settings::knobs(paths, setting) })
+                    .collect();
+                if observed != latest.observed || now >= search_due {
+                    search_due = now + SEARCH_SECONDS;
+                    watch = Watch::new(paths, &observed);
+                    latest = Arc::new(Settings { observed, claims: owners::claims(paths) });
+                }
             }
-            shared.settings.put((node::read_node(paths), Arc::clone(&latest)));
+            let node = Node { uptime: node::uptime(paths), ..node.clone() };
+            shared.settings.put((node, Arc::clone(&latest)));
         }
-        shared.maintenance.put(maintenance(paths, &boot_id));
-        sleep_until(shared.next_tick(1.0));
+        let maintenance = maintenance(paths, &boot_id);
+        let unused = maintenance.as_ref().is_ok_and(|found| *found == Maintenance::default());
+        shared.maintenance.put(maintenance);
+        park_until(shared.next_tick(if unused { PERIOD_SECONDS } else { 1.0 }));
     }
 }
 

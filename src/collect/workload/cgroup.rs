@@ -1,10 +1,11 @@
 //! One workload's cgroup files, on cgroup v2, v1 or a hybrid of the two.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::placement::{UNIFIED, components};
+use super::group::{Group, memory_limit, quota};
+use super::placement::UNIFIED;
 use super::summed::Summed;
 use crate::collect::counters::Counters;
 use crate::collect::file::{Polled, read, read_number};
@@ -12,62 +13,8 @@ use crate::collect::pressure::PressureFiles;
 use crate::model::cpus::CpuSet;
 use crate::model::workload::Usage;
 
-/// The most groups below a workload that are looked at, and the most pids taken from them.
-const SUBTREE_LIMIT: usize = 64;
+/// The most pids taken from a workload's groups.
 const PID_LIMIT: usize = 4096;
-/// Cgroup v1 writes "no limit" as a number near 2^63.
-const UNLIMITED: u64 = 1 << 60;
-
-pub fn mount(sysfs: &Path, controllers: &str) -> PathBuf {
-    let root = sysfs.join("fs/cgroup");
-    let hybrid = || !root.join("cgroup.controllers").exists() && root.join("unified").is_dir();
-    match controllers {
-        UNIFIED if hybrid() => root.join("unified"),
-        controllers => root.join(controllers.trim_start_matches("name=")),
-    }
-}
-
-pub fn children(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
-    entries
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-        .map(|entry| entry.path())
-}
-
-/// `None` for a path that leads out of our cgroup namespace.
-fn join(mount: &Path, path: &str) -> Option<PathBuf> {
-    (!components(path).contains(&"..")).then(|| mount.join(path.trim_matches('/')))
-}
-
-/// A workload's group in one hierarchy.
-#[derive(Clone, Debug)]
-pub struct Group {
-    mount: PathBuf,
-    pub dir: PathBuf,
-    /// The group of one of its processes, where a container's or a step's own limits are.
-    leaf: PathBuf,
-}
-
-impl Group {
-    pub fn new(mount: PathBuf, path: &str, leaf: &str) -> Option<Self> {
-        Some(Self { dir: join(&mount, path)?, leaf: join(&mount, leaf)?, mount })
-    }
-
-    fn upwards<'a>(&'a self, from: &'a Path) -> impl Iterator<Item = &'a Path> {
-        from.ancestors().take_while(|dir| dir.starts_with(&self.mount)).take(16)
-    }
-
-    fn subtree(&self) -> Vec<PathBuf> {
-        let (mut dirs, mut next) = (vec![self.dir.clone()], 0);
-        // Below the root are other people's workloads.
-        while self.dir != self.mount && next < dirs.len() {
-            let room = SUBTREE_LIMIT - dirs.len();
-            dirs.extend(children(&dirs[next]).take(room));
-            next += 1;
-        }
-        dirs
-    }
-}
 
 pub struct Survey {
     pub pids: Vec<u32>,
@@ -135,10 +82,8 @@ impl CgroupFiles {
         let legacy = self.legacy.iter_mut().map(|(name, group)| (name.as_str(), group));
         for (controller, group) in unified.chain(legacy) {
             let has_it = |list: &str| list.split(',').any(|name| name == controller);
-            let path = memberships.iter().find(|(list, _)| has_it(list));
-            let leaf = path.and_then(|(_, path)| join(&group.mount, path));
-            if let Some(leaf) = leaf.filter(|leaf| leaf.starts_with(&group.dir)) {
-                group.leaf = leaf;
+            if let Some((_, path)) = memberships.iter().find(|(list, _)| has_it(list)) {
+                group.follow(path);
             }
         }
     }
@@ -194,39 +139,6 @@ impl CgroupFiles {
         });
         let pids = pids.filter(|pid| *pid != 0).take(PID_LIMIT).collect();
 
-        let (cpu, memory) = (self.group("cpu").cloned(), self.group("memory").cloned());
-        // Throttling is counted only where the quota is, so every group that could have one is read.
-        let could_throttle =
-            |path: &PathBuf| read(path).is_ok_and(|text| throttling(&text).is_some());
-        let cpu_dirs = cpu
-            .iter()
-            .flat_map(|group| group.upwards(&group.dir).map(Path::to_owned).chain(group.subtree()));
-        self.throttling.watch(
-            cpu_dirs.map(|dir| dir.join("cpu.stat")).filter(could_throttle).take(24).collect(),
-        );
-        let on_v1 = self.legacy.contains_key("memory");
-        let event_files = memory.iter().flat_map(|group| {
-            group.upwards(if on_v1 { &group.leaf } else { &group.dir }).map(|dir| {
-                match (on_v1, dir == group.dir) {
-                    (true, _) => dir.join("memory.failcnt"),
-                    (_, true) => dir.join("memory.events"),
-                    // A parent's plain file also counts what happens to its other children.
-                    (_, false) => dir.join("memory.events.local"),
-                }
-            })
-        });
-        self.limit_events.watch(event_files.filter(|path| path.exists()).collect());
-        // Cgroup v1 counts a kill only in the victim's own group, and not in those above it.
-        let kill_files = memory.iter().flat_map(|group| match on_v1 {
-            true => group.subtree().iter().map(|dir| dir.join("memory.oom_control")).collect(),
-            false => vec![group.dir.join("memory.events")],
-        });
-        self.oom_kills.watch(kill_files.collect());
-
-        let limits = memory.iter().flat_map(|group| group.upwards(&group.leaf)).flat_map(|dir| {
-            ["memory.max", "memory.high", "memory.limit_in_bytes"]
-                .map(|name| read_number::<u64>(&dir.join(name)))
-        });
         let cpuset = self.group("cpuset").and_then(|group| {
             ["cpuset.cpus.effective", "cpuset.effective_cpus"]
                 .iter()
@@ -234,29 +146,52 @@ impl CgroupFiles {
         });
         Survey {
             pids,
-            memory_limit: limits.flatten().filter(|limit| *limit < UNLIMITED).min(),
-            cpu_quota: cpu
-                .iter()
-                .flat_map(|group| group.upwards(&group.leaf))
-                .filter_map(quota)
-                .reduce(f64::min),
+            memory_limit: self.survey_memory(),
+            cpu_quota: self.survey_cpu(&subtree),
             cpuset,
         }
     }
-}
 
-fn quota(dir: &Path) -> Option<f64> {
-    let (quota, period): (u64, u64) = match read(&dir.join("cpu.max")) {
-        Ok(text) => text
-            .trim()
-            .split_once(' ')
-            .and_then(|(quota, period)| quota.parse().ok().zip(period.parse().ok()))?,
-        Err(_) => (
-            read_number(&dir.join("cpu.cfs_quota_us"))?,
-            read_number(&dir.join("cpu.cfs_period_us"))?,
-        ),
-    };
-    (period > 0).then(|| quota as f64 / period as f64)
+    /// Gives its tightest quota. Throttling is counted only in a group that has one.
+    fn survey_cpu(&mut self, unified_subtree: &[PathBuf]) -> Option<f64> {
+        let (group, on_v1) = (self.group("cpu")?, self.legacy.contains_key("cpu"));
+        let subtree = if on_v1 { &group.subtree() } else { unified_subtree };
+        let dirs = group.upwards(&group.leaf).chain(subtree.iter().map(PathBuf::as_path));
+        let quotas: Vec<(&Path, f64)> = BTreeSet::from_iter(dirs)
+            .into_iter()
+            .filter_map(|dir| Some((dir, quota(dir, on_v1)?)))
+            .collect();
+        let binding = quotas.iter().filter(|(dir, _)| group.leaf.starts_with(dir));
+        let tightest = binding.map(|(_, quota)| *quota).reduce(f64::min);
+        let counting = quotas.iter().map(|(dir, _)| *dir).take(24).chain([&*group.dir]);
+        let files = counting.map(|dir| dir.join("cpu.stat")).collect();
+        self.throttling.watch(files);
+        tightest
+    }
+
+    /// Gives its tightest limit. A group above it has events only if it has a limit.
+    fn survey_memory(&mut self) -> Option<u64> {
+        let (group, on_v1) = (self.group("memory")?, self.legacy.contains_key("memory"));
+        let limited = |dir| Some((dir, memory_limit(dir, on_v1)?));
+        let limits: Vec<(&Path, u64)> = group.upwards(&group.leaf).filter_map(limited).collect();
+        let tightest = limits.iter().map(|(_, limit)| *limit).min();
+        let counting = limits.iter().map(|(dir, _)| *dir).chain([&*group.dir]);
+        let event_file = |dir: &Path| match (on_v1, dir.starts_with(&group.dir)) {
+            (true, _) => dir.join("memory.failcnt"),
+            (_, true) => group.dir.join("memory.events"),
+            // A parent's plain file also counts what happens to its other children.
+            (_, false) => dir.join("memory.events.local"),
+        };
+        let event_files = counting.map(event_file).collect();
+        // Cgroup v1 counts a kill only in the victim's own group, and not in those above it.
+        let kill_files = match on_v1 {
+            true => group.subtree().iter().map(|dir| dir.join("memory.oom_control")).collect(),
+            false => [group.dir.join("memory.events")].into(),
+        };
+        self.limit_events.watch(event_files);
+        self.oom_kills.watch(kill_files);
+        tightest
+    }
 }
 
 /// Throttled periods and microseconds.

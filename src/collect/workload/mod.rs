@@ -2,13 +2,23 @@
 
 mod cgroup;
 mod cpu_waits;
+mod followed;
+mod group;
 mod inspect;
 mod loader;
 mod names;
+mod pace;
 pub mod placement;
 mod process;
+mod search;
 mod summed;
+mod tracked;
 mod tracker;
 
 pub use inspect::inspect;
 pub use tracker::{Tracker, Wanted};
+
+const MAX_TRACKED: usize = 1024;
+
+/// A process's group in each hierarchy, by the hierarchy's controllers.
+type Memberships = std::collections::BTreeMap<String, String>;

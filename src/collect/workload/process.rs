@@ -1,10 +1,10 @@
 //! The files of one process that are cheap to read and never block it.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::placement::parse_memberships;
-use crate::collect::file::read;
+use crate::collect::file::{parse_line, read};
 use crate::model::cpus::CpuSet;
 
 const PF_KTHREAD: u64 = 0x0020_0000;
@@ -19,12 +19,16 @@ pub struct Stat {
     pub started: u64,
 }
 
+fn path(procfs: &Path, pid: u32, name: &str) -> PathBuf {
+    procfs.join(format!("{pid}/{name}"))
+}
+
 fn file(procfs: &Path, pid: u32, name: &str) -> Option<String> {
-    read(&procfs.join(format!("{pid}/{name}"))).ok()
+    read(&path(procfs, pid, name)).ok()
 }
 
 pub fn stat(procfs: &Path, pid: u32) -> Option<Stat> {
-    parse_stat(&file(procfs, pid, "stat")?)
+    parse_line(&path(procfs, pid, "stat"), parse_stat)
 }
 
 /// The procfs crate can panic on a line that is cut short.
@@ -42,13 +46,17 @@ fn parse_stat(text: &str) -> Option<Stat> {
     })
 }
 
+pub fn exists(procfs: &Path, pid: u32) -> bool {
+    path(procfs, pid, "cgroup").exists()
+}
+
 pub fn memberships(procfs: &Path, pid: u32) -> Option<BTreeMap<String, String>> {
     Some(parse_memberships(&file(procfs, pid, "cgroup")?)).filter(|found| !found.is_empty())
 }
 
 /// Seconds that the main thread has waited for a CPU.
 pub fn run_delay(procfs: &Path, pid: u32) -> Option<f64> {
-    crate::collect::cpu::run_delay(&file(procfs, pid, "schedstat")?)
+    parse_line(&path(procfs, pid, "schedstat"), crate::collect::cpu::run_delay)
 }
 
 fn status_field(procfs: &Path, pid: u32, key: &str) -> Option<String> {

@@ -21,7 +21,7 @@ impl Summed {
     pub fn watch(&mut self, paths: BTreeSet<PathBuf>) {
         self.files.retain(|path, _| paths.contains(path));
         for path in paths {
-            self.files.entry(path.clone()).or_insert((Polled::new(path), None));
+            self.files.entry(path).or_insert_with_key(|path| (Polled::new(path.clone()), None));
         }
     }
 

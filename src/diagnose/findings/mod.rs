@@ -21,8 +21,8 @@ pub struct Scene<'a> {
     pub snapshot: &'a Snapshot,
     pub books: &'a Books,
     pub ranks: &'a [RankReport],
-    pub last_minute: Summary,
-    pub last_five_minutes: Summary,
+    pub last_minute: &'a Summary,
+    pub last_five_minutes: &'a Summary,
 }
 
 /// "GPU 0", "GPUs 0 and 1".

@@ -1,0 +1,149 @@
+//! One workload: its counters at every tick, and its limits and loaders at each survey.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::cgroup::CgroupFiles;
+use super::cpu_waits::CpuWaits;
+use super::followed::Process;
+use super::group::{self, Group};
+use super::loader::LoaderWatch;
+use super::pace::SurveyPace;
+use super::placement::Placement;
+use super::search::place_path;
+use super::{Memberships, process};
+use crate::config::Config;
+use crate::model::text::clean;
+use crate::model::workload::{
+    Facts, Member, ProcessKey, Profile, Workload, WorkloadId, WorkloadKind,
+};
+
+pub struct Tracked {
+    pub id: WorkloadId,
+    pub placement: Placement,
+    pub files: CgroupFiles,
+    /// The process that the workload worker is asked about.
+    pub spokesman: Option<ProcessKey>,
+    pub seen: f64,
+    kind: WorkloadKind,
+    loader: LoaderWatch,
+    profile: Arc<Profile>,
+    has_pressure: bool,
+    cpu_waits: CpuWaits,
+    pace: SurveyPace,
+}
+
+impl Tracked {
+    pub fn new(
+        config: &Config,
+        (kind, id): (WorkloadKind, String),
+        placement: &Placement,
+        memberships: &Memberships,
+        now: f64,
+    ) -> Self {
+        let group = |(controllers, leaf): (&String, &String)| {
+            // A hierarchy in which the process is somewhere else describes someone else.
+            let own = Some(place_path(config, leaf))
+                .filter(|own| own.id == placement.id)
+                .map(|own| own.path);
+            let own = own.or_else(|| (*leaf == placement.path).then(|| leaf.clone()))?;
+            Some((
+                controllers.clone(),
+                Group::new(group::mount(&config.paths.sysfs, controllers), &own, leaf)?,
+            ))
+        };
+        Self {
+            id: id.into(),
+            placement: placement.clone(),
+            files: CgroupFiles::new(memberships.iter().filter_map(group).collect()),
+            spokesman: None,
+            seen: now,
+            kind,
+            loader: LoaderWatch::default(),
+            profile: Arc::default(),
+            has_pressure: false,
+            cpu_waits: CpuWaits::default(),
+            pace: SurveyPace::new(now),
+        }
+    }
+
+    pub fn sample(
+        &mut self,
+        config: &Config,
+        members: &[&Process],
+        facts: &BTreeMap<ProcessKey, Facts>,
+        buffer: &mut Vec<u8>,
+        now: f64,
+    ) -> Workload {
+        let pids = members.iter().map(|member| member.key.pid);
+        if self.pace.is_due(now) || !pids.eq(self.profile.members.iter().map(|member| member.pid)) {
+            self.survey(config, members, now);
+        }
+        self.learn(config, facts);
+        let mut usage = self.files.read(buffer);
+        if usage.pressure.is_none_or(|pressure| pressure.cpu.some.is_none()) {
+            usage.run_delay = self.cpu_waits.read(&config.paths.procfs);
+        }
+        self.pace.note(usage.pressure.filter(|_| self.has_pressure), now);
+        Workload {
+            id: Arc::clone(&self.id),
+            kind: self.kind,
+            profile: Arc::clone(&self.profile),
+            usage,
+            has_pressure: self.has_pressure,
+            stopped: members.iter().find(|member| member.stopped).map(|member| member.key.pid),
+            ended: self.seen < now,
+        }
+    }
+
+    fn survey(&mut self, config: &Config, members: &[&Process], now: f64) {
+        let procfs = &config.paths.procfs;
+        let pids = members.iter().map(|member| member.key.pid);
+        if let Some(member) = members.first() {
+            self.files.follow(&member.memberships);
+        }
+        let survey = self.files.survey();
+        // The root group also holds the kernel's threads and other people's processes.
+        let others = survey.pids.iter().copied().filter(|pid| {
+            self.placement.path != "/" && !members.iter().any(|member| member.key.pid == *pid)
+        });
+        self.cpu_waits.watch(pids.clone().chain(others));
+        let key = |pid: &u32| {
+            Some(ProcessKey { pid: *pid, started: process::stat(procfs, *pid)?.started })
+        };
+        let anyone = || survey.pids.iter().filter(|_| self.seen == now).take(4).find_map(key);
+        self.spokesman = members.first().map(|member| member.key).or_else(anyone);
+        self.has_pressure = self.files.has_pressure();
+        let profile = Arc::make_mut(&mut self.profile);
+        profile.members =
+            pids.map(|pid| Member { pid, cpus: process::allowed_cpus(procfs, pid) }).collect();
+        let affinity = profile
+            .members
+            .iter()
+            .filter_map(|member| member.cpus.clone())
+            .reduce(|all, own| all.union(own));
+        profile.allowed_cpus = affinity.or(survey.cpuset).map(|cpus| cpus.count());
+        (profile.memory_limit, profile.cpu_quota) = (survey.memory_limit, survey.cpu_quota);
+
+        if self.pace.is_due(now) {
+            profile.loader = self.loader.census(procfs, &survey.pids, now);
+            self.pace.surveyed(survey.pids, now);
+        } else {
+            self.pace.unsettle(now);
+        }
+    }
+
+    fn learn(&mut self, config: &Config, facts: &BTreeMap<ProcessKey, Facts>) {
+        let learned = self
+            .spokesman
+            .and_then(|key| facts.get(&key))
+            .filter(|facts| **facts != self.profile.facts);
+        if learned.is_some() || self.profile.group.is_empty() {
+            let profile = Arc::make_mut(&mut self.profile);
+            learned.inspect(|facts| profile.facts = Facts::clone(facts));
+            let pod = profile.facts.details.pod.as_deref();
+            let from_pod = pod.map(|pod| config.group_pattern.group_of(pod).unwrap_or(pod));
+            profile.group = clean(from_pod.unwrap_or(&self.id));
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! The daemon's own size: measured now and then, and given back after a burst.
+
+#![allow(unsafe_code)]
+
+use crate::collect::own_usage;
+use crate::model::host::OwnUsage;
+
+const MEASURE_SECONDS: f64 = 10.0;
+/// Pages that are given back must be faulted in again, so the few that each scrape uses are kept.
+const BURST_BYTES: u64 = 512 << 10;
+/// How fast the usual size may rise from one measurement to the next, as the history fills.
+const DRIFT_BYTES: u64 = 32 << 10;
+
+pub struct Footprint {
+    latest: OwnUsage,
+    due: f64,
+    usual_bytes: u64,
+}
+
+impl Footprint {
+    pub fn new(started_at: f64) -> Self {
+        Self { latest: own_usage::read(started_at), due: 0.0, usual_bytes: u64::MAX }
+    }
+
+    /// Until the daemon is `ready`, threads and descriptors are still being added.
+    pub fn usage(&mut self, now: f64, ready: bool) -> OwnUsage {
+        if now >= self.due {
+            self.latest = own_usage::read(self.latest.started_at);
+            self.due = if ready { now + MEASURE_SECONDS } else { now };
+            let resident = self.latest.resident_bytes.unwrap_or(0);
+            self.usual_bytes = resident.min(self.usual_bytes.saturating_add(DRIFT_BYTES));
+            if resident > self.usual_bytes + BURST_BYTES {
+                give_back_free_pages();
+            }
+        }
+        OwnUsage { cpu_seconds: own_usage::cpu_seconds(), ..self.latest.clone() }
+    }
+}
+
+/// By itself, glibc returns only what is free at the top of a heap.
+fn give_back_free_pages() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and locks each heap that it looks at.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
