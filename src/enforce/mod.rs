@@ -4,6 +4,7 @@ mod contest;
 pub mod journal;
 pub mod orders;
 mod pass;
+mod revert;
 mod rollback;
 mod store;
 mod swap;

@@ -1,4 +1,4 @@
-//! One pass of the enforcer: plan, journal, write, read back, report.
+//! One pass of the enforcer: plan, revert what may be reverted, and report.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -6,9 +6,9 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::contest::{Contest, Verdict};
-use super::journal::Journal;
-use super::store::{PASS_LOCK, PATIENCE, RESIDENT_LOCK, SWAP_LOCK, Store, locked_out};
-use super::{Problem, swap, write};
+use super::revert::{Revert, failure};
+use super::store::{PASS_LOCK, PATIENCE, RESIDENT_LOCK, Store, locked_out};
+use super::{Problem, swap};
 use crate::collect::host::HostFiles;
 use crate::collect::{clock, node, owners, settings, state};
 use crate::config::Paths;
@@ -53,20 +53,6 @@ pub struct Enforcer {
     swapoff: Option<JoinHandle<Vec<Event>>>,
     reported_at: f64,
     passed_at: f64,
-}
-
-fn failure(step: &Step, now: &str, problem: Problem) -> Event {
-    let (name, state) = (
-        drift::label(step.setting, &step.knob.part),
-        if now == step.knob.value { "still" } else { "now" },
-    );
-    Event::Failed(
-        step.setting,
-        problem.within(
-            &format!("cannot set {name} to {}: ", step.to),
-            &format!("; it is {state} {now}"),
-        ),
-    )
 }
 
 impl Enforcer {
@@ -223,67 +209,12 @@ impl Enforcer {
         let Some(store) = &self.store else {
             return Ok(steps.iter().cloned().map(Event::Reverted).collect());
         };
-        let mut journal = Journal::load(store, &self.boot_id)?;
-        let untouched = journal.entries.clone();
-        self.record_intent(&mut journal, setting, steps);
-        journal.save(store).map_err(|problem| {
-            problem.within("", ", and nothing is changed before its original is saved")
-        })?;
+        let revert = Revert::begin(paths, store, &self.boot_id, setting, steps)?;
         if setting.home == Home::Swap {
-            self.swapoff = start_swapoff(paths, store, steps)?;
+            self.swapoff = revert.start_swapoff()?;
             return Ok(Vec::new());
         }
-
-        let mut events = Vec::new();
-        let mut changed = false;
-        for step in steps {
-            let part = &step.knob.part;
-            let written = write::write(paths, setting, part, &step.to);
-            let now = settings::value(paths, setting, part).unwrap_or_else(|_| "unreadable".into());
-            changed |= written.is_ok() || now != step.knob.value;
-            if written.is_ok() {
-                journal.entry(setting, part, &step.knob.value).ours = vec![step.to.clone()];
-            }
-            events.push(written.map_or_else(
-                |problem| failure(step, &now, problem),
-                |()| Event::Reverted(step.clone()),
-            ));
-        }
-        if let Some((other, Ok(now))) =
-            setting.disturbed().map(|other| (other, settings::value(paths, other, "")))
-        {
-            let entry = journal.entry(other, "", &now);
-            (entry.ours, entry.unsettled) = (vec![now], false);
-        }
-        if !changed {
-            journal.entries = untouched;
-        }
-        // The originals are safe already; this only narrows what counts as ours.
-        events.extend(journal.save(store).err().map(Event::Unreported));
-        Ok(events)
-    }
-
-    fn record_intent(&self, journal: &mut Journal, setting: &Setting, steps: &[Step]) {
-        for Step { knob, to, .. } in steps {
-            let entry = journal.entry(setting, &knob.part, &knob.value);
-            entry.side_effect = false;
-            entry.swap_priority = entry.swap_priority.or(knob.swap_priority);
-            entry.ours.retain(|ours| *ours == knob.value);
-            entry.ours.push(to.clone());
-        }
-        let Some(other) = setting.disturbed() else { return };
-        if let Ok(current) = settings::value(&self.paths, other, "") {
-            let entry = journal.entry(other, "", &current);
-            // Someone has set it since, and theirs is the value that this write may spoil.
-            if entry.side_effect
-                && !entry.unsettled
-                && other.partner().is_none()
-                && !entry.ours.contains(&current)
-            {
-                entry.original = current;
-            }
-            entry.unsettled = true;
-        }
+        Ok(revert.write())
     }
 
     /// Notes the pass's events in the contests and the status file. The caller holds the lock.
@@ -342,23 +273,4 @@ impl Enforcer {
         let published = store.publish(STATUS_FILE, status, false);
         events.extend(published.err().map(Event::Unreported));
     }
-}
-
-/// `swapoff` can take minutes, so it has a thread. `None` when another process is already at it.
-fn start_swapoff(
-    paths: &Paths,
-    store: &Store,
-    steps: &[Step],
-) -> Result<Option<JoinHandle<Vec<Event>>>, Problem> {
-    let Some(lock) = store.try_lock(SWAP_LOCK, Duration::ZERO)? else { return Ok(None) };
-    let (paths, steps) = (paths.clone(), steps.to_vec());
-    let run = move || {
-        let _lock = lock;
-        let turn_off = |step: Step| match swap::turn_off(&paths, &step.knob.part) {
-            Ok(()) => Event::Reverted(step),
-            Err(problem) => failure(&step, "on", problem),
-        };
-        steps.into_iter().map(turn_off).collect()
-    };
-    std::thread::Builder::new().name("swapoff".into()).spawn(run).map(Some).map_err(Problem::new)
 }
