@@ -22,6 +22,7 @@ def build_standin(into: Path, *options: str) -> None:
     command = ["cargo", "build", "--quiet", "-p", "nvml-standin", "--target-dir", str(target)]
     subprocess.run([*command, *options], cwd=ROOT, check=True)
     into.mkdir(exist_ok=True)
-    library = shutil.copyfile(target / "debug/libnvml_standin.so", into / "libnvidia-ml.so.1")
+    built = target / ("release" if "--release" in options else "debug") / "libnvml_standin.so"
+    library = shutil.copyfile(built, into / "libnvidia-ml.so.1")
     for path in (into, library):
         path.chmod(0o755)

@@ -1,0 +1,66 @@
+"""Counts what each sample costs in system calls and allocations. See docs/performance.md."""
+
+import re
+import subprocess
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median_low
+
+from harness import Daemon, Node, free_address
+from harness.users import unprivileged
+
+# What marker.c makes of an allocation.
+MARKER = "getpgid"
+CALL = re.compile(r"^(\w+)\(", re.MULTILINE)
+OPENED = re.compile(r'^open\w*\((?:\w+, )?"([^"]*)"', re.MULTILINE)
+
+
+class Trace:
+    """strace's logs of a daemon and its workers, one for each thread."""
+
+    def __init__(self, daemon: Daemon, logs: Path) -> None:
+        self.daemon, self._logs = daemon, logs
+
+    def samples(self, thread: str, count: int = 8) -> list[Counter[str]]:
+        """The calls of the thread's next samples, each from one sleep to the next."""
+        [log] = (path for path in self._logs.iterdir() if _names(path, thread))
+        start = log.stat().st_size
+
+        def whole() -> list[str] | None:
+            parts = re.split(r"(?m)^(?=clock_nanosleep)", log.read_text()[start:])[1:-1]
+            return parts if len(parts) >= count else None
+
+        return [Counter(CALL.findall(part)) for part in self.daemon.wait_until("samples", whole)]
+
+    def usual(self, thread: str) -> tuple[int, int]:
+        """The calls and allocations of the median sample, which has no periodic work added."""
+        samples = self.samples(thread)
+        calls = median_low(sample.total() - sample[MARKER] for sample in samples)
+        print(f"{thread}: {min(samples, key=Counter.total)}")
+        return calls, median_low(sample[MARKER] for sample in samples)
+
+    def opened(self) -> set[str]:
+        return {path for log in self._logs.iterdir() for path in OPENED.findall(log.read_text())}
+
+
+def _names(log: Path, thread: str) -> bool:
+    with log.open() as lines:
+        return f'PR_SET_NAME, "{thread}"' in lines.read(4096)
+
+
+@contextmanager
+def traced(node: Node) -> Iterator[Trace]:
+    marker, logs = node.root / "marker.so", node.write("trace/empty", "").parent
+    source = Path(__file__).with_name("marker.c")
+    subprocess.run(
+        ["cc", "-O2", "-Wall", "-Werror", "-shared", "-fPIC", "-o", marker, source], check=True
+    )
+    address, prefix = free_address(), unprivileged()
+    steadyd = node.command("run", f"--web.listen-address={address}")[len(prefix) :]
+    # With -D the daemon stays our own child, and strace ends when it does.
+    strace = ["strace", "-D", "-ff", "-o", f"{logs}/thread", "-E", f"LD_PRELOAD={marker}"]
+    with Daemon([*prefix, *strace, *steadyd], address, node.env) as daemon:
+        daemon.wait_until("readiness", lambda: daemon.get("/-/ready"))
+        yield Trace(daemon, logs)
