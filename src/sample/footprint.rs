@@ -8,28 +8,34 @@ use crate::model::host::OwnUsage;
 const MEASURE_SECONDS: f64 = 10.0;
 /// Pages that are given back must be faulted in again, so the few that each scrape uses are kept.
 const BURST_BYTES: u64 = 512 << 10;
-/// How fast the usual size may rise from one measurement to the next, as the history fills.
-const DRIFT_BYTES: u64 = 32 << 10;
+/// They are given back this often besides, and at the start: loading eBPF leaves 12 MB of them.
+const TIDY_SECONDS: f64 = 300.0;
 
 pub struct Footprint {
     latest: OwnUsage,
     due: f64,
-    usual_bytes: u64,
+    tidy_due: f64,
+    /// The least resident size since the last tidying.
+    least_bytes: u64,
 }
 
 impl Footprint {
     pub fn new(started_at: f64) -> Self {
-        Self { latest: own_usage::read(started_at), due: 0.0, usual_bytes: u64::MAX }
+        Self { latest: own_usage::read(started_at), due: 0.0, tidy_due: 0.0, least_bytes: u64::MAX }
     }
 
     /// Until the daemon is `ready`, threads and descriptors are still being added.
     pub fn usage(&mut self, now: f64, ready: bool) -> OwnUsage {
         if now >= self.due {
+            if now >= self.tidy_due {
+                give_back_free_pages();
+                (self.tidy_due, self.least_bytes) = (now + TIDY_SECONDS, u64::MAX);
+            }
             self.latest = own_usage::read(self.latest.started_at);
             self.due = if ready { now + MEASURE_SECONDS } else { now };
-            let resident = self.latest.resident_bytes.unwrap_or(0);
-            self.usual_bytes = resident.min(self.usual_bytes.saturating_add(DRIFT_BYTES));
-            if resident > self.usual_bytes + BURST_BYTES {
+            let resident = self.latest.resident_bytes.unwrap_or(u64::MAX);
+            self.least_bytes = self.least_bytes.min(resident);
+            if resident - self.least_bytes > BURST_BYTES {
                 give_back_free_pages();
             }
         }

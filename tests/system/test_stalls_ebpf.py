@@ -35,6 +35,14 @@ def test_two_capabilities_are_enough_and_are_given_up(guest):
     assert {int(line.split()[1], 16) for line in status.stdout.splitlines()} == {0}
 
 
+def test_the_memory_that_loading_takes_is_given_back(guest):
+    """The loader parses the kernel's types, which takes 12 MB."""
+    with Watcher(guest, "bpf-only") as watcher:
+        status = guest.run(f"grep RssAnon /proc/{watcher.process.pid}/status").stdout
+        assert watcher.metrics("source_state").state("ebpf") == "ok"
+    assert int(status.split()[1]) < 4096
+
+
 def test_when_the_kernel_refuses_it_the_daemon_says_why_and_goes_on(guest):
     with Watcher(guest, "rootless") as watcher:
         [problem] = watcher.metrics('source_problem_info.*source="ebpf"').series
