@@ -180,8 +180,9 @@ def test_a_flood_of_datagrams_costs_little_and_no_other_source(node, daemon, pay
 
     before, started = heap_kib(daemon.process.pid), time.monotonic()
     with Reporter(node, pause=0, payload=payload):
-        metrics = daemon.metrics_when("the flood", lambda m: refused(m) > 12_000)
-        assert refused(metrics) < 5000 * (time.monotonic() - started + 1)
+        metrics = daemon.metrics_when("the flood", lambda m: refused(m) > 17_000)
+        # It reads 5,000 in each second, and the flood can start and end within one.
+        assert refused(metrics) < 5000 * (time.monotonic() - started + 2)
         assert_fresh(daemon)
         assert heap_kib(daemon.process.pid) < before + 2048
         assert seconds_to_stop(daemon.process) < 2
