@@ -28,7 +28,13 @@ impl PressureFiles {
 fn parse(text: &str) -> Option<Pressure> {
     let total = |scope: &str| {
         let line = text.lines().find(|line| line.starts_with(scope))?;
-        let microseconds: u64 = line.rsplit_once("total=")?.1.trim().parse().ok()?;
+        let microseconds: u64 = line
+            .rsplit_once('=')
+            .filter(|(key, _)| key.ends_with("total"))?
+            .1
+            .trim()
+            .parse()
+            .ok()?;
         Some(microseconds as f64 / 1e6)
     };
     let pressure = Pressure { some: total("some "), full: total("full ") };

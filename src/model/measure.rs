@@ -122,7 +122,7 @@ impl Call {
     pub const fn period(self) -> f64 {
         match self {
             Self::Processes => 2.0,
-            Self::Pcie | Self::Health | Self::Persistence => 5.0,
+            Self::Temperature | Self::Pcie | Self::Health | Self::Persistence => 5.0,
             Self::Nvlink | Self::Mig | Self::Graphics => 10.0,
             _ => 0.0,
         }

@@ -15,6 +15,8 @@ use crate::model::workload::Usage;
 
 /// The most pids taken from a workload's groups.
 const PID_LIMIT: usize = 4096;
+/// Some counters only name a stall. They are read at each survey, and once it has waited this long.
+const UNNAMED_SECONDS: f64 = 0.005;
 
 pub struct Survey {
     pub pids: Vec<u32>,
@@ -32,6 +34,10 @@ pub struct CgroupFiles {
     throttling: Summed,
     limit_events: Summed,
     oom_kills: Summed,
+    has_quota: bool,
+    /// Its total wait when the counters that name a stall were last read. `None` if they are due.
+    named: Option<f64>,
+    swap: Option<u64>,
     /// The ids by which eBPF names its groups.
     pub inodes: Vec<u64>,
 }
@@ -54,6 +60,9 @@ impl CgroupFiles {
             throttling: Summed::default(),
             limit_events: Summed::default(),
             oom_kills: Summed::of_all_time(),
+            has_quota: false,
+            named: None,
+            swap: None,
             inodes: Vec::new(),
         };
         for (key, controller, v2, v1) in [
@@ -98,9 +107,24 @@ impl CgroupFiles {
     pub fn read(&mut self, buffer: &mut Vec<u8>) -> Usage {
         let mut usage = self.parse("stat", buffer, memory_stat).unwrap_or_default();
         usage.pressure = self.pressure.as_mut().and_then(|files| files.read(buffer).ok());
-        usage.oom_kills = self.oom_kills.read(buffer, oom_kills).map(|[kills, _]| kills);
-        usage.swap =
-            usage.swap.or_else(|| self.parse("swap", buffer, |text| text.trim().parse().ok()));
+        self.oom_kills.read(buffer, oom_kills);
+        usage.oom_kills = self.oom_kills.latest().map(|[kills, _]| kills);
+        let waited =
+            usage.pressure.and_then(|all| Some(all.cpu.some? + all.memory.some? + all.io.some?));
+        let calm = waited
+            .zip(self.named)
+            .is_some_and(|(waited, named)| (0.0..UNNAMED_SECONDS).contains(&(waited - named)));
+        if !calm {
+            self.named = waited;
+            self.limit_events.read(buffer, limit_events);
+        }
+        if !calm || self.has_quota {
+            self.throttling.read(buffer, throttling);
+        }
+        if !calm || self.swap != Some(0) {
+            self.swap = self.parse("swap", buffer, |text| text.trim().parse().ok());
+        }
+        usage.swap = usage.swap.or(self.swap);
         usage.read_bytes = self.parse("io", buffer, |text| {
             let bytes = text
                 .split_ascii_whitespace()
@@ -110,8 +134,8 @@ impl CgroupFiles {
         let frozen =
             |text: &str| Some(text.lines().any(|line| matches!(line, "frozen 1" | "FROZEN")));
         usage.frozen = self.parse("freezer", buffer, frozen).unwrap_or(false);
-        usage.limit_events = self.limit_events.read(buffer, limit_events).map(|[events, _]| events);
-        let throttling = self.throttling.read(buffer, throttling);
+        usage.limit_events = self.limit_events.latest().map(|[events, _]| events);
+        let throttling = self.throttling.latest();
         usage.throttled_periods = throttling.map(|[periods, _]| periods);
         usage.throttled_seconds = throttling.map(|[_, microseconds]| microseconds as f64 / 1e6);
         usage
@@ -128,6 +152,7 @@ impl CgroupFiles {
 
     /// Walks the groups above and below, for its processes and for limits that sit on any of them.
     pub fn survey(&mut self) -> Survey {
+        self.named = None;
         let listing =
             self.unified.as_ref().or(self.group("memory")).or(self.legacy.values().next());
         let subtree = listing.map(Group::subtree).unwrap_or_default();
@@ -165,6 +190,7 @@ impl CgroupFiles {
         let tightest = binding.map(|(_, quota)| *quota).reduce(f64::min);
         let counting = quotas.iter().map(|(dir, _)| *dir).take(24).chain([&*group.dir]);
         let files = counting.map(|dir| dir.join("cpu.stat")).collect();
+        self.has_quota = !quotas.is_empty();
         self.throttling.watch(files);
         tightest
     }

@@ -1,10 +1,13 @@
 //! The processes that use a GPU or report, followed from tick to tick.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use super::placement::Placement;
+use super::process::{self, Stat};
 use super::search::place;
-use super::{Memberships, Wanted, process};
+use super::{Memberships, Wanted};
+use crate::collect::file::Polled;
 use crate::config::Config;
 use crate::model::workload::ProcessKey;
 
@@ -20,50 +23,55 @@ pub struct Process {
     pub found: f64,
     pub stopped: bool,
     located: f64,
+    stat: Polled,
 }
 
 pub fn follow(
     processes: &mut BTreeMap<u32, Process>,
     config: &Config,
     wanted: &Wanted<'_>,
+    buffer: &mut Vec<u8>,
     now: f64,
 ) {
     let procfs = &config.paths.procfs;
-    let mut earlier = std::mem::take(processes);
-    let kept = earlier.keys().copied().filter(|_| !wanted.complete);
-    let pids: BTreeSet<_> = wanted.pids.iter().copied().chain(kept).collect();
-    let look_at = |pid: u32| {
+    processes.retain(|pid, known| {
+        (wanted.pids.contains(pid) || !wanted.complete) && known.is_still_there(config, buffer, now)
+    });
+    for pid in wanted.pids.iter().copied() {
+        let Entry::Vacant(vacant) = processes.entry(pid) else { continue };
         let stat = process::stat(procfs, pid);
-        if stat.as_ref().is_some_and(|stat| stat.state == 'Z' && stat.threads <= 1) {
-            return None;
+        let Some(memberships) = process::memberships(procfs, pid) else { continue };
+        if !stat.as_ref().is_some_and(Stat::has_ended) {
+            vacant.insert(Process {
+                key: ProcessKey { pid, started: stat.as_ref().map_or(0, |stat| stat.started) },
+                placement: place(config, &memberships),
+                memberships,
+                found: now,
+                stopped: stat.is_some_and(|stat| stat.state == 'T'),
+                located: now,
+                stat: Polled::new(process::path(procfs, pid, "stat")),
+            });
         }
-        let key = ProcessKey { pid, started: stat.as_ref().map_or(0, |stat| stat.started) };
-        let stopped = stat.as_ref().is_some_and(|stat| stat.state == 'T');
-        let mut other = earlier.remove(&pid);
-        let mut before = other.take_if(|before| before.key == key);
-        let is_settled = |known: &mut Process| {
-            stat.is_some()
-                && now - known.found > NEW_SECONDS
-                && now - known.located < LOCATE_SECONDS
-        };
-        if let Some(settled) = before.take_if(is_settled) {
-            return Some((pid, Process { stopped, ..settled }));
+    }
+}
+
+impl Process {
+    /// False too when another process has its pid.
+    fn is_still_there(&mut self, config: &Config, buffer: &mut Vec<u8>, now: f64) -> bool {
+        let (procfs, pid) = (&config.paths.procfs, self.key.pid);
+        let stat = self.stat.parse(buffer, process::parse_stat).ok();
+        let is_settled = now - self.found > NEW_SECONDS && now - self.located < LOCATE_SECONDS;
+        if stat.is_none() || !is_settled {
+            let Some(memberships) = process::memberships(procfs, pid) else {
+                // With no descriptor left the file cannot be read, though the process lives.
+                return process::path(procfs, pid, "cgroup").exists();
+            };
+            if memberships != self.memberships {
+                (self.placement, self.memberships) = (place(config, &memberships), memberships);
+            }
+            self.located = now;
         }
-        let Some(memberships) = process::memberships(procfs, pid) else {
-            // With no descriptor left the file cannot be read, though the process lives.
-            return before
-                .or(other)
-                .filter(|_| process::exists(procfs, pid))
-                .map(|known| (pid, known));
-        };
-        if before.is_none() && !wanted.pids.contains(&pid) {
-            return None;
-        }
-        let found = before.as_ref().map_or(now, |before| before.found);
-        let unmoved = before.filter(|before| before.memberships == memberships);
-        let placement =
-            unmoved.map_or_else(|| place(config, &memberships), |before| before.placement);
-        Some((pid, Process { key, memberships, placement, found, stopped, located: now }))
-    };
-    *processes = pids.into_iter().filter_map(look_at).collect();
+        self.stopped = stat.as_ref().is_some_and(|stat| stat.state == 'T');
+        stat.filter(|stat| !stat.has_ended()).map_or(0, |stat| stat.started) == self.key.started
+    }
 }

@@ -19,7 +19,14 @@ pub struct Stat {
     pub started: u64,
 }
 
-fn path(procfs: &Path, pid: u32, name: &str) -> PathBuf {
+impl Stat {
+    /// A process whose first thread has exited is a zombie too, and lives on in the others.
+    pub fn has_ended(&self) -> bool {
+        self.state == 'Z' && self.threads <= 1
+    }
+}
+
+pub fn path(procfs: &Path, pid: u32, name: &str) -> PathBuf {
     procfs.join(format!("{pid}/{name}"))
 }
 
@@ -32,7 +39,7 @@ pub fn stat(procfs: &Path, pid: u32) -> Option<Stat> {
 }
 
 /// The procfs crate can panic on a line that is cut short.
-fn parse_stat(text: &str) -> Option<Stat> {
+pub fn parse_stat(text: &str) -> Option<Stat> {
     let (start, rest) = text.rsplit_once(')')?;
     let fields: Vec<&str> = rest.split_ascii_whitespace().take(20).collect();
     let number = |at: usize| fields.get(at)?.parse::<u64>().ok();
@@ -44,10 +51,6 @@ fn parse_stat(text: &str) -> Option<Stat> {
         threads: number(17)?.try_into().ok()?,
         started: number(19)?,
     })
-}
-
-pub fn exists(procfs: &Path, pid: u32) -> bool {
-    path(procfs, pid, "cgroup").exists()
 }
 
 pub fn memberships(procfs: &Path, pid: u32) -> Option<BTreeMap<String, String>> {

@@ -9,6 +9,7 @@ use crate::collect::file::Polled;
 pub struct Summed {
     files: BTreeMap<PathBuf, (Polled, Option<[u64; 2]>)>,
     total: Option<[u64; 2]>,
+    is_readable: bool,
     counts_the_past: bool,
 }
 
@@ -25,12 +26,9 @@ impl Summed {
         }
     }
 
-    pub fn read(
-        &mut self,
-        buffer: &mut Vec<u8>,
-        parse: fn(&str) -> Option<[u64; 2]>,
-    ) -> Option<[u64; 2]> {
-        let (from_zero, mut any) = (self.counts_the_past || self.total.is_none(), false);
+    pub fn read(&mut self, buffer: &mut Vec<u8>, parse: fn(&str) -> Option<[u64; 2]>) {
+        let from_zero = self.counts_the_past || self.total.is_none();
+        self.is_readable = false;
         for (file, last) in self.files.values_mut() {
             let Ok(values) = file.parse(buffer, parse) else { continue };
             let before = last.replace(values).unwrap_or(if from_zero { [0; 2] } else { values });
@@ -38,8 +36,11 @@ impl Summed {
             (0..2).for_each(|at| {
                 total[at] = total[at].saturating_add(values[at].saturating_sub(before[at]))
             });
-            any = true;
+            self.is_readable = true;
         }
-        self.total.filter(|_| any)
+    }
+
+    pub fn latest(&self) -> Option<[u64; 2]> {
+        self.total.filter(|_| self.is_readable)
     }
 }

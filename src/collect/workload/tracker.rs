@@ -51,7 +51,7 @@ impl<'a> Tracker<'a> {
     }
 
     pub fn sample(&mut self, wanted: &Wanted<'_>, now: f64) -> Vec<Workload> {
-        follow(&mut self.processes, self.config, wanted, now);
+        follow(&mut self.processes, self.config, wanted, &mut self.buffer, now);
         if now - self.searched >= SEARCH_SECONDS {
             (self.configured, self.searched) = (search(self.config), now);
         }
