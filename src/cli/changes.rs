@@ -61,7 +61,7 @@ pub fn log(before: &Report, after: &Report) {
         );
     }
     for standing in &after.settings {
-        let was = before.settings.iter().find(|was| was.setting == standing.setting);
+        let was = before.settings.iter().find(|was| was.setting.name == standing.setting.name);
         let Ok(value) = &standing.value else { continue };
         let (setting, wanted) =
             (standing.setting.name, standing.wanted.as_deref().unwrap_or("any"));

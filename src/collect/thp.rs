@@ -9,6 +9,9 @@ use crate::model::text::clean;
 
 pub const DIR: &str = "kernel/mm/transparent_hugepage";
 
+/// The modes of the page sizes are half of the files, and only change when someone writes them.
+const SIZES_EVERY_TICKS: u32 = 5;
+
 /// The bracketed one of a file's choices, or its only word.
 pub fn active_choice(text: &str) -> Option<String> {
     let word = match text.split_once('[') {
@@ -35,6 +38,8 @@ pub struct ThpFiles {
     defrag: Polled,
     shmem: Polled,
     sizes: Vec<(u64, Polled)>,
+    size_modes: Vec<(u64, String)>,
+    ticks: u32,
     scans: Polled,
     collapses: Polled,
 }
@@ -50,6 +55,8 @@ impl ThpFiles {
             defrag: polled("defrag"),
             shmem: polled("shmem_enabled"),
             sizes: sizes(&dir).into_iter().map(sized).collect(),
+            size_modes: Vec::new(),
+            ticks: 0,
             scans: polled("khugepaged/full_scans"),
             collapses: polled("khugepaged/pages_collapsed"),
         }
@@ -57,13 +64,17 @@ impl ThpFiles {
 
     pub fn read(&mut self, buffer: &mut Vec<u8>) -> Reading<Thp> {
         let number = |text: &str| text.trim().parse().ok();
+        if self.ticks == 0 {
+            self.size_modes = (self.sizes.iter_mut())
+                .filter_map(|(bytes, file)| Some((*bytes, file.parse(buffer, active_choice).ok()?)))
+                .collect();
+        }
+        self.ticks = (self.ticks + 1) % SIZES_EVERY_TICKS;
         Ok(Thp {
             enabled: self.enabled.parse(buffer, active_choice)?,
             defrag: self.defrag.parse(buffer, active_choice).ok(),
             shmem: self.shmem.parse(buffer, active_choice).ok(),
-            sizes: (self.sizes.iter_mut())
-                .filter_map(|(bytes, file)| Some((*bytes, file.parse(buffer, active_choice).ok()?)))
-                .collect(),
+            sizes: self.size_modes.clone(),
             page_bytes: self.page_bytes,
             khugepaged_scans: self.scans.parse(buffer, number).ok(),
             khugepaged_collapses: self.collapses.parse(buffer, number).ok(),

@@ -19,6 +19,7 @@ mod roster;
 #[cfg(test)]
 mod scenarios;
 mod stalls;
+mod standings;
 mod streaks;
 #[cfg(test)]
 mod testing;
@@ -32,6 +33,7 @@ use self::findings::Scene;
 use self::history::Summary;
 use self::persistence::Persistence;
 use self::recent::RecentRate;
+use self::standings::Standings;
 use self::streaks::Streaks;
 use self::why::Chronicle;
 use crate::model::finding::{self, Finding};
@@ -48,6 +50,7 @@ pub struct Diagnoser {
     chronicle: Chronicle,
     streaks: Streaks,
     persistence: Persistence,
+    kernel_settings: Standings,
     swap_in: RecentRate,
     /// The last five minutes, and when they are next summed.
     five_minutes: (Summary, f64),
@@ -128,6 +131,10 @@ impl Diagnoser {
         found: &mut Vec<Finding>,
     ) {
         let now = snapshot.at.monotonic;
+        self.streaks.advance(now);
+        if snapshot.gpus.devices.is_empty() && snapshot.tick.workloads.is_empty() {
+            return;
+        }
         let history = &self.books.history;
         let last_minute = &history.summary(now - 60.0, now);
         // A long sum is costly, and a few more seconds hardly change it unless time is being lost.
@@ -138,7 +145,6 @@ impl Diagnoser {
         }
         let last_five_minutes = &self.five_minutes.0;
         let scene = Scene { snapshot, books: &self.books, ranks, last_minute, last_five_minutes };
-        self.streaks.advance(now);
         findings::progress::find(&scene, &mut self.streaks, found);
         findings::lost_time::find(&scene, found);
         findings::gpu_use::find(&scene, &mut self.streaks, found);
@@ -147,21 +153,18 @@ impl Diagnoser {
     }
 
     fn settings(&mut self, snapshot: &Snapshot, found: &mut Vec<Finding>) -> Vec<Standing> {
-        let persistence =
-            Setting::named(PERSISTENCE).map(|setting| self.persistence.observe(setting, snapshot));
-        let kernel = snapshot.settings.observed.iter().map(|observed| (observed, true));
-        let judge = |(observed, counts)| {
-            let mut standing = drift::standing(observed, &snapshot.policy);
+        self.kernel_settings.update(snapshot);
+        found.extend_from_slice(&self.kernel_settings.findings);
+        let persistence = Setting::named(PERSISTENCE).map(|setting| {
+            let (observed, counts) = self.persistence.observe(setting, snapshot);
+            let mut standing = drift::standing(&observed, &snapshot.policy);
             standing.drifted &= counts;
             if standing.drifted {
-                findings::settings::find(snapshot, observed, &standing, found);
+                findings::settings::find(snapshot, &observed, &standing, found);
             }
             standing
-        };
-        kernel
-            .chain(persistence.iter().map(|(observed, counts)| (observed, *counts)))
-            .map(judge)
-            .collect()
+        });
+        self.kernel_settings.standings.iter().cloned().chain(persistence).collect()
     }
 }
 

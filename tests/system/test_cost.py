@@ -25,9 +25,9 @@ def test_a_host_sample_reads_each_real_file_once_and_opens_none(node):
     with traced(node) as trace:
         sample = min(trace.samples("host"), key=Counter.total)
         sizes = len(trace.daemon.metrics().select("steadyd_thp_size_info"))
-        # Twelve files and one for each page size. vmstat and buddyinfo can take more than a page.
-        assert 7 <= sample.pop("pread64") <= 12 + sizes + 3
-        assert sample.pop(MARKER) <= 20 + 2 * sizes
+        # Twelve files. vmstat and buddyinfo can take more than a page.
+        assert 7 <= sample.pop("pread64") <= 12 + 3
+        assert sample.pop(MARKER) <= 15 + sizes
         assert sample == {"clock_nanosleep": 1, "statfs": 1}
         assert min(trace.samples("probe", 20), key=Counter.total) == {"clock_nanosleep": 1}
         assert_near("report thread", trace.usual("report"), (2, 400))
