@@ -36,10 +36,10 @@ def thread_cpu_seconds(pid: int, name: str) -> float:
     return int((task / "schedstat").read_text().split()[0]) / 1e9
 
 
-def pss_bytes(pid: int) -> int:
+def pss_bytes(pid: int, field: str = "Pss") -> int:
     total = 0
     for each in family(pid):
         with suppress(OSError):
             rollup = Path(f"/proc/{each}/smaps_rollup").read_text()
-            total += sum(int(kib) << 10 for kib in re.findall(r"^Pss: +(\d+)", rollup, re.M))
+            total += sum(int(kib) << 10 for kib in re.findall(rf"^{field}: +(\d+)", rollup, re.M))
     return total

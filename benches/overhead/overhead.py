@@ -10,13 +10,14 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
+import cases
 import jitter
-import paced
 import results
 import tracing
 from stage import Stage
 
-CASES = ("paced", "jitter", "ebpf")
+PACED = {"no-gpu": cases.no_gpu, "gpus": cases.gpus, "scale": cases.scale}
+CASES = (*PACED, "jitter", "ebpf")
 
 
 def machine() -> str:
@@ -29,17 +30,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="benches/overhead/run", description=__doc__)
     parser.add_argument("--only", choices=CASES, action="append", help="run just this part")
     parser.add_argument("--rounds", type=int, choices=range(2, 1001), default=6, metavar="2..1000")
-    parser.add_argument("--warm-up", type=float, default=300, metavar="SECONDS")
+    parser.add_argument("--warm-up", type=float, default=75, metavar="SECONDS")
     arguments = parser.parse_args()
-    cases = arguments.only or CASES
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     print(f"{machine()}; load {os.getloadavg()[0]:.2f} at the start.\n", flush=True)
     rows = []
-    for case in cases:
+    for case in arguments.only or CASES:
         stage = Stage()
         try:
-            if case == "paced":
-                rows += paced.run(stage, arguments.rounds, arguments.warm_up)
+            if case in PACED:
+                rows += PACED[case](stage, arguments.rounds, arguments.warm_up)
             elif case == "jitter":
                 rows += jitter.run(stage, arguments.rounds)
             else:

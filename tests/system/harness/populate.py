@@ -1,7 +1,10 @@
 """Fills a node's fixture tree with jobs, loaders, CPUs and bystanders, to weigh steadyd's work."""
 
 import re
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from .node import Node
@@ -37,6 +40,7 @@ def add_jobs(node: Node, jobs: Sequence[Sequence[int]]) -> None:
         "io.stat": "259:0 rbytes=901120 wbytes=0 rios=22 wios=0 dbytes=0 dios=0\n",
         "memory.events.local": files["memory.events"],
         "memory.high": "max\n",
+        "memory.max": "max\n",
         "memory.swap.current": "0\n",
     }
     groups = ["system.slice", JOBS]
@@ -47,6 +51,7 @@ def add_jobs(node: Node, jobs: Sequence[Sequence[int]]) -> None:
     for number, pids in enumerate(jobs):
         leaf = f"{JOBS}/job_{number}{BELOW_JOB[-1]}"
         node.write(f"sys/fs/cgroup/{leaf}/cgroup.procs", "".join(f"{pid}\n" for pid in pids))
+        node.write(f"sys/fs/cgroup/{JOBS}/job_{number}/memory.max", f"{64 << 30}\n")
         node.write(f"proc/{pids[0]}/cgroup", f"0::/{leaf}\n")
     on_gpus = (",".join(f"{pids[0]}:{4 << 30}" for pids in jobs[gpu::GPUS]) for gpu in range(GPUS))
     node.load_scenario("busy-8gpu", *(f"gpu.{n}.processes = {on}" for n, on in enumerate(on_gpus)))
@@ -93,6 +98,26 @@ def populate_with_real(node: Node, jobs: Sequence[Sequence[int]]) -> None:
         for pid in loaders:
             _link(node, f"proc/{pid}")
     add_jobs(node, jobs)
+
+
+@contextmanager
+def stalled(node: Node, jobs: int) -> Iterator[None]:
+    """Meanwhile, every job waits for a CPU a fifth of the time."""
+    done, started = threading.Event(), time.monotonic()
+
+    def raise_pressure() -> None:
+        while not done.wait(0.5):
+            total = round((time.monotonic() - started) * 200_000)
+            for number in range(jobs):
+                line = f"some avg10=20.00 avg60=20.00 avg300=20.00 total={total}\n"
+                node.write(f"sys/fs/cgroup/{JOBS}/job_{number}/cpu.pressure", line)
+
+    (thread := threading.Thread(target=raise_pressure)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def _link(node: Node, path: str) -> None:

@@ -1,0 +1,130 @@
+"""The paced cases. Each runs alone, since waking is cheaper on a CPU that others keep awake."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import meter
+from calls import CallLog, show_calls
+from paced import Contender, Rate, measure, warm_up
+from results import Row, compare, figure
+from stage import Stage
+
+from harness import Node
+from harness.populate import GPUS, LOADER, LOADERS_PER_JOB, populate, populate_with_real, stalled
+
+SAMPLED = re.compile(
+    r"/proc/(vmstat|meminfo|buddyinfo|stat|pressure/\w+)|/sys/kernel/mm/transparent_hugepage/"
+    r"(enabled|defrag|shmem_enabled|khugepaged/(full_scans|pages_collapsed))"
+)
+
+
+def files_of_a_sample(pid: int) -> list[str]:
+    """Of the kernel files that it keeps open, those that are read at every tick."""
+    kept = {str(descriptor.readlink()) for descriptor in Path(f"/proc/{pid}/fd").iterdir()}
+    return sorted(filter(SAMPLED.fullmatch, kept))
+
+
+def added(one: Sequence[float], other: Sequence[float]) -> list[float]:
+    return [a + b for a, b in zip(one, other, strict=True)]
+
+
+def eight_jobs(stage: Stage) -> Callable[[], Node]:
+    """Starts their processes. Each call of the result gives a node that has them on its GPUs."""
+    trainer, loader = stage.compile("sleeper.c", "python"), stage.compile("sleeper.c", LOADER)
+    names = [trainer, *[loader] * LOADERS_PER_JOB]
+    jobs = [[stage.spawn(name) for name in names] for _ in range(GPUS)]
+
+    def gpu_node() -> Node:
+        populate_with_real(node := stage.node(), jobs)
+        return node
+
+    return gpu_node
+
+
+def expect_jobs(contender: Contender, jobs: int) -> None:
+    contender.expect("steadyd_workload_gpu_memory_bytes", jobs)
+    contender.expect("steadyd_gpu_utilization_ratio", GPUS)
+
+
+def no_gpu(stage: Stage, rounds: int, warm_up_seconds: float) -> list[Row]:
+    node = stage.node()
+    node.flags["--path.rootfs"] = Path("/")
+    ours, theirs = Contender(node.start()), Contender(stage.node_exporter())
+    files = files_of_a_sample(ours.pid)
+    floor_pid = stage.spawn(stage.compile("floor.c", "floor"), *files)
+    floor = Rate(lambda: meter.cpu_seconds(floor_pid))
+    sample = Rate(lambda: meter.thread_cpu_seconds(ours.pid, "host"))
+    probe = Rate(lambda: meter.thread_cpu_seconds(ours.pid, "probe"))
+    warm_up([ours, theirs], warm_up_seconds)
+    measure([ours, theirs], rounds, floor, sample, probe)
+    ours.expect("steadyd_compaction_stalls_total", 1)
+    return [
+        compare("No GPU: CPU", ours.cpu.rounds, theirs.cpu.rounds, "ms/s", 1.5),
+        compare("The wake-up probe's part of it", probe.rounds, theirs.cpu.rounds, "ms/s"),
+        compare("No GPU: memory", ours.memory, theirs.memory, "MB", 0.5),
+        compare("No GPU: one scrape", ours.scrapes, theirs.scrapes, "ms", 0.2),
+        compare(f"One host sample, {len(files)} files", sample.rounds, floor.rounds, "µs", 2),
+    ]
+
+
+def gpus(stage: Stage, rounds: int, warm_up_seconds: float) -> list[Row]:
+    gpu_node = eight_jobs(stage)
+    ours, node_exporter = Contender(gpu_node().start()), Contender(stage.node_exporter())
+    contenders = [ours, node_exporter, nvitop := Contender(stage.nvitop(gpu_node()))]
+    logs = [CallLog(our_node := gpu_node()), CallLog(their_node := gpu_node())]
+    counted = [our_node.start(), stage.nvitop(their_node)]
+    for log in logs:
+        log.restart()
+    warm_up(contenders, warm_up_seconds)
+    show_calls(*(log.rates() for log in logs))
+    # Or the two copies of nvitop-exporter would share their pages, and their PSS.
+    for server in counted:
+        server.stop()
+    measure(contenders, rounds)
+    expect_jobs(ours, GPUS)
+    nvitop.expect("process_gpu_memory_MiB", GPUS)
+    both_cpu = added(node_exporter.cpu.rounds, nvitop.cpu.rounds)
+    series, *theirs = (len(each.scraper.latest().series) for each in contenders)
+    return [
+        compare("8 GPUs: CPU", ours.cpu.rounds, both_cpu, "ms/s", 0.2),
+        compare(
+            "8 GPUs: memory", ours.memory, added(node_exporter.memory, nvitop.memory), "MB", 0.25
+        ),
+        Row(
+            "8 GPUs: series",
+            figure(series),
+            figure(sum(theirs)),
+            target="at most 1,500",
+            met=series <= 1500,
+        ),
+    ]
+
+
+def scale(stage: Stage, rounds: int, warm_up_seconds: float) -> list[Row]:
+    def fixture(**size: int) -> Contender:
+        populate(node := stage.node(), **size)
+        return Contender(node.start())
+
+    large = {"jobs": 80, "cpus": 256, "numa_nodes": 16}
+    crowded, big = fixture(**large, bystanders=10_000), fixture(**large)
+    small, gpu_node = fixture(jobs=8, cpus=26, numa_nodes=2), eight_jobs(stage)
+    calm, stalling = Contender(gpu_node().start()), Contender((troubled := gpu_node()).start())
+    stage.enter_context(stalled(troubled, GPUS))
+    contenders = [big, small, crowded, calm, stalling]
+    warm_up(contenders, warm_up_seconds)
+    measure(contenders, rounds)
+    for contender, jobs in zip(contenders, (80, 8, 80, 8, 8), strict=True):
+        expect_jobs(contender, jobs)
+    stalls = stalling.scraper.latest().select("steadyd_workload_stall_seconds_total")
+    if sum(each.value > 1 for each in stalls) < GPUS:
+        raise RuntimeError("the jobs that should stall did not")
+    return [
+        compare("8 jobs stalling, and calm: CPU", stalling.cpu.rounds, calm.cpu.rounds, "ms/s"),
+        compare("Ten times the size: CPU", big.cpu.rounds, small.cpu.rounds, "ms/s", 10),
+        compare("Ten times the size: memory", big.memory, small.memory, "MB", 10),
+        compare("10,000 more processes: CPU", crowded.cpu.rounds, big.cpu.rounds, "ms/s", 1.1),
+        compare("10,000 more processes: memory", crowded.memory, big.memory, "MB"),
+        # How much of the binary is mapped differs by up to 1 MB between two copies of it.
+        compare("The anonymous part of that", crowded.heap, big.heap, "MB", 1.1),
+    ]
