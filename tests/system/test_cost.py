@@ -30,7 +30,9 @@ def test_a_host_sample_reads_each_real_file_once_and_opens_none(node):
         assert sample.pop(MARKER) <= 15 + sizes
         assert sample == {"clock_nanosleep": 1, "statfs": 1}
         assert min(trace.samples("probe", 20), key=Counter.total) == {"clock_nanosleep": 1}
-        assert_near("report thread", trace.usual("report"), (2, 400))
+        # Each finding about the machine that runs the tests adds a few allocations.
+        calls, allocations = trace.usual("report")
+        assert calls <= 2 and allocations <= 200
 
 
 def count_a_node(node, **size):
