@@ -5,11 +5,12 @@ from dataclasses import replace
 import pytest
 
 from stress.flatness import Reading, judge
-from stress.soak import soak
+from stress.soak import LINGER_SECONDS, soak
 
 
 def test_churn_leaves_memory_descriptors_threads_and_series_flat(node):
-    assert [str(growth) for growth in soak(node, 1500) if not growth.is_flat] == []
+    growths = soak(node, 1500, LINGER_SECONDS)
+    assert [str(growth) for growth in growths if not growth.is_flat] == []
 
 
 @pytest.mark.parametrize(

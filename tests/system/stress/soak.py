@@ -18,7 +18,9 @@ from .jobs import busy_node
 from .opens import Opens
 
 # Ended jobs linger for a minute, so until then the series rightly grow.
-WARM_UP_SECONDS = 66
+LINGER_SECONDS = 66
+# The findings sum up five minutes of jobs, and so does `why` here. Until then memory rightly grows.
+WINDOW_SECONDS = 300
 LEAST_READINGS = 9
 RESTART_SECONDS = 3
 PATIENCE_SECONDS = 30
@@ -54,7 +56,7 @@ class Soak:
             raise TimeoutError("steadyd has stopped sampling")
         if self.jobs % 5 == 0:
             for route in ("report", "why", "timeline"):
-                self._daemon.get(f"/api/v1/{route}")
+                self._daemon.get(f"/api/v1/{route}?since={WINDOW_SECONDS}s")
         lines, children = self._daemon.get("/metrics").splitlines(), processes.children(pid)
         return Reading(
             seconds=round(now - self._started),
@@ -72,14 +74,14 @@ def _print_row(cells: Iterator[object] | tuple[object, ...]) -> None:
     print("".join(f"{cell:>13}" for cell in cells), flush=True)
 
 
-def soak(node: Node, ticks: int) -> list[Growth]:
+def soak(node: Node, ticks: int, warm_up: int) -> list[Growth]:
     busy_node(node)
     node.env["STEADYD_SAMPLING__INTERVAL"] = "10ms"
     daemon = node.start()
     _print_row(field.name for field in fields(Reading))
     with Churn(node) as churn, Opens(node.root / "proc/vmstat") as opens:
         run = Soak(daemon, churn, opens)
-        warm = run.run(0, restarts=True, seconds=WARM_UP_SECONDS)[-1]
+        warm = run.run(0, restarts=True, seconds=warm_up)[-1]
         thirds = [run.run(-(-ticks // 3), restarts=restarts) for restarts in (True, False, True)]
         metrics = daemon.metrics()
     # A daemon that saw none of the churn would be flat too.
@@ -105,7 +107,7 @@ def main() -> int:
         (directory / "steadyd").chmod(0o755)
         build_standin(directory)
         with Node(directory / "steadyd", directory) as node:
-            growths = soak(node, ticks)
+            growths = soak(node, ticks, WINDOW_SECONDS + 10)
     print(*growths, sep="\n")
     return 0 if all(growth.is_flat for growth in growths) else 1
 
