@@ -9,6 +9,7 @@ pub mod file;
 pub mod gpu;
 pub mod host;
 pub mod kmsg;
+pub mod library_places;
 mod meminfo;
 pub mod node;
 pub mod own_usage;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::worker::{self, Fault, Worker};
 use super::{Shared, lock, park_until, settings};
+use crate::collect::library_places::LibraryPlaces;
 use crate::collect::{self, clock, pci, state};
 use crate::config::Config;
 use crate::diagnose::quarantine::Quarantine;
@@ -19,8 +20,9 @@ const CALL_SECONDS: f64 = 3.0;
 /// Without persistence mode the driver starts each GPU here, which takes seconds apiece.
 const START_SECONDS: f64 = 25.0;
 const LONGEST_RETRY_SECONDS: f64 = 20.0;
-/// Starting a worker costs as much as ten samples, and is futile while the bus has no GPU.
-const LONGEST_RETRY_WITHOUT_GPU_SECONDS: f64 = 600.0;
+/// Starting a worker costs as much as ten samples. With no GPU on the bus and no library, a retry
+/// only looks for a change in the library's places, and starts one this often besides.
+const FUTILE_SECONDS: f64 = 600.0;
 const BUS_SCAN_SECONDS: f64 = 60.0;
 
 pub fn turned_off() -> Gap {
@@ -65,6 +67,8 @@ struct Supervisor<'a> {
     retry_seconds: f64,
     bus: Option<Vec<BusDevice>>,
     bus_scanned: f64,
+    /// When the library was last found missing, and how its places looked just before.
+    missing: Option<(f64, LibraryPlaces)>,
 }
 
 pub(super) fn run(shared: &Shared, settings: &Thread) {
@@ -81,10 +85,12 @@ pub(super) fn run(shared: &Shared, settings: &Thread) {
         retry_seconds: 1.0,
         bus: None,
         bus_scanned: f64::NEG_INFINITY,
+        missing: None,
     };
     while !shared.is_stopping() {
         supervisor.tick();
-        let resting = supervisor.retry_at - clock::monotonic() > LONGEST_RETRY_SECONDS;
+        let resting =
+            supervisor.missing.is_some() && supervisor.retry_seconds >= LONGEST_RETRY_SECONDS;
         let period = if resting { settings::PERIOD_SECONDS } else { period(&shared.config) };
         park_until(shared.next_tick(period));
     }
@@ -100,14 +106,18 @@ impl Supervisor<'_> {
         if now - self.bus_scanned >= BUS_SCAN_SECONDS {
             (self.bus, self.bus_scanned) = (pci::nvidia_gpus(&self.shared.config.paths.sysfs), now);
             lock(&self.shared.gpus).set_bus(self.bus.clone());
-            if !self.bus_is_empty() {
-                self.retry_at = self.retry_at.min(now + LONGEST_RETRY_SECONDS);
-            }
         }
         if self.worker.is_none() && (!self.release(Duration::ZERO) || now < self.retry_at) {
             return;
         }
         let starting = self.worker.is_none();
+        let places = (starting && self.bus_is_empty()).then(LibraryPlaces::read);
+        let is_futile =
+            |(at, before): &(f64, _)| now - at < FUTILE_SECONDS && Some(before) == places.as_ref();
+        self.missing.take_if(|missing| !is_futile(missing));
+        if self.missing.is_some() {
+            return self.back_off();
+        }
         let mut worker = match self.worker.take().map_or_else(|| self.start(), Ok) {
             Ok(worker) => worker,
             Err(error) => {
@@ -123,7 +133,11 @@ impl Supervisor<'_> {
         self.worker = Some(worker);
         match answer {
             Ok(Ok(poll)) => self.absorb(poll, now),
-            Ok(Err(gap)) => self.outage(self.judge(gap)),
+            Ok(Err(gap)) => {
+                let is_missing = matches!(gap, Gap::Unsupported(_));
+                self.missing = places.filter(|_| is_missing).map(|places| (now, places));
+                self.outage(self.judge(gap));
+            }
             Err(_) if self.shared.is_stopping() => {}
             Err(_) if self.is_held() => self.hold(),
             Err(fault) => self.fault(fault, step),
@@ -148,7 +162,7 @@ impl Supervisor<'_> {
         gpus.withdraw(Skip::EVERYTHING, &gap);
         gpus.forget_lost();
         self.shared.gpu.put(Err(gap));
-        (self.quarantine, self.retry_at) = (Quarantine::default(), 0.0);
+        (self.quarantine, self.retry_at, self.missing) = (Quarantine::default(), 0.0, None);
         self.bus_scanned = f64::NEG_INFINITY;
     }
 
@@ -195,9 +209,6 @@ impl Supervisor<'_> {
     }
 
     fn outage(&mut self, gap: Gap) {
-        let futile = matches!(gap, Gap::Unsupported(_)) && self.bus_is_empty();
-        let longest =
-            if futile { LONGEST_RETRY_WITHOUT_GPU_SECONDS } else { LONGEST_RETRY_SECONDS };
         lock(&self.shared.gpus).withdraw(Skip::EVERYTHING, &gap);
         if gap == Gap::Stale {
             self.shared.gpu.degrade(gap)
@@ -205,8 +216,12 @@ impl Supervisor<'_> {
             self.shared.gpu.put(Err(gap))
         }
         self.release(Duration::from_millis(500));
-        self.retry_at = clock::monotonic() + self.retry_seconds.min(longest);
-        self.retry_seconds = (self.retry_seconds * 2.0).min(longest);
+        self.back_off();
+    }
+
+    fn back_off(&mut self) {
+        self.retry_at = clock::monotonic() + self.retry_seconds;
+        self.retry_seconds = (self.retry_seconds * 2.0).min(LONGEST_RETRY_SECONDS);
     }
 
     fn fault(&mut self, fault: Fault, step: Option<(Option<u32>, Call)>) {

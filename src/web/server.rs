@@ -29,6 +29,7 @@ const REQUEST_LIMIT: usize = 16 * 1024;
 const SEND_BUFFER: usize = 64 * 1024;
 /// A connection that was active this recently is not closed for want of descriptors.
 const BUSY: Duration = Duration::from_secs(1);
+const USUAL_CONNECTIONS: usize = 8;
 
 trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}
@@ -104,8 +105,13 @@ fn least_useful(open: &[Connection]) -> Option<usize> {
 pub async fn serve(listener: Listener, router: Router, cap: usize) {
     let mut open: Vec<Connection> = Vec::new();
     loop {
-        let accepted = listener.accept().await;
+        // A finished task keeps its memory until its handle goes, and no more clients may come.
+        let accepted = match open.len() > USUAL_CONNECTIONS {
+            true => tokio::time::timeout(Duration::from_secs(1), listener.accept()).await.ok(),
+            false => Some(listener.accept().await),
+        };
         open.retain(|connection| !connection.task.is_finished());
+        let Some(accepted) = accepted else { continue };
         if open.len() >= cap || accepted.is_err() {
             // With the last descriptor taken, accepting fails even if nobody is waiting.
             let may_go =
