@@ -6,7 +6,7 @@ use super::file::{Polled, names_in, read, read_number};
 use super::thp::{self, active_choice};
 use crate::config::Paths;
 use crate::model::reading::{Gap, Reading};
-use crate::model::setting::{Domain, Home, Knob, Observed, Setting, THP_ENABLED};
+use crate::model::setting::{Domain, Home, Knob, Observed, SETTINGS, Setting, THP_ENABLED};
 
 const CPUS: &str = "devices/system/cpu";
 
@@ -38,6 +38,12 @@ pub fn value(paths: &Paths, setting: &Setting, part: &str) -> Reading<String> {
     active_choice(&read(&path)?)
         .filter(fits)
         .ok_or_else(|| Gap::Failed(format!("{} holds nothing readable", path.display())))
+}
+
+/// Every setting that the kernel keeps. The driver keeps the rest.
+pub fn observe(paths: &Paths) -> Vec<Observed> {
+    let in_kernel = SETTINGS.iter().filter(|setting| setting.home != Home::Gpu);
+    in_kernel.map(|setting| Observed { setting, knobs: knobs(paths, setting) }).collect()
 }
 
 pub fn knobs(paths: &Paths, setting: &Setting) -> Reading<Vec<Knob>> {
@@ -169,10 +175,7 @@ mod tests {
             write("swaps", "");
             let paths =
                 Paths { procfs: dir.path().into(), sysfs: dir.path().into(), ..Paths::default() };
-            let in_kernel =
-                crate::model::setting::SETTINGS.iter().filter(|each| each.home != Home::Gpu);
-            let observe = |setting| Observed { setting, knobs: knobs(&paths, setting) };
-            let mut watch = Watch::new(&paths, &Vec::from_iter(in_kernel.map(observe)));
+            let mut watch = Watch::new(&paths, &observe(&paths));
             assert!(!watch.sees_a_change());
             write(file, text);
             assert!(watch.sees_a_change(), "{file} became {text:?}");

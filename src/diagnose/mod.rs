@@ -157,12 +157,7 @@ impl Diagnoser {
         found.extend_from_slice(&self.kernel_settings.findings);
         let persistence = Setting::named(PERSISTENCE).map(|setting| {
             let (observed, counts) = self.persistence.observe(setting, snapshot);
-            let mut standing = drift::standing(&observed, &snapshot.policy);
-            standing.drifted &= counts;
-            if standing.drifted {
-                findings::settings::find(snapshot, &observed, &standing, found);
-            }
-            standing
+            standings::judge(snapshot, &observed, counts, found)
         });
         self.kernel_settings.standings.iter().cloned().chain(persistence).collect()
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{drift, findings};
 use crate::model::finding::Finding;
 use crate::model::policy::Policy;
-use crate::model::setting::{Settings, Standing};
+use crate::model::setting::{Observed, Settings, Standing};
 use crate::model::snapshot::Snapshot;
 use crate::model::state::Maintenance;
 
@@ -39,11 +39,22 @@ impl Standings {
             circumstances,
         };
         for observed in &snapshot.settings.observed {
-            let standing = drift::standing(observed, &snapshot.policy);
-            if standing.drifted {
-                findings::settings::find(snapshot, observed, &standing, &mut self.findings);
-            }
-            self.standings.push(standing);
+            self.standings.push(judge(snapshot, observed, true, &mut self.findings));
         }
     }
+}
+
+/// A difference from the policy is a drift, and a finding, only if it `counts`.
+pub fn judge(
+    snapshot: &Snapshot,
+    observed: &Observed,
+    counts: bool,
+    found: &mut Vec<Finding>,
+) -> Standing {
+    let mut standing = drift::standing(observed, &snapshot.policy);
+    standing.drifted &= counts;
+    if standing.drifted {
+        findings::settings::find(snapshot, observed, &standing, found);
+    }
+    standing
 }

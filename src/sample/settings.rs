@@ -7,7 +7,7 @@ use crate::collect::settings::{self, Watch};
 use crate::collect::{clock, node, owners, state};
 use crate::config::Paths;
 use crate::model::reading::Reading;
-use crate::model::setting::{Home, Observed, SETTINGS, Settings};
+use crate::model::setting::Settings;
 use crate::model::snapshot::Node;
 use crate::model::state::Maintenance;
 
@@ -25,10 +25,7 @@ pub fn run(shared: &Shared) {
         if now >= settings_due {
             settings_due = shared.next_tick(PERIOD_SECONDS);
             if now >= search_due || watch.sees_a_change() {
-                let in_kernel = SETTINGS.iter().filter(|setting| setting.home != Home::Gpu);
-                let observed: Vec<_> = in_kernel
-                    .map(|setting| Observed { setting, knobs: settings::knobs(paths, setting) })
-                    .collect();
+                let observed = settings::observe(paths);
                 if observed != latest.observed || now >= search_due {
                     search_due = now + SEARCH_SECONDS;
                     watch = Watch::new(paths, &observed);

@@ -10,7 +10,7 @@ use steadyd::collect::{node, owners, pci, settings, state};
 use steadyd::diagnose::xid_ledger::XidLedger;
 use steadyd::model::policy::Profile;
 use steadyd::model::reading::Source;
-use steadyd::model::setting::{self, Home, Observed, Settings};
+use steadyd::model::setting::Settings;
 use steadyd::model::state::Maintenance;
 use steadyd::model::workload::{Facts, ProcessKey, Question};
 
@@ -124,9 +124,7 @@ pub const SETTINGS: &[&str] = &[
 pub fn settings(input: &[u8]) {
     let mut daemon = Daemon::new();
     tree::edit(input, SETTINGS, || {
-        let in_kernel = setting::SETTINGS.iter().filter(|setting| setting.home != Home::Gpu);
-        let observe = |setting| Observed { setting, knobs: settings::knobs(&PATHS, setting) };
-        let (observed, claims) = (in_kernel.map(observe).collect(), owners::claims(&PATHS));
+        let (observed, claims) = (settings::observe(&PATHS), owners::claims(&PATHS));
         daemon.sample(|snapshot, _| {
             let boot_id = node::boot_id(&PATHS);
             let maintenance = state::orders(&PATHS).and_then(|orders| {
