@@ -30,9 +30,11 @@ pub struct Evidence {
     pub huge_faults: f64,
     /// From any kind of swap. The kernel brings a cgroup's count up to date as late as 2 s after.
     pub swapped_in: f64,
-    /// Its use of swap fell, which shows at once.
+    /// Its use of swap fell. That often shows sooner, but slots are freed in batches for each CPU.
     pub left_swap: bool,
     pub read_bytes: f64,
+    /// It has pages in swap, and read this much more than the whole node read from files.
+    pub read_beyond_files: f64,
     pub throttled: f64,
     pub throttled_periods: f64,
     pub run_delay: f64,
@@ -55,6 +57,8 @@ pub struct Attributor {
     throttled: (f64, f64),
     /// For how much longer the node's reads from swap are taken to be its own.
     swapping: f64,
+    /// For how long its reads have pointed to swap with no count of its own to bear them out.
+    unconfirmed: f64,
 }
 
 impl Attributor {
@@ -103,8 +107,20 @@ impl Attributor {
 
     fn swap_share(&mut self, evidence: &Evidence) -> f64 {
         let shown = evidence.swapped_in > 0.0 || evidence.left_swap;
-        self.swapping = if shown { NAMING_SECONDS } else { self.swapping - evidence.window };
-        let bytes = if self.swapping > 0.0 { evidence.swapped_in_from_device } else { 0.0 };
+        if shown {
+            (self.swapping, self.unconfirmed) = (NAMING_SECONDS, 0.0);
+        } else {
+            self.swapping -= evidence.window;
+        }
+        let bytes = if self.swapping > 0.0 {
+            evidence.swapped_in_from_device
+        } else if evidence.read_beyond_files > 0.0 && self.unconfirmed < NAMING_SECONDS {
+            // Only while its count may lag: stacked devices inflate its reads for good.
+            self.unconfirmed += evidence.window;
+            evidence.read_beyond_files
+        } else {
+            0.0
+        };
         if bytes > 0.0 { bytes / evidence.read_bytes.max(bytes) } else { 0.0 }
     }
 
@@ -304,6 +320,18 @@ mod tests {
         assert_eq!(charged(&[reading]), "disk_io 1.0");
     }
 
+    #[test]
+    fn reads_that_no_file_explains_are_swap_for_as_long_as_the_count_may_lag() {
+        let reading =
+            Evidence { io: Some(1.0), swapped_in_from_device: 4e5, read_bytes: 4e5, ..quiet() };
+        let unexplained = Evidence { read_beyond_files: 4e5, ..reading.clone() };
+        let counted = Evidence { swapped_in: 8e5, ..reading };
+        let never_counted = vec![unexplained.clone(); 10];
+        assert_eq!(charged(&never_counted), "swap 3.0, disk_io 7.0");
+        let episode = [vec![unexplained; 2], vec![counted], vec![quiet(); 5]].concat();
+        assert_eq!(charged(&[episode.clone(), episode.clone(), episode].concat()), "swap 9.0");
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 
@@ -314,7 +342,7 @@ mod tests {
                 let lost = attributor.attribute(&Evidence {
                     window, pause: pause - pause.min(2.0), cpu: Some(cpu), memory: Some(memory), io: Some(io),
                     traced: (choice > 1.5).then(|| Seconds::from_iter([(Cause::Reclaim, traced)])),
-                    limit_events, swapped_in, swapped_in_from_device: swapped_in, read_bytes, throttled, compaction_stalls,
+                    limit_events, swapped_in, swapped_in_from_device: swapped_in, read_bytes, read_beyond_files: choice, throttled, compaction_stalls,
                     ..Evidence::default()
                 });
                 prop_assert!(lost.total() <= window + 1e-9 && Cause::ALL.iter().all(|cause| lost[*cause] >= -1e-12), "{lost:?}");

@@ -78,22 +78,34 @@ impl Window {
             // Before 5.9 a major fault may be from swap or from a file; the node's count bounds it.
             None => (rise(before.major_faults, after.major_faults) * 4096.0).min(node.swapped_in),
         };
+        let read_bytes = self.reads_of(before, after);
+        let from_files = (node.read_bytes - node.swapped_in_from_device).max(0.0);
+        let beyond_files = (read_bytes - from_files).clamp(0.0, node.swapped_in_from_device);
         let own = Evidence {
             traced,
             limit_events: rise(before.limit_events, after.limit_events),
             huge_faults: rise(before.huge_faults, after.huge_faults),
             swapped_in,
             left_swap: rise(after.swap, before.swap) > 0.0,
-            // Without the I/O controller, the node's reads stand in for its own.
-            read_bytes: after
-                .read_bytes
-                .map_or(node.read_bytes, |_| rise(before.read_bytes, after.read_bytes)),
+            read_bytes,
+            read_beyond_files: if after.swap > Some(0) { beyond_files } else { 0.0 },
             throttled: seconds(before.throttled_seconds, after.throttled_seconds).unwrap_or(0.0),
             throttled_periods: rise(before.throttled_periods, after.throttled_periods),
             run_delay: seconds(before.run_delay, after.run_delay).unwrap_or(0.0),
             ..node.clone()
         };
         with_pressure(own, before.pressure, after.pressure)
+    }
+
+    fn reads_of(&self, before: &Usage, after: &Usage) -> f64 {
+        let (own, node) = (rise(before.read_bytes, after.read_bytes), self.common.read_bytes);
+        match after.read_bytes {
+            // Without the I/O controller, the node's reads stand in for its own.
+            None => node,
+            // Under LVM or RAID a cgroup counts a read at each layer, and the node counts it once.
+            Some(_) if node > 0.0 => own.min(node),
+            Some(_) => own,
+        }
     }
 
     /// `worst` has the most that any workload lost: only a cgroup's own files show its limits.
@@ -105,5 +117,30 @@ impl Window {
             .memory
             .map(|all| (all - worst[Cause::MemoryLimit]).max(0.0) * self.direct_share);
         evidence
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_workloads_reads_are_set_against_the_nodes() {
+        // The node read 100 bytes from files and 40 from swap.
+        let common =
+            Evidence { read_bytes: 140.0, swapped_in_from_device: 40.0, ..Evidence::default() };
+        let window = Window { common, direct_share: 1.0, pressure: (None, None) };
+        for (case, read_bytes, swap, expected) in [
+            ("a neighbour swaps", Some(100), Some(1), (100.0, 0.0)),
+            ("it swaps a part", Some(130), Some(1), (130.0, 30.0)),
+            ("it has nothing in swap", Some(130), Some(0), (130.0, 0.0)),
+            ("swap is not accounted", Some(130), None, (130.0, 0.0)),
+            ("two layers of devices", Some(280), Some(1), (140.0, 40.0)),
+            ("no I/O controller", None, Some(1), (140.0, 40.0)),
+        ] {
+            let before = Usage { read_bytes: read_bytes.and(Some(0)), swap, ..Usage::default() };
+            let own = window.of_workload(&before, &Usage { read_bytes, ..before.clone() }, None);
+            assert_eq!((own.read_bytes, own.read_beyond_files), expected, "{case}");
+        }
     }
 }
