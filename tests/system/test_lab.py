@@ -141,6 +141,15 @@ def test_an_old_style_node_boots_and_its_crash_is_reported() -> None:
             guest.write("/proc/sysrq-trigger", "c")
 
 
+def test_several_busy_cpus_outlive_one_recipe_after_another() -> None:
+    with Guest(cpus=4) as guest:
+        for pause in (200, 300):
+            guest.start(f"sh -c 'while :; do usleep {pause}; done'")
+        for _ in range(15):
+            with Recipe(guest, "cpu_limit"):
+                assert guest.run("nproc").stdout == "4\n"
+
+
 def test_a_hybrid_node_has_both_kinds_of_cgroup() -> None:
     with Guest(cgroup="hybrid") as guest:
         groups = guest.read("/proc/self/cgroup")

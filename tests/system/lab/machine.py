@@ -15,6 +15,8 @@ KERNEL_OPTIONS = (
     "no_timer_check tsc=reliable",
     # Unlike tmpfs this is never swapped, so the programs under test stay in memory.
     "rootfstype=ramfs",
+    # init.sh starts the other CPUs.
+    "maxcpus=1",
 )
 
 

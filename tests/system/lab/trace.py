@@ -10,7 +10,7 @@ EVENTS = {
 }
 
 # Summed in the guest, as the trace is too long for the serial line.
-# A line reads "victim-93 [000] ..... 4.163210: mm_compaction_begin: ...".
+# A line reads "<...>-93 [000] ..... 4.163210: mm_compaction_begin: ...".
 SUM = """
 /_begin:/ { event = substr($5, 1, length($5) - 7); if (!stalled[event]++) began[event] = $4 + 0 }
 /_end:/ {
@@ -25,12 +25,15 @@ class Trace:
     def __init__(self, guest: Guest, pids: Sequence[int]) -> None:
         self._guest = guest
         self._dir = f"/sys/kernel/tracing/instances/lab{pids[0]}"
-        enables = " ".join(
-            f"events/{e}_{edge}/enable" for e in EVENTS.values() for edge in ("begin", "end")
-        )
+        events = " ".join(f"{e}_{edge}" for e in EVENTS.values() for edge in ("begin", "end"))
+        theirs = " || ".join(f"common_pid == {pid}" for pid in pids)
+        # `set_event_pid` and `record-cmd` would patch the running scheduler: see init.sh.
         guest.run(f"""
-            mkdir {self._dir} && cd {self._dir} && echo mono >trace_clock &&
-            echo {" ".join(map(str, pids))} >set_event_pid && echo 1 | tee {enables}
+            set -e; echo 0 >/sys/kernel/tracing/options/record-cmd
+            mkdir {self._dir}; cd {self._dir}; echo mono >trace_clock
+            for event in {events}; do
+                echo '{theirs}' >events/$event/filter; echo 1 >events/$event/enable
+            done
         """)
 
     def take(self) -> dict[str, float]:

@@ -70,4 +70,17 @@ if [ "$LAB_DATA" != 0 ]; then
     mount -t ext4 -o noatime /dev/data /data
 fi
 
+# When the kernel patches code that another CPU is running, QEMU can keep the temporary breakpoint,
+# and the guest panics. So the other CPUs start last, and a group that stays holds in place the
+# patches that the first cgroup and the first quota bring.
+if [ -e /sys/devices/system/cpu/cpu1 ]; then
+    if [ "$LAB_CGROUP" = v2 ]; then
+        mkdir /sys/fs/cgroup/patched
+        echo 100000 >/sys/fs/cgroup/patched/cpu.max
+    fi
+    for online in /sys/devices/system/cpu/cpu[1-9]*/online; do
+        echo 1 >"$online"
+    done
+fi
+
 exec env -i PATH=$PATH HOME=/tmp agent /dev/ttyS1 "$LAB_CLOCK"
