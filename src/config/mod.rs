@@ -67,7 +67,7 @@ impl Default for Config {
             log_level: LogLevel::Info,
             log_format: LogFormat::Text,
             interval: Duration::from_secs(1),
-            probe_interval: Duration::from_millis(100),
+            probe_interval: Duration::from_millis(125),
             spike_threshold: Duration::from_millis(20),
             gpu_enabled: true,
             gpu_max_processes: 8,
