@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use steadyd::model::training::Pool;
 
-use crate::job::{At, GIB, Job, assert_rows, noise};
+use super::job::{At, GIB, Job, assert_rows, noise};
 
 type Row = (&'static str, fn(At, &mut Pool), &'static str);
 
@@ -151,7 +151,7 @@ fn an_oom_is_survived_only_by_a_process_that_goes_on() {
     assert_eq!(searching.run(60).verdicts(), "info oom_survived");
 
     let mut dying = with_pool(|at, pool| pool.ooms = Some((at.second >= 20).into()))
-        .stepping(|_, number| crate::trainer::step(if number < 78 { 0.25 } else { 1e6 }));
+        .stepping(|_, number| super::trainer::step(if number < 78 { 0.25 } else { 1e6 }));
     dying.is_alive = |at| at.second < 24;
     let outcome = dying.run(40);
     assert_eq!(outcome.verdicts(), "");

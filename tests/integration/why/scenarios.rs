@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::job::*;
+use super::job::*;
 
 #[test]
 fn a_healthy_job_raises_nothing_until_one_gpu_is_throttled() {

@@ -4,8 +4,8 @@ use steadyd::model::cause::Cause;
 use steadyd::model::training::{Loader, Message};
 use steadyd::model::workload::{LoaderCensus, Profile, WorkloadShm};
 
-use crate::job::{GIB, Job, assert_rows};
-use crate::trainer::{Step, step};
+use super::job::{GIB, Job, assert_rows};
+use super::trainer::{Step, step};
 
 /// Two ranks on 16 CPUs, which wait for their loaders half of the time.
 fn starved() -> Job {

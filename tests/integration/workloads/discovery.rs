@@ -1,6 +1,6 @@
 //! Which workload a process belongs to, and what it is called.
 
-use crate::fixture::{CONTAINER, GIB, POD, node};
+use super::fixture::{CONTAINER, GIB, POD, node};
 
 const OPAQUE: &str = "/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_0/user/task_0";
 

@@ -2,8 +2,8 @@
 
 use steadyd::model::cause::Cause;
 
-use crate::job::{Job, assert_rows, noise};
-use crate::trainer::{Step, step};
+use super::job::{Job, assert_rows, noise};
+use super::trainer::{Step, step};
 
 /// With no GPU, so that slow steps are the only incidents.
 fn pausing(extra: impl Fn(u64) -> f64 + 'static) -> Job {

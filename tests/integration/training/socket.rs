@@ -4,7 +4,7 @@ use std::os::unix::net::UnixDatagram;
 
 use serde_json::{Value, json};
 
-use crate::job::assert_distinct;
+use super::job::assert_distinct;
 use crate::support::{Daemon, Metrics, Node};
 
 const GPU_3: &str = "GPU-00000000-0000-0000-0000-000000000003";

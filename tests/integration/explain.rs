@@ -1,7 +1,5 @@
 //! `steadyd explain`, from outside.
 
-#![allow(clippy::unwrap_used)]
-
 use std::io::Write;
 use std::process::{Child, Command, Stdio};
 
@@ -9,7 +7,7 @@ use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 
 const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/logs/torchrun.log");
-const LOG: &[u8] = include_bytes!("fixtures/logs/torchrun.log");
+const LOG: &[u8] = include_bytes!("../fixtures/logs/torchrun.log");
 
 #[derive(Debug, PartialEq)]
 struct Run {
@@ -47,7 +45,7 @@ fn the_example_in_the_docs_is_what_it_prints() {
     let run = explain(&[PATH], b"");
     assert_eq!((run.status, run.stderr.as_str()), (0, ""));
     let example = format!("$ steadyd explain train.log\n{}```", run.stdout);
-    assert!(include_str!("../docs/explain.md").contains(&example), "{}", run.stdout);
+    assert!(include_str!("../../docs/explain.md").contains(&example), "{}", run.stdout);
 }
 
 #[test]

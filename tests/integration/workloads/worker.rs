@@ -2,7 +2,7 @@
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::fixture::node;
+use super::fixture::node;
 use crate::support::{Daemon, Node, poll, wait_until};
 
 const SECRET: &str = "hunter2";

@@ -1,7 +1,7 @@
 //! Several ranks: which one the others wait for, and how their series are told apart.
 
-use crate::job::{At, Job, assert_rows};
-use crate::trainer::{Step, step};
+use super::job::{At, Job, assert_rows};
+use super::trainer::{Step, step};
 
 #[test]
 fn the_slow_rank_is_the_one_that_waits_for_its_loader() {

@@ -1,6 +1,6 @@
 //! What is read of a workload.
 
-use crate::fixture::{GIB, node};
+use super::fixture::{GIB, node};
 use crate::support::{Daemon, Node};
 
 const JOB: &str = "/system.slice/slurmstepd.scope/job_7";

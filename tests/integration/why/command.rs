@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use crate::job::*;
+use super::job::*;
 use crate::support::{Node, wait_until};
 
 #[test]

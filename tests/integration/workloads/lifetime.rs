@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::fixture::{GIB, node};
+use super::fixture::{GIB, node};
 
 #[test]
 fn past_the_cap_the_rest_are_summed_and_counted() {

@@ -18,8 +18,8 @@ use steadyd::model::workload::{
 };
 use steadyd::render::catalogue::exposition;
 
+use super::trainer::{Step, Trainer, step};
 use crate::support::Metrics;
-use crate::trainer::{Step, Trainer, step};
 
 pub const GIB: u64 = 1 << 30;
 const FIRST_PID: u32 = 100;

@@ -1,0 +1,73 @@
+//! The reference tables in `docs/` are those of the code.
+
+use steadyd::config::{Config, KEYS};
+use steadyd::model::finding::Kind;
+use steadyd::model::policy::Profile;
+use steadyd::model::setting::{Domain, SETTINGS, Setting};
+use steadyd::render::catalogue::{CATALOGUE, Section};
+
+use crate::support::docs::{assert_generated, table};
+
+fn code(text: impl std::fmt::Display) -> String {
+    format!("`{text}`")
+}
+
+#[test]
+fn the_metrics_page_lists_the_catalogue() {
+    let section = |section: &Section| {
+        let rows = section.metrics.iter().map(|metric| {
+            let (heading, labels) = (&metric.heading, metric.labels.iter().map(code));
+            let labels = labels.collect::<Vec<_>>().join(", ");
+            [code(&heading.name), heading.kind().into(), labels, heading.help.into()]
+        });
+        format!("## {}\n\n{}\n", section.title, table(["Name", "Type", "Labels", "Meaning"], rows))
+    };
+    let sections: String = CATALOGUE.iter().map(section).collect();
+    assert_generated("docs/metrics.md", "metrics", &sections);
+}
+
+#[test]
+fn the_configuration_page_lists_every_key() {
+    let defaults = Config::default();
+    let rows = KEYS.iter().map(|key| {
+        [code(key.name), code((key.get)(&defaults)), key.allowed.into(), key.meaning.into()]
+    });
+    let keys = table(["Key", "Default", "Allowed", "Meaning"], rows);
+    assert_generated("docs/configuration.md", "keys", &keys);
+}
+
+#[test]
+fn the_findings_page_lists_every_kind() {
+    let rows = Kind::ALL.iter().map(|kind| {
+        let (severity, when) = kind.description();
+        [format!("`{kind}`"), severity.into(), when.into()]
+    });
+    assert_generated(
+        "docs/findings.md",
+        "findings",
+        &table(["Id", "Severity", "Raised when"], rows),
+    );
+}
+
+#[test]
+fn the_policy_page_lists_every_setting() {
+    let name = |setting: &Setting| format!("`{}`", setting.name);
+    let profiles = SETTINGS.iter().filter_map(|setting| {
+        let rules = [Profile::Steady, Profile::Strict].map(|profile| profile.rule(setting));
+        let [steady, strict] = rules.map(|rule| rule.map_or(String::new(), |r| r.to_string()));
+        (!steady.is_empty() || !strict.is_empty()).then(|| [name(setting), steady, strict])
+    });
+    let profiles = table(["Setting", "`steady`", "`strict`"], profiles);
+    assert_generated("docs/policy.md", "profiles", &profiles);
+
+    let settings = SETTINGS.iter().map(|setting| {
+        let values = match setting.domain {
+            Domain::Words(words) => words.join(", "),
+            Domain::Number(min, max) if max >= i32::MAX as u64 => format!("{min} or more"),
+            Domain::Number(min, max) => format!("{min} to {max}"),
+        };
+        [name(setting), values, setting.why.into(), setting.cost.into()]
+    });
+    let settings = table(["Setting", "Values", "Why it matters", "What it costs"], settings);
+    assert_generated("docs/policy.md", "settings", &settings);
+}

@@ -1,0 +1,12 @@
+//! Every Rust test that stands outside the crate. They are one binary, so that they link once.
+
+#![allow(clippy::unwrap_used)]
+
+mod architecture;
+mod daemon;
+mod docs;
+mod explain;
+mod support;
+mod training;
+mod why;
+mod workloads;
