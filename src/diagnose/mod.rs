@@ -16,8 +16,6 @@ mod persistence;
 pub mod quarantine;
 pub mod recent;
 mod roster;
-#[cfg(test)]
-mod scenarios;
 mod stalls;
 mod standings;
 mod streaks;

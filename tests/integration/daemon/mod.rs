@@ -7,5 +7,6 @@ mod gpus;
 mod host;
 mod lifecycle;
 mod logs;
+mod reporter;
 mod web;
 mod xids;

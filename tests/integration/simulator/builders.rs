@@ -1,0 +1,50 @@
+//! Builders for the table tests.
+
+use std::sync::Arc;
+
+use steadyd::model::finding::Finding;
+use steadyd::model::gpu::{Driver, Gpu, Gpus, Identity};
+use steadyd::model::measure::Measure;
+use steadyd::model::snapshot::{Node, Snapshot};
+use steadyd::model::workload::{Member, Profile, Usage, Workload, WorkloadKind};
+use steadyd::model::xid::PciAddress;
+
+pub fn pci(index: u32) -> PciAddress {
+    PciAddress { domain: 0, bus: index as u8 + 16, device: 0 }
+}
+
+pub fn gpu(index: u32, measures: &[(Measure, f64)]) -> Gpu {
+    let identity =
+        Identity { uuid: format!("GPU-{index}"), pci: Some(pci(index)), ..Identity::default() };
+    let mut gpu = Gpu::new(index, identity);
+    gpu.measures.extend(measures.iter().map(|(measure, value)| (*measure, Ok(*value))));
+    gpu.processes = Ok(Vec::new());
+    gpu
+}
+
+pub fn node_with(devices: Vec<Gpu>) -> Snapshot {
+    Snapshot {
+        node: Node { sees_every_gpu: true, ..Node::default() },
+        gpus: Gpus { driver: Some(Driver::default()), devices, ..Gpus::default() },
+        ..Snapshot::default()
+    }
+}
+
+/// Findings as "severity id", joined by commas. Each must have its evidence and a fix.
+pub fn verdicts(findings: &[Finding]) -> String {
+    assert!(findings.iter().all(|f| !f.evidence.is_empty() && !f.fix.is_empty()), "{findings:#?}");
+    findings.iter().map(|f| format!("{} {}", f.severity, f.id)).collect::<Vec<_>>().join(", ")
+}
+
+pub fn workload(id: &str, pids: &[u32]) -> Workload {
+    let members = pids.iter().map(|pid| Member { pid: *pid, cpus: None }).collect();
+    Workload {
+        id: id.into(),
+        kind: WorkloadKind::Slurm,
+        profile: Arc::new(Profile { members, ..Profile::default() }),
+        usage: Usage::default(),
+        has_pressure: true,
+        stopped: None,
+        ended: false,
+    }
+}

@@ -1,0 +1,271 @@
+//! A node that moves on a second at a time, with counters as the kernel and the driver keep them.
+
+use std::sync::Arc;
+
+use crate::simulator::builders::{gpu, node_with, verdicts, workload};
+use steadyd::diagnose::Diagnoser;
+use steadyd::model::cause::Cause;
+use steadyd::model::finding::{Finding, Kind};
+use steadyd::model::gpu::GpuProcess;
+use steadyd::model::host::{Memory, Pressures, Shm, Vmstat};
+use steadyd::model::measure::Measure::{self, *};
+use steadyd::model::report::Report;
+use steadyd::model::snapshot::{Moment, Snapshot};
+use steadyd::model::why::Why;
+use steadyd::model::workload::{Profile, Tick, Usage, Workload};
+
+pub const GIB: u64 = 1 << 30;
+pub const JOB: &str = "4412";
+pub const WORKING: [(Measure, f64); 5] = [
+    (Utilization, 0.98),
+    (Power, 600.0),
+    (TensorActivity, 0.5),
+    (DramActivity, 0.4),
+    (SmClock, 1.7e9),
+];
+pub const SPINNING: [(Measure, f64); 5] = [
+    (Utilization, 1.0),
+    (Power, 130.0),
+    (TensorActivity, 0.0),
+    (DramActivity, 0.01),
+    (SmClock, 1.98e9),
+];
+const BUILT_WITH: [(Measure, f64); 8] = [
+    (PowerLimit, 700.0),
+    (MemoryUsed, 0.0),
+    (ThrottleThermal, 0.0),
+    (PcieWidth, 16.0),
+    (PcieMaxWidth, 16.0),
+    (PcieGeneration, 5.0),
+    (PcieMaxGeneration, 5.0),
+    (NvlinksUp, 18.0),
+];
+
+pub struct Node {
+    pub snapshot: Snapshot,
+    pub tick: Tick,
+    pub report: Report,
+    /// Every kind of finding that was ever raised.
+    pub raised: Vec<String>,
+    pub logged_incidents: usize,
+    diagnoser: Diagnoser,
+}
+
+impl Node {
+    /// A job with a rank on each GPU that has done well for a minute.
+    pub fn training(gpus: u32) -> Self {
+        let mut node = Self::starting(gpus);
+        node.run(60);
+        node
+    }
+
+    /// The same job, when the daemon has not seen it yet.
+    pub fn starting(gpus: u32) -> Self {
+        let measures = [&BUILT_WITH[..], &WORKING].concat();
+        let snapshot = node_with((0..gpus).map(|index| gpu(index, &measures)).collect());
+        let mut tick = Tick { sees_all_processes: true, ..Tick::default() };
+        tick.host.pressure = Ok(no_pressure());
+        tick.host.shm = Ok(Shm { size: 256 * GIB, used: 0 });
+        tick.host.memory = Ok(Memory { total: Some(512 * GIB), ..Memory::default() });
+        tick.host.vmstat = Ok(Vmstat {
+            compaction_stalls: Some(0),
+            reclaim_stalls: Some(0),
+            swap_in_bytes: Some(0),
+            ..Vmstat::default()
+        });
+        let (report, raised, diagnoser) = Default::default();
+        let mut node = Self { snapshot, tick, report, raised, logged_incidents: 0, diagnoser };
+        node.start_job(JOB, 100, 0..gpus);
+        node
+    }
+
+    /// The rank on GPU N has the pid `first_pid` + N.
+    pub fn start_job(&mut self, id: &str, first_pid: u32, gpus: std::ops::Range<u32>) -> &mut Self {
+        let pids: Vec<u32> = gpus.clone().map(|index| first_pid + index).collect();
+        for (index, pid) in gpus.zip(&pids) {
+            self.processes(index).push(GpuProcess { pid: *pid, memory: Some(GIB), compute: true });
+        }
+        let usage = Usage {
+            pressure: Some(no_pressure()),
+            anonymous: Some(30 * GIB),
+            cache: Some(GIB),
+            limit_events: Some(0),
+            swapped_in_bytes: Some(0),
+            thrashed_pages: Some(0),
+            throttled_seconds: Some(0.0),
+            ..Usage::default()
+        };
+        self.tick.workloads.push(Workload { usage, ..workload(id, &pids) });
+        self
+    }
+
+    pub fn end_jobs(&mut self) -> &mut Self {
+        self.tick.workloads.clear();
+        self.snapshot.gpus.devices.iter_mut().for_each(|gpu| gpu.processes = Ok(Vec::new()));
+        self.busy(0.0)
+    }
+
+    pub fn job(&mut self) -> &mut Workload {
+        &mut self.tick.workloads[0]
+    }
+
+    pub fn profile(&mut self, change: impl FnOnce(&mut Profile)) -> &mut Self {
+        change(Arc::make_mut(&mut self.job().profile));
+        self
+    }
+
+    pub fn with(&mut self, change: impl FnOnce(&mut Self)) -> &mut Self {
+        change(self);
+        self
+    }
+
+    pub fn processes(&mut self, gpu: u32) -> &mut Vec<GpuProcess> {
+        self.snapshot.gpus.devices[gpu as usize].processes.as_mut().expect("a list")
+    }
+
+    pub fn set(&mut self, gpu: usize, measures: &[(Measure, f64)]) -> &mut Self {
+        let readings = measures.iter().map(|(measure, value)| (*measure, Ok(*value)));
+        self.snapshot.gpus.devices[gpu].measures.extend(readings);
+        self
+    }
+
+    pub fn set_all(&mut self, measures: &[(Measure, f64)]) -> &mut Self {
+        (0..self.snapshot.gpus.devices.len()).for_each(|gpu| _ = self.set(gpu, measures));
+        self
+    }
+
+    pub fn busy(&mut self, share: f64) -> &mut Self {
+        self.set_all(&[(Utilization, share)])
+    }
+
+    pub fn run(&mut self, seconds: u32) -> &mut Self {
+        self.each(seconds, |_| {})
+    }
+
+    /// The first job loses `share` of each second to a cause.
+    pub fn stall(&mut self, cause: Cause, share: f64, seconds: u32) -> &mut Self {
+        self.each(seconds, |node| node.count_stall(cause, share))
+    }
+
+    /// Heat slows a GPU for `share` of each second.
+    pub fn throttle(&mut self, gpu: usize, share: f64, seconds: u32) -> &mut Self {
+        self.each(seconds, |node| {
+            let before = node.snapshot.gpus.devices[gpu].get(ThrottleThermal).unwrap_or(0.0);
+            node.set(gpu, &[(ThrottleThermal, before + share)]);
+        })
+    }
+
+    /// The GPUs work for some seconds and then stand still, over and over.
+    pub fn cycle(
+        &mut self,
+        times: u32,
+        work: u32,
+        rest: impl Fn(&mut Self) -> &mut Self,
+    ) -> &mut Self {
+        for _ in 0..times {
+            self.busy(0.98).run(work).busy(0.0);
+            self.snapshot.gpus.devices.iter_mut().for_each(|gpu| gpu.dips += 1);
+            rest(self);
+        }
+        self
+    }
+
+    pub fn each(&mut self, seconds: u32, mut happen: impl FnMut(&mut Self)) -> &mut Self {
+        for _ in 0..seconds {
+            happen(self);
+            self.advance();
+        }
+        self
+    }
+
+    pub fn count_stall(&mut self, cause: Cause, seconds: f64) {
+        let Tick { host, workloads, pauses, .. } = &mut self.tick;
+        let (vmstat, usage) = (host.vmstat.as_mut().expect("vmstat"), &mut workloads[0].usage);
+        let pressure = usage.pressure.as_mut().expect("pressure");
+        let count = |counter: &mut Option<u64>| *counter = counter.map(|before| before + 100);
+        let waited = match cause {
+            Cause::MachinePause => return pauses.push(seconds),
+            Cause::CpuLimit | Cause::CpuContention => &mut pressure.cpu,
+            Cause::DiskIo => &mut pressure.io,
+            _ => &mut pressure.memory,
+        };
+        waited.some = waited.some.map(|before| before + seconds);
+        match cause {
+            Cause::Compaction => count(&mut vmstat.compaction_stalls),
+            Cause::Reclaim => count(&mut vmstat.reclaim_stalls),
+            Cause::Swap => count(&mut usage.swapped_in_bytes),
+            Cause::MemoryLimit => count(&mut usage.limit_events),
+            Cause::CpuLimit => {
+                usage.throttled_seconds = usage.throttled_seconds.map(|before| before + seconds);
+            }
+            _ => {}
+        }
+    }
+
+    fn advance(&mut self) {
+        let monotonic = self.snapshot.at.monotonic + 1.0;
+        let at = Moment { monotonic, wall: 1.7e9 + monotonic };
+        (self.snapshot.at, self.tick.at) = (at, at);
+        // The first poll only opens a window.
+        for gpu in self.snapshot.gpus.devices.iter_mut().filter(|_| monotonic > 1.0) {
+            if let Some(share) = gpu.get(Utilization) {
+                gpu.observed_seconds += 1.0;
+                gpu.busy_seconds += share;
+            }
+        }
+        let tick = Arc::new(self.tick.clone());
+        self.tick.pauses.clear();
+        let new_ticks = vec![Arc::clone(&tick)];
+        let snapshot = Snapshot { tick, new_ticks, has_fresh_tick: true, ..self.snapshot.clone() };
+        self.report = self.diagnoser.report(snapshot, true);
+
+        for time in self.report.gpu_time.values() {
+            assert!((time.busy + time.idle.total() - time.observed).abs() < 1e-6, "{time:?}");
+        }
+        self.logged_incidents += self.report.closed_incidents.len();
+        for finding in &self.report.findings {
+            if !self.raised.contains(&finding.id) {
+                self.raised.push(finding.id.clone());
+            }
+        }
+    }
+
+    pub fn verdicts(&self) -> String {
+        verdicts(&self.report.findings)
+    }
+
+    #[track_caller]
+    pub fn finding(&self, kind: Kind) -> &Finding {
+        let found = self.report.findings.iter().find(|finding| finding.id == kind.name());
+        found.unwrap_or_else(|| panic!("no {kind} among {:?}", self.verdicts()))
+    }
+
+    pub fn ask(&self, since: f64, workload: Option<&str>) -> Result<Why, String> {
+        self.diagnoser.why(&self.report, since, workload)
+    }
+
+    pub fn why(&self, since: f64) -> Why {
+        self.ask(since, None).expect("an answer")
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        super::golden::note(&self.why(86_400.0), &self.raised);
+    }
+}
+
+fn no_pressure() -> Pressures {
+    let mut all = Pressures::default();
+    (all.cpu.some, all.memory.some, all.io.some) = (Some(0.0), Some(0.0), Some(0.0));
+    all
+}
+
+/// Idle seconds by cause, in the answer's order.
+pub fn idle(why: &Why) -> String {
+    let notable = why.idle.iter().filter(|share| share.seconds >= 0.5);
+    notable
+        .map(|share| format!("{} {:.0}", share.cause, share.seconds))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
