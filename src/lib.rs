@@ -2,13 +2,17 @@
 //!
 //! This library exists for the binary and its tests. It is not a stable interface.
 
+pub mod advice;
+pub mod api;
 pub mod cli;
 pub mod collect;
 pub mod config;
+pub mod daemon;
 pub mod diagnose;
 pub mod enforce;
 pub mod explain;
 pub mod model;
+pub mod policy;
 pub mod render;
 pub mod sample;
 pub mod web;

@@ -4,9 +4,10 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use super::args::CheckArgs;
-use super::pipeline::Pipeline;
-use super::{Outcome, client, print, style};
+use super::{Outcome, print, style};
+use crate::api::client;
 use crate::config::Config;
+use crate::daemon::pipeline::Pipeline;
 use crate::model::finding::{self, Kind};
 use crate::model::reading::{Gap, Source, State};
 use crate::model::report::Report;

@@ -7,9 +7,10 @@ use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::args::{Common, EnforceArgs};
-use super::{Failure, Outcome, log, print};
-use crate::diagnose::drift::{Step, label};
+use super::{Failure, Outcome, print};
+use crate::daemon::log;
 use crate::enforce::{Enforcer, Event, Mode, Problem};
+use crate::policy::drift::{Step, label};
 
 const PERIOD: Duration = Duration::from_millis(500);
 const REMINDER: Duration = Duration::from_secs(600);

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 
 use super::args::Common;
-use super::{Failure, Outcome, client, print};
+use super::{Failure, Outcome, print};
+use crate::api::client;
 use crate::collect::{clock, node};
 use crate::config::Paths;
 use crate::enforce::orders;

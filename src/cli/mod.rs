@@ -1,19 +1,13 @@
 //! The command line: wiring, printing and exit codes. One file a command.
 
-mod args;
-mod changes;
+pub mod args;
 mod check;
-mod client;
 mod config;
 mod enforce;
 mod explain;
 mod hold;
-mod log;
-mod pipeline;
 mod reference;
 mod rollback;
-mod run;
-mod sockets;
 mod why;
 
 use std::io::Write;
@@ -28,17 +22,17 @@ use crate::sample;
 
 /// Why a command could not run, and what to do about it.
 #[derive(Debug)]
-struct Failure {
-    message: String,
-    help: Option<String>,
+pub struct Failure {
+    pub message: String,
+    pub help: Option<String>,
 }
 
 impl Failure {
-    fn new(message: impl ToString) -> Self {
+    pub fn new(message: impl ToString) -> Self {
         Self { message: message.to_string(), help: None }
     }
 
-    fn help(self, help: impl ToString) -> Self {
+    pub fn help(self, help: impl ToString) -> Self {
         Self { help: Some(help.to_string()), ..self }
     }
 
@@ -69,7 +63,7 @@ fn style() -> Style {
     Style { colour: size.is_some() && !plain, width: width.unwrap_or(100).min(110) }
 }
 
-type Outcome = Result<ExitCode, Failure>;
+pub type Outcome = Result<ExitCode, Failure>;
 
 /// Prints to standard output. A reader that has gone, as `head` does, is no error.
 fn print(text: &str) -> Result<(), Failure> {
@@ -92,7 +86,7 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> Outcome {
     match command {
-        Command::Run(args) => run::run(&args),
+        Command::Run(args) => crate::daemon::run::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Why(args) => why::run(&args),
         Command::Explain(args) => explain::run(&args),

@@ -5,10 +5,11 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use super::args::WhyArgs;
-use super::pipeline::Pipeline;
-use super::{Failure, Outcome, client, print, style};
+use super::{Failure, Outcome, print, style};
+use crate::api::client;
 use crate::config::Config;
-use crate::model::why::Why;
+use crate::daemon::pipeline::Pipeline;
+use crate::model::answer::Why;
 use crate::render::terminal;
 use crate::sample::{Privileged, Sampler};
 use crate::web::Answers;

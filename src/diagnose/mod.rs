@@ -1,45 +1,27 @@
 //! Conclusions from readings. Nothing here does I/O, reads a clock, takes a lock or logs.
 
 mod account;
-mod advice;
-pub mod allocator_conf;
-pub mod drift;
-mod findings;
-pub mod gpu_ledger;
-mod gpu_time;
+mod answer;
 mod history;
-mod idle;
-mod incidents;
-mod loader_advice;
-mod pauses;
-mod persistence;
-pub mod quarantine;
-pub mod recent;
-mod roster;
-mod stalls;
-mod standings;
-mod streaks;
+pub(crate) mod rules;
 #[cfg(test)]
-mod testing;
-mod training;
-mod waiting;
-mod why;
-pub mod xid_ledger;
+pub(crate) mod testing;
+pub mod track;
 
 use self::account::Books;
-use self::findings::Scene;
-use self::history::Summary;
-use self::persistence::Persistence;
-use self::recent::RecentRate;
-use self::standings::Standings;
-use self::streaks::Streaks;
-use self::why::Chronicle;
+use self::history::chronicle::Chronicle;
+use self::history::seconds::Summary;
+use self::rules::Scene;
+use self::rules::streaks::Streaks;
+use self::track::persistence::Persistence;
+use self::track::settings::Standings;
+use crate::model::answer::{Timeline, Why};
 use crate::model::finding::{self, Finding};
+use crate::model::recent::RecentRate;
 use crate::model::report::Report;
 use crate::model::setting::{PERSISTENCE, Setting, Standing};
 use crate::model::snapshot::Snapshot;
 use crate::model::training::RankReport;
-use crate::model::why::{Timeline, Why};
 
 /// Turns each snapshot into a report, remembering what the rules need of earlier ones.
 #[derive(Default)]
@@ -63,16 +45,16 @@ impl Diagnoser {
         self.books.advance(&snapshot, &ticks, &ranks);
 
         let mut found = Vec::new();
-        findings::gpu_health::find(&snapshot, &mut found);
+        rules::gpu_health::find(&snapshot, &mut found);
         self.find_lost_time(&snapshot, &ranks, &mut found);
         let swapped_in =
             snapshot.tick.host.vmstat.as_ref().ok().and_then(|vmstat| vmstat.swap_in_bytes);
         let swap_in_rate =
             self.swap_in.update(snapshot.at.monotonic, swapped_in.map(|bytes| bytes as f64));
-        findings::memory::find(&snapshot, swap_in_rate, &mut found);
+        rules::memory::find(&snapshot, swap_in_rate, &mut found);
         let settings = self.settings(&snapshot, &mut found);
-        findings::sources::find(&snapshot, ready, &mut found);
-        found.extend(findings::settings::maintenance(&snapshot));
+        rules::sources::find(&snapshot, ready, &mut found);
+        found.extend(rules::settings::maintenance(&snapshot));
         finding::arrange(&mut found, &snapshot.muted);
 
         let (workloads, overflow) = self.books.roster.reports(&snapshot);
@@ -108,7 +90,7 @@ impl Diagnoser {
     /// An error says that the workload is not known.
     pub fn why(&self, latest: &Report, since: f64, workload: Option<&str>) -> Result<Why, String> {
         let only = workload.map(|name| self.chronicle.find(name)).transpose()?;
-        Ok(why::answer(&self.books, &self.chronicle, latest, since, only))
+        Ok(answer::answer(&self.books, &self.chronicle, latest, since, only))
     }
 
     pub fn timeline(
@@ -143,11 +125,11 @@ impl Diagnoser {
         }
         let last_five_minutes = &self.five_minutes.0;
         let scene = Scene { snapshot, books: &self.books, ranks, last_minute, last_five_minutes };
-        findings::progress::find(&scene, &mut self.streaks, found);
-        findings::lost_time::find(&scene, found);
-        findings::gpu_use::find(&scene, &mut self.streaks, found);
-        findings::placement::find(&scene, found);
-        findings::allocator::find(&scene, found);
+        rules::progress::find(&scene, &mut self.streaks, found);
+        rules::lost_time::find(&scene, found);
+        rules::gpu_use::find(&scene, &mut self.streaks, found);
+        rules::placement::find(&scene, found);
+        rules::allocator::find(&scene, found);
     }
 
     fn settings(&mut self, snapshot: &Snapshot, found: &mut Vec<Finding>) -> Vec<Standing> {
@@ -155,7 +137,7 @@ impl Diagnoser {
         found.extend_from_slice(&self.kernel_settings.findings);
         let persistence = Setting::named(PERSISTENCE).map(|setting| {
             let (observed, counts) = self.persistence.observe(setting, snapshot);
-            standings::judge(snapshot, &observed, counts, found)
+            track::settings::judge(snapshot, &observed, counts, found)
         });
         self.kernel_settings.standings.iter().cloned().chain(persistence).collect()
     }

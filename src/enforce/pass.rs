@@ -12,11 +12,11 @@ use super::{Problem, swap};
 use crate::collect::host::HostFiles;
 use crate::collect::{clock, node, owners, settings, state};
 use crate::config::Paths;
-use crate::diagnose::drift::{self, Step};
 use crate::model::policy::Policy;
 use crate::model::reading::Gap;
 use crate::model::setting::{Home, Owner, SETTINGS, Setting};
 use crate::model::state::{EnforcerStatus, HOLD_FILE, STATUS_FILE};
+use crate::policy::drift::{self, Step};
 
 const HEARTBEAT_SECONDS: f64 = 5.0;
 

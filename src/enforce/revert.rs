@@ -8,8 +8,8 @@ use super::store::{SWAP_LOCK, Store};
 use super::{Event, Problem, swap, write};
 use crate::collect::settings;
 use crate::config::Paths;
-use crate::diagnose::drift::{self, Step};
 use crate::model::setting::Setting;
+use crate::policy::drift::{self, Step};
 
 /// Exists only once the originals are on disk.
 pub struct Revert<'a> {

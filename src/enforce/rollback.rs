@@ -7,8 +7,8 @@ use super::store::{PATIENCE, RESIDENT_LOCK, SWAP_LOCK, Store};
 use super::{Problem, orders, swap, write};
 use crate::collect::{node, settings};
 use crate::config::Paths;
-use crate::diagnose::drift::label;
 use crate::model::setting::{Home, SETTINGS, Setting};
+use crate::policy::drift::label;
 
 #[derive(Debug, PartialEq)]
 pub enum Undo {

@@ -1,5 +1,6 @@
 //! Plain data shared by every other module. Times and durations are `f64` seconds.
 
+pub mod answer;
 pub mod cause;
 pub mod cpus;
 pub mod finding;
@@ -10,13 +11,13 @@ pub mod measure;
 pub mod oom;
 pub mod policy;
 pub mod reading;
+pub mod recent;
 pub mod report;
 pub mod setting;
 pub mod snapshot;
 pub mod state;
 pub mod text;
 pub mod training;
-pub mod why;
 pub mod workload;
 pub mod xid;
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use super::answer::Incident;
 use super::cause::{Cause, Seconds};
 use super::finding::Finding;
 use super::histogram::Histogram;
 use super::setting::Standing;
 use super::snapshot::{GpuUse, Snapshot};
 use super::training::RankReport;
-use super::why::Incident;
 use super::workload::Workload;
 
 #[derive(Clone, Debug, Default)]

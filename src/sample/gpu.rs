@@ -4,12 +4,12 @@ use std::sync::atomic::Ordering;
 use std::thread::Thread;
 use std::time::Duration;
 
+use super::quarantine::Quarantine;
 use super::worker::{self, Fault, Worker};
 use super::{Shared, lock, park_until, settings};
 use crate::collect::library_places::LibraryPlaces;
 use crate::collect::{self, clock, pci, state};
 use crate::config::Config;
-use crate::diagnose::quarantine::Quarantine;
 use crate::model::gpu::{BusDevice, DRIVER_NOT_LOADED, Poll, Skip};
 use crate::model::measure::Call;
 use crate::model::reading::{Gap, Reading};

@@ -8,9 +8,9 @@ use std::sync::Mutex;
 use super::{GRACE_SECONDS, Shared, lock, sleep_until};
 use crate::collect::clock;
 use crate::collect::own_waits::OwnWaits;
-use crate::diagnose::recent::RecentPeak;
 use crate::model::histogram::Histogram;
 use crate::model::host::Wakeups;
+use crate::model::recent::RecentPeak;
 
 const BUCKETS: &[f64] = &[0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0];
 

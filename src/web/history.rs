@@ -5,7 +5,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 
 use super::{Shared, reply_json};
-use crate::model::why::INCIDENT_SECONDS;
+use crate::model::answer::INCIDENT_SECONDS;
 
 const DEFAULT_SECONDS: f64 = 900.0;
 

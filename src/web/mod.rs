@@ -15,8 +15,8 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
+use crate::model::answer::{Timeline, Why};
 use crate::model::report::Report;
-use crate::model::why::{Timeline, Why};
 use crate::render::{catalogue, json};
 
 const JSON: &str = "application/json";

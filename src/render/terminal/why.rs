@@ -1,10 +1,10 @@
 //! The answer that `steadyd why` prints.
 
 use super::{BOLD, DIM, Page, Style};
+use crate::model::answer::{Incident, Why, WorkloadTime};
 use crate::model::cause::Cause;
 use crate::model::finding::{Finding, Severity};
 use crate::model::text::{count, duration, list, percent};
-use crate::model::why::{Incident, Why, WorkloadTime};
 
 const BAR: f64 = 24.0;
 const MOST_ROWS: usize = 8;
@@ -266,7 +266,7 @@ fn closing_notes(page: &mut Page, why: &Why, mysterious: bool) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::why::{Event, Share};
+    use crate::model::answer::{Event, Share};
 
     fn text(why: &Why) -> String {
         answer(why, Style { colour: false, width: 400 })

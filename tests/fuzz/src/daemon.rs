@@ -7,12 +7,12 @@ use steadyd::collect::host::HostFiles;
 use steadyd::collect::workload::{Tracker, Wanted};
 use steadyd::config::Config;
 use steadyd::diagnose::Diagnoser;
-use steadyd::diagnose::gpu_ledger::GpuLedger;
+use steadyd::diagnose::track::gpus::GpuLedger;
 use steadyd::model::gpu::Poll;
 use steadyd::model::reading::Source;
 use steadyd::model::report::Report;
 use steadyd::model::snapshot::{Moment, Snapshot};
-use steadyd::model::why::Why;
+use steadyd::model::answer::Why;
 use steadyd::model::workload::Tick;
 use steadyd::render::{catalogue, json, terminal};
 

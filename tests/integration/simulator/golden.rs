@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use steadyd::model::why::Why;
+use steadyd::model::answer::Why;
 use steadyd::render::terminal::{self, Style};
 
 thread_local! {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use steadyd::diagnose::Diagnoser;
+use steadyd::model::answer::Why;
 use steadyd::model::cause::Cause;
 use steadyd::model::finding::Finding;
 use steadyd::model::gpu::{Driver, Gpu, GpuProcess, Identity};
@@ -12,7 +13,6 @@ use steadyd::model::measure::Measure;
 use steadyd::model::report::Report;
 use steadyd::model::snapshot::{Moment, Snapshot};
 use steadyd::model::training::{Message, Pool, Received};
-use steadyd::model::why::Why;
 use steadyd::model::workload::{
     Member, Profile, Tick, Trace, TracedStall, Usage, Workload, WorkloadKind,
 };

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::simulator::builders::{gpu, node_with, verdicts, workload};
 use steadyd::diagnose::Diagnoser;
+use steadyd::model::answer::Why;
 use steadyd::model::cause::Cause;
 use steadyd::model::finding::{Finding, Kind};
 use steadyd::model::gpu::GpuProcess;
@@ -11,7 +12,6 @@ use steadyd::model::host::{Memory, Pressures, Shm, Vmstat};
 use steadyd::model::measure::Measure::{self, *};
 use steadyd::model::report::Report;
 use steadyd::model::snapshot::{Moment, Snapshot};
-use steadyd::model::why::Why;
 use steadyd::model::workload::{Profile, Tick, Usage, Workload};
 
 pub const GIB: u64 = 1 << 30;

@@ -7,7 +7,7 @@ use steadyd::collect::host::HostFiles;
 use steadyd::collect::kmsg::KernelLog;
 use steadyd::collect::workload::{Tracker, Wanted, inspect};
 use steadyd::collect::{node, owners, pci, settings, state};
-use steadyd::diagnose::xid_ledger::XidLedger;
+use steadyd::diagnose::track::xids::XidLedger;
 use steadyd::model::policy::Profile;
 use steadyd::model::reading::Source;
 use steadyd::model::setting::Settings;

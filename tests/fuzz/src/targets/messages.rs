@@ -13,7 +13,7 @@ use steadyd::model::gpu::Poll;
 use steadyd::model::reading::Reading;
 use steadyd::model::report::Report;
 use steadyd::model::training::Received;
-use steadyd::model::why::{Timeline, Why};
+use steadyd::model::answer::{Timeline, Why};
 use steadyd::model::workload::{Facts, Trace};
 use steadyd::sample::worker::{Fault, Worker};
 use steadyd::web::guard::passwords;

@@ -6,7 +6,7 @@ use std::path::Path;
 use steadyd::collect::settings::unescape_path;
 use steadyd::collect::workload::placement;
 use steadyd::config::{self, Config, Paths};
-use steadyd::diagnose::allocator_conf::{self, Kind};
+use steadyd::advice::allocator::{self, Kind};
 use steadyd::enforce::journal;
 use steadyd::explain::Explainer;
 use steadyd::model::cpus::CpuSet;

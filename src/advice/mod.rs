@@ -1,0 +1,5 @@
+//! The words: evidence and fixes.
+
+pub mod allocator;
+pub mod causes;
+pub mod loader;

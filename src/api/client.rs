@@ -1,0 +1,84 @@
+//! Asks the local daemon over its socket. What comes back is only shown, never acted on.
+
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::http::{Request, StatusCode, header};
+use hyper_util::rt::TokioIo;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use socket2::{Domain, SockAddr, Socket, Type};
+
+use crate::cli::Failure;
+use crate::config::Paths;
+use crate::daemon::sockets::{API_SOCKET, via_short_path};
+use crate::model::finding::Finding;
+use crate::model::reading::Source;
+use crate::model::text::clean_to;
+
+const ANSWER_LIMIT: usize = 32 << 20;
+
+/// The part of the daemon's report that commands use.
+#[derive(Deserialize)]
+pub struct DaemonReport {
+    pub sources: Vec<Source>,
+    pub findings: Vec<Finding>,
+}
+
+pub fn report(paths: &Paths, patience: Duration) -> Result<Option<DaemonReport>, Failure> {
+    get(paths, "/api/v1/report", patience)
+}
+
+/// `None` when no daemon is running.
+pub fn get<T: DeserializeOwned>(
+    paths: &Paths,
+    target: &str,
+    patience: Duration,
+) -> Result<Option<T>, Failure> {
+    let connected =
+        paths.runtime_dirs().into_iter().find_map(|dir| Some((connect(&dir).ok()?, dir)));
+    let Some((stream, dir)) = connected else { return Ok(None) };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let answer =
+        runtime.block_on(async { tokio::time::timeout(patience, exchange(stream, target)).await });
+    let problem = match answer {
+        Ok(Ok((status, body))) if status.is_success() => match serde_json::from_slice(&body) {
+            Ok(answer) => return Ok(Some(answer)),
+            Err(error) => error.to_string(),
+        },
+        Ok(Ok((status, body))) => {
+            let text = clean_to(String::from_utf8_lossy(&body).trim(), 600);
+            if status.is_client_error() {
+                return Err(Failure::new(text));
+            }
+            text
+        }
+        Ok(Err(failure)) => failure.message,
+        Err(_) => "it did not answer in time".into(),
+    };
+    let socket = dir.join(API_SOCKET);
+    Err(Failure::new(format!(
+        "cannot ask the daemon at {}: {}",
+        socket.display(),
+        clean_to(&problem, 300)
+    )))
+}
+
+fn connect(dir: &Path) -> std::io::Result<UnixStream> {
+    via_short_path(dir, API_SOCKET, |path| {
+        // A blocking connect would wait for ever on a stopped daemon's full queue.
+        let socket = Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
+        socket.connect(&SockAddr::unix(path)?).map(|()| socket.into())
+    })
+}
+
+async fn exchange(stream: UnixStream, target: &str) -> Result<(StatusCode, Bytes), Failure> {
+    let stream = TokioIo::new(tokio::net::UnixStream::from_std(stream)?);
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
+    tokio::spawn(connection);
+    let request = Request::get(target).header(header::HOST, "localhost").body(Body::empty())?;
+    let (head, body) = sender.send_request(request).await?.into_parts();
+    Ok((head.status, axum::body::to_bytes(Body::new(body), ANSWER_LIMIT).await?))
+}

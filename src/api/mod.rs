@@ -1,0 +1,3 @@
+//! The daemon's routes and their client.
+
+pub mod client;

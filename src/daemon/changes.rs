@@ -1,0 +1,94 @@
+//! One log line for each thing that differs between two reports.
+
+use crate::model::answer::Incident;
+use crate::model::gpu::Presence;
+use crate::model::reading::State;
+use crate::model::report::Report;
+use crate::model::xid::{XidClass, XidCount};
+
+pub fn log(before: &Report, after: &Report) {
+    let (old, new) = (&before.snapshot, &after.snapshot);
+    for source in &new.sources {
+        let was =
+            old.source(&source.name).map_or((State::Ok, None), |s| (s.state, s.reason.as_ref()));
+        let (name, reason) = (&source.name, source.reason.as_deref().unwrap_or_default());
+        match source.state {
+            state if (state, source.reason.as_ref()) == was => {}
+            State::Ok => tracing::info!("source {name} is ok again"),
+            // With no GPU there are no Xids to miss, and one line about GPUs is enough.
+            State::Unsupported if name == "kmsg" && new.gpus.devices.is_empty() => {}
+            // This one has been logged where it was found.
+            State::Unsupported if name == "reporter" => {}
+            State::Unsupported | State::Held => {
+                tracing::info!("source {name} is {}: {reason}", source.state)
+            }
+            state => tracing::warn!("source {name} is {state}: {reason}"),
+        }
+    }
+    for gpu in &new.gpus.devices {
+        let was = old.gpus.devices.iter().find(|old| old.identity.uuid == gpu.identity.uuid);
+        let (index, uuid) = (gpu.index, &gpu.identity.uuid);
+        match &gpu.presence {
+            presence if was.is_some_and(|was| was.presence == *presence) => {}
+            Presence::Up => tracing::info!(uuid, name = gpu.identity.name, "GPU {index} is up"),
+            Presence::Down(reason) => tracing::error!(uuid, "GPU {index} is down: {reason}"),
+            Presence::Silent => {}
+        }
+    }
+    log_xids(&old.xids, &new.xids);
+    for incident in &after.closed_incidents {
+        let Incident {
+            start,
+            seconds,
+            length_seconds,
+            gpu_idle_seconds,
+            workload,
+            evidence,
+            fix,
+            ..
+        } = incident;
+        let cause = incident.cause.name();
+        tracing::info!(
+            start,
+            seconds,
+            length_seconds,
+            gpu_idle_seconds,
+            cause,
+            workload,
+            evidence,
+            fix,
+            "incident"
+        );
+    }
+    for standing in &after.settings {
+        let was = before.settings.iter().find(|was| was.setting.name == standing.setting.name);
+        let Ok(value) = &standing.value else { continue };
+        let (setting, wanted) =
+            (standing.setting.name, standing.wanted.as_deref().unwrap_or("any"));
+        let from = was.and_then(|was| was.value.as_ref().ok()).filter(|old| *old != value);
+        let newly_drifted = standing.drifted && !was.is_some_and(|was| was.drifted);
+        match from {
+            Some(from) if standing.drifted && new.policy.chosen => {
+                tracing::warn!(wanted, "{setting} drifted from {from} to {value}");
+            }
+            Some(from) => tracing::info!(wanted, "{setting} changed from {from} to {value}"),
+            None if newly_drifted && new.policy.chosen => {
+                tracing::warn!(wanted, "{setting} is {value}, against the policy")
+            }
+            None => {}
+        }
+    }
+}
+
+fn log_xids(old: &[XidCount], new: &[XidCount]) {
+    for &XidCount { pci, xid, count, unrepaired, .. } in new {
+        let was = old.iter().find(|was| (was.pci, was.xid) == (pci, xid));
+        let class = XidClass::of(xid).name();
+        // Each place has its own rate limit, so a storm cannot keep a new fault out of the log.
+        if unrepaired && !was.is_some_and(|was| was.unrepaired) {
+            tracing::error!(%pci, class, count, unrepaired, "Xid {xid}");
+        } else if was.is_none_or(|was| (was.count, was.unrepaired) != (count, unrepaired)) {
+            tracing::warn!(%pci, class, count, unrepaired, "Xid {xid}");
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The daemon.
+
+pub mod changes;
+pub mod log;
+pub mod pipeline;
+pub mod run;
+pub mod sockets;

@@ -1,0 +1,145 @@
+//! `steadyd run`: the daemon.
+
+use std::net::TcpListener;
+use std::os::unix::net::UnixListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::thread::CapabilitySet;
+use sd_notify::NotifyState;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::log;
+use super::pipeline::Pipeline;
+use super::sockets;
+use crate::cli::args::RunArgs;
+use crate::cli::{Failure, Outcome};
+use crate::model::reading::Gap;
+use crate::render::VERSION;
+use crate::sample::{Privileged, Sampler, privileges};
+use crate::web;
+use crate::web::guard::Guard;
+use crate::web::server::Listener;
+
+const MAX_CONNECTIONS: u64 = 512;
+const MAX_LOCAL_CONNECTIONS: usize = 32;
+
+pub fn run(args: &RunArgs) -> Outcome {
+    let config = args.load()?;
+    let pending_log = log::init(&config);
+    // A fault on a huge page can stop to compact memory, the very stall that we hunt.
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
+    // Each workload keeps some descriptors open, and the usual soft limit is only 1,024.
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit { current: limit.maximum.map(|most| most.min(65_536)).max(limit.current), ..limit },
+    );
+    let guard = Arc::new(Guard::load(config.web_config()).map_err(Failure::new)?);
+    let scheme = if guard.rules().tls.is_some() { "https" } else { "http" };
+    let listener = sockets::listen(config.listen_address)?;
+    tracing::info!("steadyd {VERSION} is listening on {scheme}://{}", listener.local_addr()?);
+    let runtime_dir = config.paths.own_runtime_dir();
+    let (local, reporter) = match sockets::listen_locally(&runtime_dir) {
+        Ok((local, reporter)) => (Some(local), Ok(reporter)),
+        Err(error) => {
+            let problem = format!("cannot make sockets in {}: {error}", runtime_dir.display());
+            tracing::warn!(
+                "{problem}; `why` and reporters will not find this daemon unless it is given --path.runtime"
+            );
+            (None, Err(Gap::Unsupported(problem)))
+        }
+    };
+    let privileged = Privileged::for_the_daemon(&config, reporter);
+    privileges::drop_to(privileges::service_account(), CapabilitySet::empty()).map_err(
+        |error| {
+            Failure::new(format!("cannot give up privileges: {error}"))
+                .help("start steadyd as an ordinary user, or leave root CAP_SETUID and CAP_SETGID")
+        },
+    )?;
+
+    pending_log.start_writing()?;
+    let pipeline = Arc::new(Pipeline::new(Sampler::start(config, privileged)?));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(serve(args, &pipeline, (listener, guard), local));
+    // A password check in progress must not hold up the exit.
+    runtime.shutdown_background();
+    let _ = sd_notify::notify(&[NotifyState::Stopping]);
+    pipeline.sampler.stop(Duration::from_millis(1200));
+    Ok(log::finish(served))
+}
+
+async fn serve(
+    args: &RunArgs,
+    pipeline: &Arc<Pipeline>,
+    (listener, guard): (TcpListener, Arc<Guard>),
+    local: Option<UnixListener>,
+) -> Result<(), Failure> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let hangup = signal(SignalKind::hangup())?;
+    let reporting = Arc::clone(pipeline);
+    std::thread::Builder::new().name("report".into()).spawn(move || report(&reporting))?;
+
+    let router = web::router(Arc::clone(pipeline) as _);
+    let following = Arc::clone(&guard);
+    std::thread::Builder::new().name("web-config".into()).spawn(move || following.follow())?;
+    let listener = Listener::Network(tokio::net::TcpListener::from_std(listener)?, guard);
+    if let Some(local) = local {
+        let local = Listener::Local(tokio::net::UnixListener::from_std(local)?);
+        tokio::spawn(web::server::serve(local, router.clone(), MAX_LOCAL_CONNECTIONS));
+    }
+    // Clients must leave descriptors for sampling.
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let cap = (descriptors / 2).clamp(1, MAX_CONNECTIONS) as usize;
+    tokio::select! {
+        () = web::server::serve(listener, router, cap) => {}
+        failure = watchdog(pipeline) => return Err(failure),
+        () = reload_on(hangup, args, &pipeline.sampler) => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping");
+    Ok(())
+}
+
+async fn reload_on(mut hangup: Signal, args: &RunArgs, sampler: &Sampler) {
+    while hangup.recv().await.is_some() {
+        // Files are read on a thread, because a read can hang.
+        let (args, sampler, (done, finished)) =
+            (args.clone(), sampler.clone(), tokio::sync::oneshot::channel::<()>());
+        let _ = std::thread::Builder::new().name("reload".into()).spawn(move || {
+            match args.load() {
+                Ok(config) => {
+                    sampler.reload(&config);
+                    tracing::info!("reloaded [policy] and [findings]; other keys need a restart");
+                }
+                Err(failure) => tracing::error!("the old config stays: {}", failure.message),
+            }
+            drop(done);
+        });
+        let _ = finished.await;
+    }
+}
+
+fn report(pipeline: &Pipeline) {
+    while !pipeline.advance().ready {}
+    let _ = sd_notify::notify(&[NotifyState::Ready]);
+    loop {
+        pipeline.advance();
+    }
+}
+
+/// Feeds systemd's watchdog only while both serving and reporting work. A hung driver stops neither.
+/// Returns when it is best to exit and be restarted.
+async fn watchdog(pipeline: &Pipeline) -> Failure {
+    let Some(timeout) = sd_notify::watchdog_enabled() else { return std::future::pending().await };
+    while !pipeline.sampler.has_lost_keeper() {
+        if web::Answers::report(pipeline).is_some() {
+            let _ = sd_notify::notify(&[NotifyState::Watchdog]);
+        }
+        tokio::time::sleep((timeout / 3).min(Duration::from_secs(3))).await;
+    }
+    Failure::new("the keeper has ended; exiting, so that systemd starts both again")
+}

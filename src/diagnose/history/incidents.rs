@@ -1,0 +1,222 @@
+//! Merges neighbouring stalls into incidents, and keeps a day of them.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::advice::causes::Explanation;
+use crate::diagnose::account::stalls::Timed;
+use crate::model::answer::{INCIDENT_SECONDS, Incident};
+use crate::model::cause::Cause;
+use crate::model::text::{count, duration};
+use crate::model::workload::WorkloadId;
+
+/// Stalls closer together than this are one incident.
+const GAP_SECONDS: f64 = 5.0;
+/// A longer one is closed and another opened, so that it reaches the log.
+const LONGEST_SECONDS: f64 = 900.0;
+/// The least loss worth an incident, in seconds and as a share of a window.
+const LEAST_SECONDS: f64 = 0.1;
+const LEAST_SHARE: f64 = 0.03;
+const MOST_KEPT: usize = 2048;
+
+/// What one workload, or the node, felt of one cause in one window.
+pub struct Felt {
+    pub workload: Option<WorkloadId>,
+    pub cause: Cause,
+    pub seconds: f64,
+    pub gpu_idle: f64,
+    pub timed: Option<Timed>,
+}
+
+/// An incident, with monotonic times: the wall clock can jump before it is shown.
+#[derive(Clone)]
+pub struct Record {
+    pub workload: Option<WorkloadId>,
+    pub cause: Cause,
+    pub start: f64,
+    pub end: f64,
+    pub seconds: f64,
+    pub gpu_idle: f64,
+    pub timed: Timed,
+    /// The slowest step that it overlaps, and the usual one.
+    pub slow_step: Option<(f64, f64)>,
+    pub explanation: Explanation,
+}
+
+pub fn describe(timed: &Timed) -> Option<String> {
+    let stalls = count(timed.count as usize, "stall");
+    (timed.count > 0)
+        .then(|| format!("{stalls}, longest {}, in {}", duration(timed.longest), timed.process))
+}
+
+impl Record {
+    pub fn show(&self, wall_offset: f64, ongoing: bool) -> Incident {
+        let step = self.slow_step.map(|(slow, usual)| {
+            format!("a step took {}, against the usual {}", duration(slow), duration(usual))
+        });
+        let detail = describe(&self.timed).unwrap_or_else(|| self.explanation.evidence.clone());
+        Incident {
+            start: self.start + wall_offset,
+            seconds: self.seconds,
+            length_seconds: self.end - self.start,
+            gpu_idle_seconds: self.gpu_idle,
+            cause: self.cause,
+            workload: self.workload.as_deref().map(str::to_owned),
+            slow_step: self.slow_step.is_some(),
+            ongoing,
+            evidence: step.map_or(detail.clone(), |step| format!("{step}; {detail}")),
+            fix: self.explanation.fix.clone(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Incidents {
+    open: BTreeMap<(Option<WorkloadId>, Cause), Record>,
+    closed: VecDeque<Record>,
+    /// Closed since `take_closed` was last called.
+    news: Vec<Record>,
+    /// The end of the latest incident that was dropped to make room.
+    pub complete_since: Option<f64>,
+}
+
+impl Incidents {
+    pub fn advance(
+        &mut self,
+        now: f64,
+        window: f64,
+        felt: Vec<Felt>,
+        explain: impl Fn(&Felt) -> Explanation,
+    ) {
+        let is_over = |_: &_, open: &mut Record| {
+            now - window - open.end > GAP_SECONDS || open.end - open.start >= LONGEST_SECONDS
+        };
+        for (_, record) in self.open.extract_if(.., is_over).collect::<Vec<_>>() {
+            self.close(record);
+        }
+        for felt in felt.into_iter().filter(|felt| felt.seconds >= window * LEAST_SHARE) {
+            let record =
+                self.open.entry((felt.workload.clone(), felt.cause)).or_insert_with(|| Record {
+                    workload: felt.workload.clone(),
+                    cause: felt.cause,
+                    start: now - window,
+                    end: now,
+                    seconds: 0.0,
+                    gpu_idle: 0.0,
+                    timed: Timed::default(),
+                    slow_step: None,
+                    explanation: Explanation::default(),
+                });
+            (record.end, record.explanation) = (now, explain(&felt));
+            record.seconds += felt.seconds;
+            record.gpu_idle += felt.gpu_idle;
+            felt.timed.inspect(|timed| record.timed.merge(timed));
+        }
+        while self.closed.pop_front_if(|oldest| now - oldest.end > INCIDENT_SECONDS).is_some() {}
+    }
+
+    fn close(&mut self, record: Record) {
+        if record.seconds >= LEAST_SECONDS {
+            if self.closed.len() == MOST_KEPT {
+                self.complete_since = self.closed.pop_front().map(|dropped| dropped.end);
+            }
+            self.news.push(record.clone());
+            self.closed.push_back(record);
+        }
+    }
+
+    /// Joins a slow step to the incident that it overlaps, or makes it one of its own.
+    pub fn add_slow_step(&mut self, step: Record) {
+        let candidates = self.open.values_mut().chain(self.closed.iter_mut().rev().take(32));
+        let overlapping = |other: &&mut Record| {
+            (&other.workload, other.cause) == (&step.workload, step.cause)
+                && other.start <= step.end + 1.0
+                && step.start <= other.end + 1.0
+        };
+        match candidates.into_iter().find(overlapping) {
+            Some(other) => {
+                other.slow_step =
+                    if other.slow_step < step.slow_step { step.slow_step } else { other.slow_step };
+                (other.start, other.end) = (other.start.min(step.start), other.end.max(step.end));
+                other.seconds = if step.cause == Cause::Unexplained {
+                    other.seconds + step.seconds
+                } else {
+                    other.seconds.max(step.seconds)
+                };
+            }
+            None => self.close(step),
+        }
+    }
+
+    /// Takes back a slow step that has turned out to be the first of a recurring phase.
+    pub fn retract_step(&mut self, workload: &WorkloadId, end: f64) {
+        self.closed.retain(|record| {
+            record.slow_step.is_none()
+                || record.workload.as_ref() != Some(workload)
+                || record.end != end
+        });
+    }
+
+    pub fn take_closed(&mut self) -> Vec<Record> {
+        std::mem::take(&mut self.news)
+    }
+
+    /// Those that ended after `from`, each with whether it is still going on.
+    pub fn since(&self, from: f64) -> impl Iterator<Item = (&Record, bool)> {
+        let open = self
+            .open
+            .values()
+            .filter(|record| record.seconds >= LEAST_SECONDS)
+            .map(|record| (record, true));
+        self.closed
+            .iter()
+            .map(|record| (record, false))
+            .chain(open)
+            .filter(move |(record, _)| record.end >= from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after(stalls: impl Fn(u32) -> f64, seconds: u32) -> Incidents {
+        let mut incidents = Incidents::default();
+        for now in 1..=seconds {
+            let felt = Felt {
+                workload: None,
+                cause: Cause::Swap,
+                seconds: stalls(now),
+                gpu_idle: 0.0,
+                timed: None,
+            };
+            incidents.advance(now.into(), 1.0, vec![felt], |_| Explanation::default());
+        }
+        incidents
+    }
+
+    #[test]
+    fn neighbouring_stalls_merge_and_trifles_do_not_count() {
+        let mut incidents = after(
+            |now| match now {
+                10 | 11 | 15 | 40 => 0.5,
+                60 => 0.05,
+                _ => 0.01,
+            },
+            100,
+        );
+        let found: Vec<_> = incidents
+            .take_closed()
+            .iter()
+            .map(|record| (record.start, record.end, record.seconds))
+            .collect();
+        assert_eq!(found, [(9.0, 15.0, 1.5), (39.0, 40.0, 0.5)]);
+    }
+
+    #[test]
+    fn memory_is_bounded_by_age_and_by_count() {
+        assert_eq!(after(|now| f64::from(now == 5), 86_000).since(0.0).count(), 1);
+        assert_eq!(after(|now| f64::from(now == 5), 86_410).since(0.0).count(), 0);
+        let crowded = after(|now| f64::from(now % 10 == 0), 30_009);
+        assert_eq!((crowded.since(0.0).count(), crowded.complete_since), (MOST_KEPT, Some(9520.0)));
+    }
+}

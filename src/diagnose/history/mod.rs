@@ -1,0 +1,6 @@
+//! What happened when.
+
+pub mod chronicle;
+pub mod incidents;
+pub mod seconds;
+pub mod slow_steps;

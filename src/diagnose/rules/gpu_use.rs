@@ -1,0 +1,199 @@
+//! GPUs that are held for nothing, shared, slower than their siblings, or behind a degraded link.
+
+use super::gpu_health::subject;
+use super::streaks::Streaks;
+use super::{Scene, name_gpus, sentence};
+use crate::diagnose::account::effort::{BUSY, Effort};
+use crate::diagnose::median;
+use crate::model::finding::Severity::{Info, Warning};
+use crate::model::finding::{Finding, Kind};
+use crate::model::gpu::Gpu;
+use crate::model::measure::Measure;
+use crate::model::snapshot::{GpuUse, Snapshot};
+use crate::model::text::{bytes, count, duration, list, percent};
+use crate::model::workload::Workload;
+
+/// Longer than it takes for the slowest reading involved to be refreshed.
+const SETTLED_SECONDS: f64 = 6.0;
+const FIRST_POLL_SECONDS: f64 = 2.0;
+const LEFTOVER_BYTES: f64 = (1_u64 << 30) as f64;
+const SLOWER: f64 = 0.85;
+
+pub fn find(scene: &Scene<'_>, streaks: &mut Streaks, out: &mut Vec<Finding>) {
+    // What has held since the first poll was read all at once, and needs no time to agree.
+    let patience = (scene.last_five_minutes.seconds - FIRST_POLL_SECONDS).min(SETTLED_SECONDS);
+    for gpu in &scene.snapshot.gpus.devices {
+        let mut settled = |condition, finding: Option<Finding>| {
+            finding.filter(|_| streaks.lasted(condition, &gpu.identity.uuid, patience).is_some())
+        };
+        let slower = settled("slower", slower(scene, gpu));
+        out.extend(throttled(scene, gpu).or(slower));
+        out.extend(settled("leftover", leftover(scene, gpu)));
+        out.extend(settled("link", link(scene, gpu)));
+        out.extend(shared(scene, gpu));
+    }
+    for workload in scene.snapshot.tick.workloads.iter().filter(|workload| !workload.is_stopped()) {
+        out.extend(held_idle(scene.snapshot, streaks, workload));
+    }
+}
+
+fn held_idle(snapshot: &Snapshot, streaks: &mut Streaks, workload: &Workload) -> Option<Finding> {
+    let is_idle = |used: &GpuUse| {
+        let mut gpus = snapshot.gpus.devices.iter();
+        gpus.any(|gpu| gpu.identity.uuid == used.uuid && gpu.get(Measure::Utilization) == Some(0.0))
+    };
+    let least = snapshot.limits.idle_after.as_secs_f64();
+    let for_long = |used: GpuUse| {
+        Some((streaks.lasted("held", &format!("{} {}", used.uuid, workload.id), least)?, used))
+    };
+    let idle: Vec<_> =
+        snapshot.gpus_of(workload).into_iter().filter(is_idle).filter_map(for_long).collect();
+    let seconds = idle.iter().map(|(seconds, _)| *seconds).reduce(f64::min)?;
+    let memory = idle.iter().filter_map(|(_, used)| used.memory).reduce(u64::saturating_add);
+    let memory = memory.map(|memory| format!(", with {} allocated", bytes(memory as f64)));
+    let gpus = name_gpus(idle.iter().map(|(_, used)| used.index));
+    let pid = workload.profile.members.first().map_or(0, |member| member.pid);
+    let summary =
+        format!("{} holds {} that it does not use", workload.title(), count(idle.len(), "GPU"));
+    Some(
+        Finding::new(Kind::GpuHeldIdle, Warning, &workload.id, sentence(&summary))
+            .evidence(format!(
+                "{gpus} ran nothing for {}{}.",
+                duration(seconds),
+                memory.unwrap_or_default()
+            ))
+            .fix("If it is a forgotten notebook or shell, end it.")
+            .fix(format!(
+                "If it should be working, see where it is stuck: py-spy dump --pid {pid}"
+            )),
+    )
+}
+
+fn leftover(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
+    let snapshot = scene.snapshot;
+    let listed = gpu
+        .processes
+        .as_ref()
+        .ok()
+        .filter(|_| snapshot.tick.sees_all_processes && snapshot.node.sees_every_gpu)?;
+    // Before driver 510 the driver's own reserve counts as used.
+    let accounted: f64 = listed
+        .iter()
+        .map(|process| process.memory.map_or(f64::INFINITY, |bytes| bytes as f64))
+        .sum();
+    let stray = gpu.get(Measure::MemoryUsed)? - accounted;
+    if gpu.get(Measure::Utilization)? > 0.0
+        || gpu.compute_processes().next().is_some()
+        || stray < LEFTOVER_BYTES
+    {
+        return None;
+    }
+    let device = gpu.identity.minor.map_or("*".into(), |minor| minor.to_string());
+    Some(
+        Finding::new(Kind::GpuMemoryLeft, Warning, subject(gpu), format!("GPU {} has {} allocated that no process accounts for", gpu.index, bytes(stray)))
+            .evidence("It is idle and lists no compute process. Loader workers that outlive their trainer keep its memory in this way.")
+            .fix(format!("Find what still has it open, and end that: sudo fuser -v /dev/nvidia{device}")),
+    )
+}
+
+fn shared(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
+    let titles: Vec<_> =
+        scene.snapshot.workloads_on(gpu).iter().take(8).map(|workload| workload.title()).collect();
+    (titles.len() > 1 && gpu.get(Measure::MigEnabled) != Some(1.0)).then(|| {
+        Finding::new(
+            Kind::GpuShared,
+            Info,
+            subject(gpu),
+            format!("Several workloads compute on GPU {}", gpu.index),
+        )
+        .evidence(format!(
+            "{} take turns on it, so each runs slower.",
+            sentence(&list(&titles, "and"))
+        ))
+        .fix("Give each its own GPU with CUDA_VISIBLE_DEVICES, or split the GPU with MIG.")
+    })
+}
+
+fn siblings<'a>(scene: &Scene<'a>, gpu: &'a Gpu) -> impl Iterator<Item = &'a Gpu> {
+    scene
+        .snapshot
+        .gpus
+        .devices
+        .iter()
+        .filter(move |other| other.index != gpu.index && other.identity.name == gpu.identity.name)
+}
+
+const COOLING: &str =
+    "Check its cooling and power supply: nvidia-smi -q -d TEMPERATURE,PERFORMANCE -i";
+
+fn temperature(gpu: &Gpu) -> String {
+    gpu.get(Measure::Temperature)
+        .map(|degrees| format!(" It is at {degrees} °C."))
+        .unwrap_or_default()
+}
+
+fn throttled(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
+    let minute = &scene.last_minute;
+    let seconds: f64 = minute.all().filter_map(|totals| totals.throttled.get(&gpu.index)).sum();
+    let share = (seconds / minute.seconds).min(1.0);
+    (seconds >= 1.0 && share >= 0.1).then(|| {
+        let evidence = format!(
+            "Heat or the power brake held its clocks down for {} of the last {}.{}",
+            percent(share),
+            duration(minute.seconds),
+            temperature(gpu)
+        );
+        let summary = format!("GPU {} is being throttled", gpu.index);
+        Finding::new(Kind::GpuThrottled, Warning, subject(gpu), summary)
+            .evidence(evidence)
+            .fix(format!("{COOLING} {}", gpu.index))
+    })
+}
+
+fn slower(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
+    let is_busy = |gpu: &&Gpu| gpu.get(Measure::Utilization).is_some_and(|share| share >= BUSY);
+    // A GPU that only waits draws little power, and so runs at a clock that no working one reaches.
+    let working_clock = |gpu: &Gpu| match scene.books.gpus.of(gpu) {
+        Some(account) if account.effort != Effort::Working => account.level.usual_clock(),
+        _ => gpu.get(Measure::SmClock),
+    };
+    // Different jobs load their GPUs differently, and are power-capped to different clocks.
+    let owner = |gpu| scene.snapshot.workloads_on(gpu).first().map(|workload| &workload.id);
+    let peers = siblings(scene, gpu).filter(is_busy).filter(|other| owner(other) == owner(gpu));
+    let usual = median(peers.filter_map(working_clock))?;
+    let clock =
+        gpu.get(Measure::SmClock).filter(|clock| is_busy(&gpu) && *clock < usual * SLOWER)?;
+    let (summary, temperature) =
+        (format!("GPU {} runs slower than its siblings", gpu.index), temperature(gpu));
+    Some(
+        Finding::new(Kind::GpuThrottled, Warning, subject(gpu), summary)
+            .evidence(format!("Its SM clock is {:.0} MHz, against their {:.0} MHz. A synchronous job moves at its pace.{temperature}", clock / 1e6, usual / 1e6))
+            .fix(format!("Compare its power limit and locked clocks with theirs: nvidia-smi -q -d POWER,CLOCK\n{COOLING} {}", gpu.index)),
+    )
+}
+
+fn link(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
+    // A link trains down at idle to save power.
+    gpu.get(Measure::Utilization).filter(|share| *share >= 0.5)?;
+    let below = |now, most| gpu.get(now).zip(gpu.get(most)).filter(|(now, most)| now < most);
+    // Cards joined by a bridge leave links unused, so only siblings show how many should be up.
+    let most_links =
+        siblings(scene, gpu).filter_map(|other| other.get(Measure::NvlinksUp)).reduce(f64::max);
+    let links =
+        gpu.get(Measure::NvlinksUp).zip(most_links).filter(|(up, most)| up < most && *up > 0.0);
+    let faults: Vec<String> = [
+        below(Measure::PcieWidth, Measure::PcieMaxWidth)
+            .map(|(now, most)| format!("PCIe runs at x{now} of x{most}")),
+        below(Measure::PcieGeneration, Measure::PcieMaxGeneration)
+            .map(|(now, most)| format!("PCIe runs at generation {now} of {most}")),
+        links.map(|(up, most)| format!("{up} NVLinks are up, against its siblings' {most}")),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
+    (!faults.is_empty()).then(|| {
+        Finding::new(Kind::LinkDegraded, Warning, subject(gpu), format!("A link of GPU {} is degraded under load", gpu.index))
+            .evidence(format!("{}.", list(&faults, "and")))
+            .fix("Unless the slot is built that way, drain the node and reboot it. If that does not mend it, reseat the GPU.")
+    })
+}

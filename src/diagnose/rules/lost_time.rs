@@ -1,0 +1,136 @@
+//! Causes that cost GPU time, and the sawtooth of a GPU that is starved for an unknown reason.
+
+use super::{Scene, sentence};
+use crate::advice::causes::explain;
+use crate::diagnose::account::stalls::Timed;
+use crate::diagnose::history::incidents::describe;
+use crate::model::cause::Cause;
+use crate::model::finding::Severity::{Info, Warning};
+use crate::model::finding::{Finding, Kind};
+use crate::model::text::{duration, percent};
+use crate::model::workload::Workload;
+
+/// The share of a workload's GPU time at which a cause is worth a note, and a warning.
+const NOTE: f64 = 0.02;
+const WARNING: f64 = 0.05;
+/// For each GPU. Less is noise, however short the window.
+const LEAST_SECONDS: f64 = 0.5;
+/// For a trainer without a GPU, the share of the time waiting that makes the loader the bottleneck.
+const LOADER_BOUND: f64 = 0.2;
+
+const KINDS: [(Cause, Kind, &str); 9] = [
+    (Cause::Compaction, Kind::Compaction, "memory compaction"),
+    (Cause::Reclaim, Kind::Reclaim, "memory reclaim"),
+    (Cause::Swap, Kind::Swap, "swap"),
+    (Cause::MemoryLimit, Kind::MemoryLimit, "its memory limit"),
+    (Cause::CpuLimit, Kind::CpuLimit, "its CPU quota"),
+    (Cause::CpuContention, Kind::CpuContention, "waiting for a CPU"),
+    (Cause::DiskIo, Kind::DiskIo, "waiting for storage"),
+    (Cause::MachinePause, Kind::MachinePause, "machine pauses"),
+    (Cause::Input, Kind::Input, "waiting for its data loader"),
+];
+
+pub fn find(scene: &Scene<'_>, out: &mut Vec<Finding>) {
+    for workload in scene.snapshot.tick.workloads.iter().filter(|workload| !workload.ended) {
+        out.extend(
+            KINDS
+                .iter()
+                .filter_map(|(cause, kind, name)| costly(scene, workload, *cause, *kind, name)),
+        );
+        out.extend(starved(scene, workload));
+        if workload.is_stopped() && !scene.snapshot.gpus_of(workload).is_empty() {
+            let advice = explain(Cause::Stopped, scene.snapshot, Some(workload), scene.ranks);
+            let summary =
+                sentence(&format!("{} is stopped, and still holds its GPUs", workload.title()));
+            out.push(
+                Finding::new(Kind::Stopped, Warning, &workload.id, summary)
+                    .evidence(format!("{}.", sentence(&advice.evidence)))
+                    .fix(advice.fix),
+            );
+        }
+    }
+}
+
+fn costly(
+    scene: &Scene<'_>,
+    workload: &Workload,
+    cause: Cause,
+    kind: Kind,
+    name: &str,
+) -> Option<Finding> {
+    let totals = scene.last_five_minutes.workloads.get(&workload.id)?;
+    let (share, seconds, of) = if totals.gpus.is_empty() {
+        let waits = scene
+            .ranks
+            .iter()
+            .filter(|rank| rank.workload == workload.id && rank.fresh)
+            .filter_map(|rank| rank.loader_wait_share);
+        let share = waits
+            .reduce(f64::max)
+            .filter(|share| cause == Cause::Input && *share >= LOADER_BOUND)?;
+        (share, totals.stalls[cause], "its time")
+    } else {
+        let lost = totals.hindered[cause].min(totals.idle[cause]);
+        (lost / totals.observed(), lost / totals.gpus.len() as f64, "its GPU time")
+    };
+    if share < NOTE || seconds < LEAST_SECONDS {
+        return None;
+    }
+    let (advice, mut timed) =
+        (explain(cause, scene.snapshot, Some(workload), scene.ranks), Timed::default());
+    let recent =
+        scene.books.incidents.since(scene.snapshot.at.monotonic - scene.last_five_minutes.seconds);
+    recent
+        .filter(|(record, _)| {
+            record.cause == cause && record.workload.as_ref() == Some(&workload.id)
+        })
+        .for_each(|(record, _)| timed.merge(&record.timed));
+    let summary =
+        sentence(&format!("{} loses {} of {of} to {name}", workload.title(), percent(share)));
+    let evidence = format!(
+        "{} in the last {}: {}. {}",
+        duration(seconds),
+        duration(scene.last_five_minutes.seconds),
+        describe(&timed).unwrap_or(advice.evidence),
+        advice.summary
+    );
+    Some(
+        Finding::new(kind, if share >= WARNING { Warning } else { Info }, &workload.id, summary)
+            .evidence(evidence)
+            .fix(advice.fix),
+    )
+}
+
+/// Checkpoints and evaluation also empty a GPU, but not every few seconds.
+fn starved(scene: &Scene<'_>, workload: &Workload) -> Option<Finding> {
+    let totals =
+        scene.last_minute.workloads.get(&workload.id).filter(|totals| !totals.gpus.is_empty())?;
+    let (dips, unexplained) =
+        (totals.dips / totals.gpus.len() as f64, totals.idle[Cause::Unexplained]);
+    let sawtooth = dips >= 4.0 && totals.dips / totals.observed() >= 0.1;
+    if !sawtooth
+        || unexplained < totals.observed() * 0.15
+        || unexplained < totals.idle.total() / 2.0
+    {
+        return None;
+    }
+    let measured = scene
+        .ranks
+        .iter()
+        .any(|rank| rank.workload == workload.id && rank.loader_wait_share.is_some());
+    let fix = match measured {
+        true => {
+            "The loader is not the cause. Look for work between steps, such as .item(), logging and copies, with torch.profiler."
+        }
+        false => {
+            "The usual cause is the data loader. To measure it, install the steadyd Python package and start the job with STEADYD_WATCH=1."
+        }
+    };
+    let summary = format!("The GPUs of {} keep running out of work", workload.title());
+    let evidence = format!(
+        "Utilization fell from high to low {dips:.0} times in {}, and they were idle {} of the time. No kernel stall explains it.",
+        duration(scene.last_minute.seconds),
+        percent(totals.idle.total() / totals.observed())
+    );
+    Some(Finding::new(Kind::GpuStarved, Warning, &workload.id, summary).evidence(evidence).fix(fix))
+}

@@ -1,0 +1,317 @@
+//! What is known of each GPU across polls and worker restarts, and how fresh it is.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::gpu::{
+    BusDevice, Gpu, GpuPoll, GpuProcess, Gpus, Identity, MAX_GPUS, Poll, Presence, Skip,
+};
+use crate::model::measure::{Call, Measure};
+use crate::model::reading::{Gap, Reading};
+use crate::model::recent::RecentPeak;
+
+/// The `uuid` of a GPU that was lost before it could be asked.
+const UNKNOWN: &str = "unknown";
+
+struct Entry {
+    gpu: Gpu,
+    /// When each group of calls last answered.
+    answered: BTreeMap<Call, f64>,
+    compute: Reading<Vec<GpuProcess>>,
+    graphics: Vec<GpuProcess>,
+    peak: RecentPeak,
+    busy_until: Option<f64>,
+    energy: Option<f64>,
+}
+
+pub struct GpuLedger {
+    /// How late a reading may be before it is withdrawn.
+    patience: f64,
+    entries: Vec<Entry>,
+    summary: Gpus,
+    polled: f64,
+}
+
+impl GpuLedger {
+    pub fn new(patience: f64, shown_processes: usize) -> Self {
+        let summary = Gpus { shown_processes, ..Gpus::default() };
+        Self { patience, entries: Vec::new(), summary, polled: f64::NEG_INFINITY }
+    }
+
+    pub fn set_bus(&mut self, bus: Option<Vec<BusDevice>>) {
+        self.summary.bus = bus;
+    }
+
+    pub fn count_restart(&mut self) {
+        self.summary.worker_restarts += 1;
+    }
+
+    pub fn absorb(&mut self, poll: Poll, now: f64) {
+        self.polled = now;
+        self.summary.driver = Some(poll.driver);
+        for (call, (count, seconds)) in poll.calls {
+            let total = self.summary.calls.entry(call).or_default();
+            *total = (total.0 + count, total.1 + seconds);
+        }
+        let mut earlier = std::mem::take(&mut self.entries);
+        // GPUs can change order, so those that name themselves are matched first.
+        let (named, nameless): (Vec<_>, Vec<_>) =
+            poll.gpus.into_iter().partition(|gpu| uuid(gpu).is_some());
+        for gpu in named.into_iter().chain(nameless) {
+            let by_uuid =
+                earlier.iter().position(|e| Some(e.gpu.identity.uuid.as_str()) == uuid(&gpu));
+            let by_index = earlier.iter().position(|entry| {
+                entry.gpu.index == gpu.index
+                    && (uuid(&gpu).is_none() || entry.gpu.identity.uuid == UNKNOWN)
+            });
+            // If the order changed too, a lost GPU can still be only one that is unaccounted for.
+            let by_elimination =
+                (gpu.down.is_some() && uuid(&gpu).is_none() && earlier.len() == 1).then_some(0);
+            let mut entry = by_uuid
+                .or(by_index)
+                .or(by_elimination)
+                .map_or_else(Entry::new, |at| earlier.remove(at));
+            entry.absorb(gpu, now, self.patience);
+            self.entries.push(entry);
+        }
+        for mut entry in earlier.into_iter().filter(|entry| entry.gpu.identity.uuid != UNKNOWN) {
+            entry.go_down("the driver no longer lists it".into());
+            self.entries.push(entry);
+        }
+        // A driver that repeats a UUID would give two series the same labels. The listed GPU stays.
+        let mut labels = BTreeSet::new();
+        self.entries.retain(|e| labels.insert((e.gpu.index, e.gpu.identity.uuid.clone())));
+        self.entries.truncate(2 * MAX_GPUS as usize);
+        self.entries.sort_by_key(|entry| entry.gpu.index);
+    }
+
+    /// The pids that compute on any GPU, whether that is all of them, and the driver's major version.
+    pub fn compute_pids(&self) -> (BTreeSet<u32>, bool, Option<u32>) {
+        let lists = || self.entries.iter().map(|entry| &entry.compute);
+        let complete = lists().all(|list| matches!(list, Ok(_) | Err(Gap::Unsupported(_))));
+        let release = self.summary.driver.as_ref().and_then(|driver| driver.release());
+        (
+            lists().flatten().flatten().map(|process| process.pid).collect(),
+            complete,
+            release.map(|(major, _)| major),
+        )
+    }
+
+    /// Withdraws the readings of calls that are not being made.
+    pub fn withdraw(&mut self, skip: Skip, gap: &Gap) {
+        if skip == Skip::EVERYTHING {
+            self.summary.driver = None;
+        }
+        for entry in &mut self.entries {
+            entry.withdraw(|index, call| skip.covers(Some(index), call), gap);
+        }
+    }
+
+    /// Forgets the GPUs that are down: maintenance may remove or replace them.
+    pub fn forget_lost(&mut self) {
+        self.entries.retain(|entry| !matches!(entry.gpu.presence, Presence::Down(_)));
+    }
+
+    pub fn view(&mut self, now: f64) -> Gpus {
+        if now - self.polled > self.patience && self.summary.driver.is_some() {
+            self.withdraw(Skip::EVERYTHING, &Gap::Stale);
+        }
+        let patience = self.patience;
+        let view = |entry: &mut Entry| {
+            let is_late = |call: &Call, at: &mut f64| now - *at > call.period() + patience;
+            let late: Vec<Call> =
+                entry.answered.extract_if(.., is_late).map(|(call, _)| call).collect();
+            if !late.is_empty() {
+                entry.withdraw(|_, call| late.contains(&call), &Gap::Stale);
+            }
+            entry.view(now)
+        };
+        Gpus { devices: self.entries.iter_mut().map(view).collect(), ..self.summary.clone() }
+    }
+}
+
+fn uuid(poll: &GpuPoll) -> Option<&str> {
+    poll.identity.as_ref().map(|identity| identity.uuid.as_str()).filter(|uuid| !uuid.is_empty())
+}
+
+impl Entry {
+    fn new() -> Self {
+        let mut gpu = Gpu::new(0, Identity { uuid: UNKNOWN.into(), ..Identity::default() });
+        gpu.presence = Presence::Silent;
+        Self {
+            gpu,
+            answered: BTreeMap::new(),
+            compute: Err(Gap::Stale),
+            graphics: Vec::new(),
+            peak: RecentPeak::default(),
+            busy_until: None,
+            energy: None,
+        }
+    }
+
+    fn absorb(&mut self, poll: GpuPoll, now: f64, patience: f64) {
+        self.gpu.index = poll.index;
+        if let Some(mut identity) = poll.identity {
+            if identity.uuid.is_empty() {
+                identity.uuid.clone_from(&self.gpu.identity.uuid);
+            }
+            self.gpu.identity = identity;
+        }
+        if let Some(reason) = poll.down {
+            return self.go_down(reason);
+        }
+        if !poll.measures.is_empty() {
+            self.gpu.presence = Presence::Up;
+        }
+        for (measure, reading) in poll.measures {
+            match (measure, &reading) {
+                (Measure::MemoryUsed, Ok(bytes)) => self.peak.add(now, *bytes),
+                (Measure::Energy, Ok(joules)) => {
+                    let restarted =
+                        self.energy.replace(*joules).is_some_and(|old| *joules < old / 2.0);
+                    self.gpu.reset_at = restarted.then_some(now).or(self.gpu.reset_at);
+                }
+                _ => {}
+            }
+            self.answered.insert(measure.call(), now);
+            self.gpu.measures.insert(measure, reading);
+        }
+        let since = std::mem::replace(&mut self.busy_until, poll.busy.map(|_| now));
+        if let (Some(busy), Some(since)) = (poll.busy, since.filter(|at| now - at <= patience)) {
+            self.gpu.observed_seconds += now - since;
+            self.gpu.busy_seconds += (now - since) * busy.mean;
+            self.gpu.dips += u64::from(busy.dips);
+        }
+        if let Some(compute) = poll.compute {
+            self.answered.insert(Call::Processes, now);
+            self.compute = compute;
+        }
+        if let Some(graphics) = poll.graphics {
+            self.answered.insert(Call::Graphics, now);
+            self.graphics = graphics.unwrap_or_default();
+        }
+        if let Some(mut mig) = poll.mig {
+            let mut uuids = BTreeSet::new();
+            mig.retain(|instance| uuids.insert(instance.uuid.clone()));
+            self.gpu.mig = mig;
+        }
+    }
+
+    fn go_down(&mut self, reason: String) {
+        self.withdraw(|_, _| true, &Gap::Failed(reason.clone()));
+        self.gpu.presence = Presence::Down(reason);
+    }
+
+    fn withdraw(&mut self, covers: impl Fn(u32, Call) -> bool, gap: &Gap) {
+        let index = self.gpu.index;
+        let covers = |call| covers(index, call);
+        if covers(Call::Identity) {
+            // A lost GPU stays lost while the driver is silent about it.
+            if self.gpu.presence == Presence::Up {
+                self.gpu.presence = Presence::Silent;
+            }
+            self.gpu.measures.clear();
+        }
+        for (measure, reading) in &mut self.gpu.measures {
+            if covers(measure.call()) && !matches!(reading, Err(Gap::Unsupported(_))) {
+                *reading = Err(gap.clone());
+            }
+        }
+        if covers(Call::Utilization) {
+            self.busy_until = None;
+        }
+        if covers(Call::Processes) {
+            self.compute = Err(gap.clone());
+        }
+        if covers(Call::Graphics) {
+            self.graphics.clear();
+        }
+        if covers(Call::Mig) {
+            self.gpu.mig.clear();
+        }
+    }
+
+    fn view(&self, now: f64) -> Gpu {
+        let processes = self.compute.clone().map(|mut processes| {
+            let computing: Vec<u32> = processes.iter().map(|process| process.pid).collect();
+            processes.extend(self.graphics.iter().filter(|p| !computing.contains(&p.pid)).cloned());
+            processes.sort_by_key(|process| std::cmp::Reverse(process.memory));
+            processes
+        });
+        let memory_peak = self.gpu.get(Measure::MemoryUsed).and(self.peak.get(now));
+        Gpu { processes, memory_peak, ..self.gpu.clone() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::gpu::{Busy, MigInstance};
+
+    fn gpu(index: u32, uuid: &str, busy: f64) -> GpuPoll {
+        GpuPoll {
+            index,
+            identity: Some(Identity { uuid: uuid.into(), ..Identity::default() }),
+            measures: vec![(Measure::Utilization, Ok(busy))],
+            busy: Some(Busy { mean: busy, dips: 0 }),
+            ..GpuPoll::default()
+        }
+    }
+
+    fn after(polls: Vec<(f64, Vec<GpuPoll>)>, now: f64) -> Vec<Gpu> {
+        let mut ledger = GpuLedger::new(10.0, 8);
+        for (at, gpus) in polls {
+            ledger.absorb(Poll { gpus, ..Poll::default() }, at);
+        }
+        ledger.view(now).devices
+    }
+
+    #[test]
+    fn busy_seconds_follow_the_uuid_when_gpus_change_order() {
+        let first = vec![gpu(0, "a", 1.0), gpu(1, "b", 0.25)];
+        let swapped = vec![gpu(0, "b", 0.25), gpu(1, "a", 1.0)];
+        let gpus = after(vec![(0.0, first.clone()), (2.0, first), (4.0, swapped)], 4.0);
+        let busy: Vec<_> =
+            gpus.iter().map(|g| (g.identity.uuid.as_str(), g.busy_seconds)).collect();
+        assert_eq!(busy, [("b", 1.0), ("a", 4.0)]);
+    }
+
+    #[test]
+    fn a_lost_gpu_keeps_its_identity_and_loses_its_values() {
+        let lost = GpuPoll { index: 0, down: Some("lost".into()), ..GpuPoll::default() };
+        for later in [vec![lost], vec![]] {
+            let gpus = after(vec![(0.0, vec![gpu(0, "a", 1.0)]), (1.0, later)], 1.0);
+            assert!(matches!(gpus[0].presence, Presence::Down(_)));
+            assert_eq!(
+                (gpus[0].identity.uuid.as_str(), gpus[0].get(Measure::Utilization)),
+                ("a", None)
+            );
+        }
+    }
+
+    #[test]
+    fn a_repeated_uuid_gives_no_two_things_the_same_labels() {
+        let twins = vec![gpu(0, "a", 1.0), gpu(1, "a", 1.0)];
+        let gpus = after(vec![(0.0, twins), (1.0, vec![gpu(1, "a", 0.5)])], 1.0);
+        assert_eq!(Vec::from_iter(gpus.iter().map(|g| g.get(Measure::Utilization))), [Some(0.5)]);
+
+        let instance = |uuid: &str| MigInstance {
+            uuid: uuid.into(),
+            name: None,
+            memory_used: None,
+            memory_total: None,
+        };
+        let split = GpuPoll { mig: Some(["m", "n", "m"].map(instance).into()), ..gpu(0, "a", 1.0) };
+        assert_eq!(after(vec![(0.0, vec![split])], 0.0)[0].mig, ["m", "n"].map(instance));
+    }
+
+    #[test]
+    fn silence_withdraws_values_and_is_not_counted_as_time() {
+        let gpus = after(vec![(0.0, vec![gpu(0, "a", 1.0)])], 11.0);
+        assert_eq!(
+            (&gpus[0].presence, gpus[0].get(Measure::Utilization)),
+            (&Presence::Silent, None)
+        );
+        let gpus = after(vec![(0.0, vec![gpu(0, "a", 1.0)]), (99.0, vec![gpu(0, "a", 1.0)])], 99.0);
+        assert_eq!(gpus[0].observed_seconds, 0.0);
+    }
+}

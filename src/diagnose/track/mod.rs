@@ -1,0 +1,7 @@
+//! What persists between frames.
+
+pub mod gpus;
+pub mod persistence;
+pub mod settings;
+pub mod training;
+pub mod xids;

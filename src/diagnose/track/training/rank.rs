@@ -1,0 +1,224 @@
+//! Follows one reporting process: its steps, loader wait and memory pools.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use super::loader_wait::LoaderWait;
+use super::pace::Pace;
+use super::steps::{SlowStep, StepWatch, WARM_UP_STEPS};
+use crate::model::gpu::Gpu;
+use crate::model::snapshot::Snapshot;
+use crate::model::training::{MOST_RECENT, Message, Pool, RankReport, Received};
+use crate::model::workload::WorkloadId;
+
+const FRESH_SECONDS: f64 = 10.0;
+/// Pools are sampled this often, and ten minutes of samples are kept.
+const POOL_SECONDS: f64 = 2.0;
+const POOL_SAMPLES: usize = 300;
+/// A process that marks no steps is taken to be past its start-up after this long.
+const WARM_UP_SECONDS: f64 = 60.0;
+/// A slow step may have begun this long before its rank was first heard.
+const UNHEARD_SECONDS: f64 = 60.0;
+/// A process that an OOM kills has stopped reporting after this long.
+const DYING_SECONDS: f64 = 15.0;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PoolSample {
+    pub at: f64,
+    pub steps: u64,
+    pub allocated: u64,
+    pub reserved: u64,
+    pub peak: u64,
+    pub retries: u64,
+    pub ooms: u64,
+    pub frees: u64,
+}
+
+pub struct Rank {
+    pub latest: Received,
+    /// Its workload and its `rank` label, once the host thread has found the process.
+    pub place: Option<(WorkloadId, String)>,
+    /// The rank that it had claimed when it got that label.
+    pub claim: Option<u32>,
+    /// The `gpu` and `uuid` labels by the job's device index. They outlast NVML's list of pids.
+    joined: BTreeMap<u32, (String, String)>,
+    pub steps: StepWatch,
+    pace: Pace,
+    /// When a step or a batch last finished.
+    pub progressed: f64,
+    /// By the job's device index, from the end of the warm-up.
+    pub pools: BTreeMap<u32, VecDeque<PoolSample>>,
+    /// Slow steps that wait for the stalls of their last second to be measured.
+    pub unjudged: Vec<SlowStep>,
+    /// The middle of the last slow step. One rank's steps cannot overlap, whatever it says.
+    slow_until: f64,
+    pub slow_steps: u64,
+    pub first_heard: f64,
+    /// When it was first heard to be past its first batches.
+    pub under_way: Option<f64>,
+    last_oom: Option<f64>,
+    pub loader_wait: LoaderWait,
+}
+
+pub fn push_within<T>(queue: &mut VecDeque<T>, item: T, most: usize) {
+    if queue.len() == most {
+        queue.pop_front();
+    }
+    queue.push_back(item);
+}
+
+fn oom_count(message: &Message) -> u64 {
+    message.devices.iter().filter_map(|pool| pool.ooms).fold(0, u64::saturating_add)
+}
+
+pub fn step_count(message: &Message) -> u64 {
+    message.steps.as_ref().map_or(0, |steps| steps.count)
+}
+
+fn batch_count(message: &Message) -> u64 {
+    message.loaders.iter().map(|loader| loader.batches).sum()
+}
+
+impl Rank {
+    pub fn new(first: &Received) -> Self {
+        Self {
+            latest: Received { message: Arc::default(), ..first.clone() },
+            place: None,
+            claim: None,
+            joined: BTreeMap::new(),
+            steps: StepWatch::default(),
+            pace: Pace::default(),
+            slow_until: first.at - UNHEARD_SECONDS,
+            progressed: first.at,
+            pools: BTreeMap::new(),
+            unjudged: Vec::new(),
+            slow_steps: 0,
+            first_heard: first.at,
+            under_way: None,
+            last_oom: None,
+            loader_wait: LoaderWait::default(),
+        }
+    }
+
+    pub fn absorb(&mut self, received: Received) {
+        let before = std::mem::replace(&mut self.latest, received.clone());
+        let (now, message, old) = (received.at, &received.message, &before.message);
+        let (steps, batches) = (step_count(message), batch_count(message));
+        if (steps, batches) != (step_count(old), batch_count(old)) {
+            self.progressed = now;
+        }
+        if oom_count(message) > oom_count(old) {
+            self.last_oom = Some(now);
+        }
+        let recent = message.steps.as_ref().map_or(&[][..], |steps| &steps.recent);
+        // A full list may be a sample of the new steps. A shorter one is the very last of them.
+        let stride = match recent.len() {
+            MOST_RECENT => steps.saturating_sub(step_count(old)) as f64 / MOST_RECENT as f64,
+            _ => 1.0,
+        };
+        for (later, (seconds, ago)) in (0..recent.len()).rev().zip(recent) {
+            let number = steps.saturating_sub((later as f64 * stride) as u64);
+            self.pace.observe(number, *seconds);
+            let slow = self.steps.observe(number, now - ago, *seconds);
+            if let Some(slow) = slow.filter(|slow| slow.start() >= self.slow_until) {
+                self.slow_until = slow.end - slow.seconds / 2.0;
+                self.unjudged.extend((self.unjudged.len() < MOST_RECENT).then_some(slow));
+            }
+        }
+        self.pace.mark(now, steps, batches);
+
+        // The wait for the very first batches is start-up.
+        self.under_way = self.under_way.or((batches >= 2 || steps >= 2).then_some(now));
+        self.loader_wait.absorb(now, self.under_way.and(message.loader_wait_seconds));
+
+        self.pools.retain(|index, _| message.devices.iter().any(|pool| pool.index == *index));
+        if steps > WARM_UP_STEPS || (steps == 0 && now - self.first_heard >= WARM_UP_SECONDS) {
+            message.devices.iter().for_each(|pool| self.sample(pool, now, steps));
+        }
+    }
+
+    fn sample(&mut self, pool: &Pool, at: f64, steps: u64) {
+        let samples = self.pools.entry(pool.index).or_default();
+        // The newest sample is always the latest message's.
+        if samples.len() >= 2
+            && samples[samples.len() - 1].at - samples[samples.len() - 2].at < POOL_SECONDS * 0.9
+        {
+            samples.pop_back();
+        } else if samples.len() == POOL_SAMPLES {
+            samples.pop_front();
+        }
+        let sizes = [pool.allocated_bytes, pool.reserved_bytes, pool.peak_allocated_bytes];
+        let [allocated, reserved, peak] = sizes.map(Option::unwrap_or_default);
+        let [retries, ooms, frees] =
+            [pool.retries, pool.ooms, pool.frees].map(Option::unwrap_or_default);
+        samples.push_back(PoolSample {
+            at,
+            steps,
+            allocated,
+            reserved,
+            peak,
+            retries,
+            ooms,
+            frees,
+        });
+    }
+
+    /// Whether it went on after its last OOM. One that dies of it also reports it.
+    pub fn outlived_oom(&self) -> bool {
+        self.last_oom.is_some_and(|at| self.progressed > at || self.latest.at - at >= DYING_SECONDS)
+    }
+
+    pub fn join_gpus(&mut self, snapshot: &Snapshot) {
+        let (devices, mut before) =
+            (&self.latest.message.devices, std::mem::take(&mut self.joined));
+        for pool in devices {
+            let labels = gpu_of(snapshot, self.latest.pid, pool, devices.len())
+                .map(|gpu| (gpu.index.to_string(), gpu.identity.uuid.clone()))
+                .or(before.remove(&pool.index))
+                // Two MIG instances, or a lie, can lead to one GPU, and series must stay distinct.
+                .filter(|labels| !self.joined.values().any(|taken| taken == labels));
+            self.joined.extend(labels.map(|labels| (pool.index, labels)));
+        }
+    }
+
+    pub fn is_fresh(&self, now: f64) -> bool {
+        now - self.latest.at <= FRESH_SECONDS
+    }
+
+    pub fn report(&self, snapshot: &Snapshot) -> Option<RankReport> {
+        let ((workload, rank), message, pid) =
+            (self.place.clone()?, &self.latest.message, self.latest.pid);
+        let alive = snapshot.workload(&workload).is_some_and(|workload| workload.has_member(pid));
+        let labels = |pool: &Pool| {
+            let unknown = || ("unknown".into(), format!("cuda:{}", pool.index));
+            self.joined.get(&pool.index).cloned().unwrap_or_else(unknown)
+        };
+        Some(RankReport {
+            workload,
+            rank,
+            pid,
+            message: Arc::clone(message),
+            fresh: alive && self.is_fresh(snapshot.at.monotonic),
+            gpus: message.devices.iter().map(labels).collect(),
+            loader_wait_share: self.loader_wait.share,
+            slowdown: self.pace.slowdown(),
+            slow_steps: self.slow_steps,
+            phase_seconds: self.steps.phase_seconds,
+        })
+    }
+}
+
+/// By UUID. A framework that gives none is matched by pid, where that leaves no doubt.
+fn gpu_of<'a>(snapshot: &'a Snapshot, pid: u32, pool: &Pool, pools: usize) -> Option<&'a Gpu> {
+    let bare = |uuid: &str| {
+        uuid.trim_start_matches("GPU-").trim_start_matches("MIG-").to_ascii_lowercase()
+    };
+    let devices = snapshot.gpus.devices.iter();
+    if let Some(uuid) = pool.uuid.as_deref().map(bare) {
+        return devices.clone().find(|gpu| {
+            bare(&gpu.identity.uuid) == uuid || gpu.mig.iter().any(|mig| bare(&mig.uuid) == uuid)
+        });
+    }
+    let mut used = devices.filter(|gpu| gpu.compute_processes().any(|process| process.pid == pid));
+    used.next().filter(|_| pools == 1 && used.next().is_none())
+}

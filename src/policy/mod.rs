@@ -1,0 +1,3 @@
+//! Settings against the policy.
+
+pub mod drift;
