@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use toml::Value;
 
-use super::{Config, GroupPattern, ListenAddress, LogFormat, LogLevel, policy};
+use super::group_pattern::GroupPattern;
+use super::policy;
+use super::schema::{Config, ListenAddress, LogFormat, LogLevel};
 use crate::model::finding::Kind;
 use crate::model::text::{clean, list};
 

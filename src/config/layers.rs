@@ -8,11 +8,15 @@ use std::path::{Path, PathBuf};
 use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
-use super::{ConfigError, Flag, keys};
+use super::error::ConfigError;
+use super::keys;
 use crate::model::text::clean;
 
 const FILE_LIMIT: u64 = 256 * 1024;
 const DROP_IN_LIMIT: usize = 256;
+
+/// A flag that overrides a key: its name, the key, and the text given.
+pub type Flag<'a> = (&'static str, &'static str, &'a str);
 
 pub struct Item {
     pub key: String,

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Problem;
+use super::problem::Problem;
 use super::store::Store;
 use crate::collect::file::read;
 use crate::model::reading::Gap;

@@ -1,6 +1,6 @@
 //! `hold` and `resume`: orders left in the state directory for the daemon and the enforcer.
 
-use super::Problem;
+use super::problem::Problem;
 use super::store::Store;
 use crate::collect::{clock, node, state};
 use crate::config::Paths;

@@ -6,15 +6,17 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::contest::{Contest, Verdict};
+use super::event::Event;
+use super::problem::Problem;
 use super::revert::{Revert, failure};
 use super::store::{PASS_LOCK, PATIENCE, RESIDENT_LOCK, Store, locked_out};
-use super::{Problem, swap};
+use super::swap;
 use crate::collect::host::HostFiles;
 use crate::collect::{clock, node, owners, settings, state};
 use crate::config::Paths;
 use crate::model::policy::Policy;
 use crate::model::reading::Gap;
-use crate::model::setting::{Home, Owner, SETTINGS, Setting};
+use crate::model::setting::{Home, SETTINGS, Setting};
 use crate::model::state::{EnforcerStatus, HOLD_FILE, STATUS_FILE};
 use crate::policy::drift::{self, Step};
 
@@ -26,18 +28,6 @@ pub enum Mode {
     DryRun,
     Once,
     Resident,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Event {
-    /// Done, or in a dry run, due.
-    Reverted(Step),
-    Failed(&'static Setting, Problem),
-    Contested(Step, Option<Owner>),
-    /// Left alone because of a hold or a rollback, which is named.
-    Withheld(Step, &'static str),
-    /// The status file could not be written. Reverting goes on.
-    Unreported(Problem),
 }
 
 pub struct Enforcer {

@@ -3,9 +3,11 @@
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use super::event::Event;
 use super::journal::{Entry, Journal};
+use super::problem::Problem;
 use super::store::{SWAP_LOCK, Store};
-use super::{Event, Problem, swap, write};
+use super::{swap, write};
 use crate::collect::settings;
 use crate::config::Paths;
 use crate::model::setting::Setting;

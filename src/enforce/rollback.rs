@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::journal::{Entry, Journal};
+use super::problem::Problem;
 use super::store::{PATIENCE, RESIDENT_LOCK, SWAP_LOCK, Store};
-use super::{Problem, orders, swap, write};
+use super::{orders, swap, write};
 use crate::collect::{node, settings};
 use crate::config::Paths;
 use crate::model::setting::{Home, SETTINGS, Setting};

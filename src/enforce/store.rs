@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::{Problem, crash_point};
+use super::crash::crash_point;
+use super::problem::Problem;
 use crate::config::Paths;
 use crate::model::state::{FORMAT_VERSION, Versioned};
 

@@ -5,7 +5,7 @@
 use std::ffi::CString;
 use std::io;
 
-use super::Problem;
+use super::problem::Problem;
 use crate::collect::settings::unescape_path;
 use crate::config::Paths;
 use crate::model::host::Memory;

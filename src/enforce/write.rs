@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::io::{ErrorKind, Write};
 
-use super::{Problem, crash_point};
+use super::crash::crash_point;
+use super::problem::Problem;
 use crate::collect::settings;
 use crate::config::Paths;
 use crate::model::setting::Setting;

@@ -2,11 +2,12 @@
 
 pub mod guard;
 mod history;
+mod lock;
 mod page;
 pub mod server;
 
 use std::io::Write;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::body::Bytes;
@@ -15,6 +16,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
+use self::lock::lock;
 use crate::model::answer::{Timeline, Why};
 use crate::model::report::Report;
 use crate::render::{catalogue, json};
@@ -39,10 +41,6 @@ struct App {
 }
 
 type Shared = State<Arc<App>>;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub fn router(answers: Arc<dyn Answers>) -> Router {
     page::routes()

@@ -10,7 +10,7 @@ use base64::Engine;
 use ring::digest::{SHA256, digest};
 
 use crate::model::text::clean;
-use crate::web::lock;
+use crate::web::lock::lock;
 
 /// Each step doubles the time of a check, which is seconds by then.
 const HIGHEST_COST: u32 = 16;
