@@ -55,12 +55,12 @@ pub fn run(args: &ExplainArgs) -> Outcome {
 
     let mut explainer = Explainer::default();
     let read = feed(unpack(source, &name)?, &mut explainer);
-    let explanation = explainer.finish();
+    let analysis = explainer.finish();
     // A killed job leaves its gzip file unfinished, and what it does hold is worth explaining.
     match &read {
-        Err(error) if explanation.errors.is_empty() => return Err(unreadable(&name, error)),
+        Err(error) if analysis.errors.is_empty() => return Err(unreadable(&name, error)),
         Err(error) => {
-            let line = explanation.lines;
+            let line = analysis.lines;
             let _ = writeln!(io::stderr(), "warning: cannot read {name} past line {line}: {error}");
         }
         Ok(()) => {}
@@ -68,15 +68,15 @@ pub fn run(args: &ExplainArgs) -> Outcome {
     if args.json {
         let report = json!({
             "version": VERSION,
-            "errors": explanation.errors,
-            "lines": explanation.lines,
+            "errors": analysis.errors,
+            "lines": analysis.lines,
             "complete": read.is_ok(),
         });
         print(&format!("{report:#}\n"))?;
     } else {
-        print(&terminal::explain::errors(&explanation, style()))?;
+        print(&terminal::explain::errors(&analysis, style()))?;
     }
-    Ok(ExitCode::from(u8::from(explanation.errors.is_empty())))
+    Ok(ExitCode::from(u8::from(analysis.errors.is_empty())))
 }
 
 fn unreadable(name: &str, error: &io::Error) -> Failure {

@@ -13,7 +13,7 @@ pub struct Contest {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
+pub enum Decision {
     Revert,
     Wait,
     /// It has just become contested.
@@ -22,16 +22,16 @@ pub enum Verdict {
 
 impl Contest {
     /// What to do about a setting that is drifted now.
-    pub fn judge(&mut self, now: f64) -> Verdict {
+    pub fn judge(&mut self, now: f64) -> Decision {
         if self.is_contested(now) || self.retry_at.is_some_and(|at| now < at) {
-            return Verdict::Wait;
+            return Decision::Wait;
         }
         self.reverts.retain(|at| now - at < WINDOW_SECONDS);
         if self.reverts.len() < REVERTS {
-            return Verdict::Revert;
+            return Decision::Revert;
         }
         self.truce_until = Some(now + TRUCE_SECONDS);
-        Verdict::GiveUp
+        Decision::GiveUp
     }
 
     pub fn is_contested(&self, now: f64) -> bool {
@@ -54,7 +54,7 @@ mod tests {
     fn after_reverts_every(seconds: f64) -> (Contest, f64) {
         let mut contest = Contest::default();
         for turn in 0..REVERTS {
-            assert_eq!(contest.judge(turn as f64 * seconds), Verdict::Revert);
+            assert_eq!(contest.judge(turn as f64 * seconds), Decision::Revert);
             contest.reverted(turn as f64 * seconds);
         }
         (contest, REVERTS as f64 * seconds)
@@ -64,8 +64,8 @@ mod tests {
     fn a_rival_gets_an_hour_of_peace_and_an_hourly_job_does_not() {
         let (mut contest, now) = after_reverts_every(60.0);
         let verdicts = [0.0, 3599.0, 3600.0].map(|later| contest.judge(now + later));
-        assert_eq!(verdicts, [Verdict::GiveUp, Verdict::Wait, Verdict::Revert]);
+        assert_eq!(verdicts, [Decision::GiveUp, Decision::Wait, Decision::Revert]);
         let (mut contest, now) = after_reverts_every(3600.0);
-        assert_eq!(contest.judge(now), Verdict::Revert);
+        assert_eq!(contest.judge(now), Decision::Revert);
     }
 }

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::contest::{Contest, Verdict};
+use super::contest::{Contest, Decision};
 use super::event::Event;
 use super::problem::Problem;
 use super::revert::{Revert, failure};
@@ -168,17 +168,17 @@ impl Enforcer {
         now: f64,
     ) -> Vec<Event> {
         match (self.contests.entry(setting.name).or_default().judge(now), planned) {
-            (Verdict::Wait, _) => Vec::new(),
+            (Decision::Wait, _) => Vec::new(),
             (_, Err(problem)) => vec![Event::Failed(
                 setting,
                 problem.within(&format!("cannot check {}: ", setting.name), ""),
             )],
-            (Verdict::GiveUp, Ok(mut steps)) => {
+            (Decision::GiveUp, Ok(mut steps)) => {
                 let step = steps.swap_remove(0);
                 let owner = drift::likely_owner(&owners::claims(&self.paths), &step).cloned();
                 vec![Event::Contested(step, owner)]
             }
-            (Verdict::Revert, Ok(steps)) => {
+            (Decision::Revert, Ok(steps)) => {
                 self.revert(setting, &steps).unwrap_or_else(|problem| {
                     steps
                         .iter()

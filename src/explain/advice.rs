@@ -1,9 +1,9 @@
 //! What to do. torch refuses to start on an allocator key it does not know, so a setting is
 //! advised only where the wording of the message shows that it exists.
 
-use super::markers::{self, Form};
-use super::message::{Message, Wording};
-use super::verdict::Cause;
+use super::message::{OomMessage, TorchWording};
+use super::phrases::{self, MessageKind};
+use super::verdict::OomCause;
 
 const WHO_HOLDS: &str =
     "See who holds the GPU: nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv";
@@ -17,56 +17,56 @@ const MORE_MEMORY: &str =
     "Or give the job more: --mem in Slurm, --memory in Docker, limits.memory in Kubernetes.";
 const SPLIT_LIMIT: &str = "export PYTORCH_CUDA_ALLOC_CONF=max_split_size_mb:128";
 
-pub fn fix(cause: Cause, message: &Message) -> String {
+pub fn fix(cause: OomCause, message: &OomMessage) -> String {
     let rocm = message.phrase.starts_with("HIP");
     let who_holds = if rocm { WHO_HOLDS_ROCM } else { WHO_HOLDS };
-    let paddle = message.form == Form::Paddle;
+    let paddle = message.kind == MessageKind::Paddle;
     let steps: &[&str] = match cause {
-        Cause::Fragmentation => return fragmentation(message),
-        Cause::NoFigures | Cause::EnoughFree | Cause::ImpossibleFigure => &[
+        OomCause::Fragmentation => return fragmentation(message),
+        OomCause::NoFigures | OomCause::EnoughFree | OomCause::ImpossibleFigure => &[
             who_holds,
             "Stop any process of yours left from an earlier run, and give each rank its own GPU.",
             "If the job is alone there, lower the batch size.",
         ],
-        Cause::Incomplete => {
+        OomCause::Incomplete => {
             &["Run this on the job's original output, where the message is whole.", who_holds]
         }
-        Cause::ImpossibleRequest => &[
+        OomCause::ImpossibleRequest => &[
             "Print the shapes and sizes passed to the last call in the traceback: one is corrupt.",
         ],
-        Cause::Limit if paddle => &["Raise or unset FLAGS_gpu_memory_limit_mb.", SMALLER_BATCH],
-        Cause::Limit => &[
+        OomCause::Limit if paddle => &["Raise or unset FLAGS_gpu_memory_limit_mb.", SMALLER_BATCH],
+        OomCause::Limit => &[
             "Raise or remove the memory fraction: search the job for per_process_memory_fraction.",
             SMALLER_BATCH,
         ],
-        Cause::HugeRequest => &[
+        OomCause::HugeRequest => &[
             "Check the shapes at the last call in the traceback, for a broadcast or an outsized input.",
             "If they are right, compute it in chunks, or shorten the sequence, image or batch.",
         ],
-        Cause::OtherProcess => &[
+        OomCause::OtherProcess => &[
             who_holds,
             "Stop it if it is yours, or choose a free GPU with CUDA_VISIBLE_DEVICES.",
             "If the holders are this job's ranks, call torch.cuda.set_device(local_rank) first in each.",
         ],
-        Cause::OtherLibrary => &[
+        OomCause::OtherLibrary => &[
             "Look for another GPU library in the process (TensorFlow, JAX, CuPy, DALI, NCCL), and cap it.",
             SMALLER_BATCH,
         ],
-        Cause::Full if paddle => {
+        OomCause::Full if paddle => {
             &[who_holds, SMALLER_BATCH, "Or use mixed precision or recomputation."]
         }
-        Cause::Full => &[
+        OomCause::Full => &[
             SMALLER_BATCH,
             "Or use mixed precision, activation checkpointing or a sharded optimizer.",
             "If it fails only after many steps, look for tensors kept across them: log loss.item().",
         ],
-        Cause::HostAllocation => &[
+        OomCause::HostAllocation => &[
             "Check the size at the last call in the traceback; load data in parts, or memory-map it.",
             MORE_MEMORY,
         ],
-        Cause::WorkerKilled | Cause::Killed => &[CONFIRM_KILL, FEWER_WORKERS, MORE_MEMORY],
-        Cause::OomKill => &[FEWER_WORKERS, MORE_MEMORY],
-        Cause::SharedMemory => &[
+        OomCause::WorkerKilled | OomCause::Killed => &[CONFIRM_KILL, FEWER_WORKERS, MORE_MEMORY],
+        OomCause::OomKill => &[FEWER_WORKERS, MORE_MEMORY],
+        OomCause::SharedMemory => &[
             "See its size where the job runs: df -h /dev/shm",
             "Enlarge it: docker run --shm-size=8g, or in Kubernetes an emptyDir with medium: Memory.",
             "Until then, lower num_workers or prefetch_factor; num_workers=0 needs none.",
@@ -75,21 +75,21 @@ pub fn fix(cause: Cause, message: &Message) -> String {
     steps.join("\n")
 }
 
-fn fragmentation(message: &Message) -> String {
+fn fragmentation(message: &OomMessage) -> String {
     const EXPAND: &str = "export PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True";
     const UPGRADE: &str = "Upgrade to torch 2.1 or later, whose pool can be set to grow in place.";
     const STEADY: &str = "Pad or bucket inputs to a few shapes, or lower the batch size.";
     match message.wording {
-        Wording::Early1 => format!("{STEADY}\n{UPGRADE}"),
-        Wording::UpTo2_0 => {
+        TorchWording::Early1 => format!("{STEADY}\n{UPGRADE}"),
+        TorchWording::UpTo2_0 => {
             format!(
                 "{UPGRADE}\nOn 1.13 or 2.0, as a last resort that can cost speed: {SPLIT_LIMIT}\n{STEADY}"
             )
         }
-        Wording::From2_1 if message.phrase == markers::ROCM => {
+        TorchWording::From2_1 if message.phrase == phrases::ROCM => {
             format!("Where the ROCm build supports it: {EXPAND}\n{STEADY}")
         }
-        Wording::From2_1 => format!(
+        TorchWording::From2_1 => format!(
             "Start the job with: {EXPAND}\n\
              If that is set already, pad or bucket inputs to a few shapes, or lower the batch size."
         ),

@@ -1,7 +1,7 @@
 //! Lines that show what became of a job after an error.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Cue {
+pub enum OutcomeCue {
     /// Weak, since a bar is drawn once more as a process dies.
     Bar,
     /// A step was logged, or the job said that it carries on.
@@ -39,7 +39,7 @@ const CARRIES_ON: &[&str] = &[
 ];
 const COUNTERS: &[&str] = &["step", "epoch", "iter", "iteration", "loss"];
 
-pub fn of(line: &str) -> Option<Cue> {
+pub fn of(line: &str) -> Option<OutcomeCue> {
     let line = line.to_ascii_lowercase();
     let has = |phrases: &[&str]| phrases.iter().any(|phrase| line.contains(phrase));
     let has_number = |words: &[&str], least: u8| {
@@ -53,11 +53,11 @@ pub fn of(line: &str) -> Option<Cue> {
     match () {
         // Its summary of the run is printed after a crash too.
         () if line.starts_with("wandb:") => None,
-        () if has(CANCELLED) => Some(Cue::OtherTrouble),
-        () if has(EXITS) || has_number(EXIT_CODES, b'1') => Some(Cue::Exit),
-        () if has(CARRIES_ON) => Some(Cue::Progress),
-        () if has(&["%|", "it/s", "s/it"]) => Some(Cue::Bar),
-        () if has_number(COUNTERS, b'0') => Some(Cue::Progress),
+        () if has(CANCELLED) => Some(OutcomeCue::OtherTrouble),
+        () if has(EXITS) || has_number(EXIT_CODES, b'1') => Some(OutcomeCue::Exit),
+        () if has(CARRIES_ON) => Some(OutcomeCue::Progress),
+        () if has(&["%|", "it/s", "s/it"]) => Some(OutcomeCue::Bar),
+        () if has_number(COUNTERS, b'0') => Some(OutcomeCue::Progress),
         () => None,
     }
 }

@@ -1,37 +1,37 @@
 //! What happened, in words and with the arithmetic.
 
-use super::markers::Form;
-use super::message::{IMPOSSIBLE, Message};
-use super::verdict::Cause;
+use super::message::{IMPOSSIBLE, OomMessage};
+use super::phrases::MessageKind;
+use super::verdict::OomCause;
 use crate::model::text::{list, percent};
 
 const NAMED_PROCESSES: usize = 4;
 
-pub fn summary(cause: Cause, message: &Message) -> &'static str {
+pub fn summary(cause: OomCause, message: &OomMessage) -> &'static str {
     match cause {
-        Cause::NoFigures => "A GPU allocation failed, and the message gives no figures",
-        Cause::Incomplete => "A GPU allocation failed, and the message is cut short",
-        Cause::ImpossibleRequest => "The size requested is absurd",
-        Cause::ImpossibleFigure => "A GPU allocation failed, and its figures cannot be true",
-        Cause::EnoughFree => "A GPU allocation failed though enough memory was free",
-        Cause::Limit => "The job hit the limit set on its own GPU memory",
-        Cause::HugeRequest => "One allocation is too large for this GPU",
-        Cause::OtherProcess if message.form == Form::TorchAsync => {
+        OomCause::NoFigures => "A GPU allocation failed, and the message gives no figures",
+        OomCause::Incomplete => "A GPU allocation failed, and the message is cut short",
+        OomCause::ImpossibleRequest => "The size requested is absurd",
+        OomCause::ImpossibleFigure => "A GPU allocation failed, and its figures cannot be true",
+        OomCause::EnoughFree => "A GPU allocation failed though enough memory was free",
+        OomCause::Limit => "The job hit the limit set on its own GPU memory",
+        OomCause::HugeRequest => "One allocation is too large for this GPU",
+        OomCause::OtherProcess if message.kind == MessageKind::TorchAsync => {
             "Another process probably holds the GPU's memory"
         }
-        Cause::OtherProcess => "Another process holds the GPU's memory",
-        Cause::OtherLibrary => "The job holds much GPU memory outside PyTorch",
-        Cause::Fragmentation => "PyTorch's pool is fragmented",
-        Cause::Full => "The GPU is full",
-        Cause::HostAllocation => "An allocation of host memory failed",
-        Cause::WorkerKilled => "A loader worker was killed, most likely for lack of host memory",
-        Cause::OomKill => "A process was killed for lack of host memory",
-        Cause::Killed => "A process was killed, perhaps for lack of host memory",
-        Cause::SharedMemory => "Shared memory (/dev/shm) ran out",
+        OomCause::OtherProcess => "Another process holds the GPU's memory",
+        OomCause::OtherLibrary => "The job holds much GPU memory outside PyTorch",
+        OomCause::Fragmentation => "PyTorch's pool is fragmented",
+        OomCause::Full => "The GPU is full",
+        OomCause::HostAllocation => "An allocation of host memory failed",
+        OomCause::WorkerKilled => "A loader worker was killed, most likely for lack of host memory",
+        OomCause::OomKill => "A process was killed for lack of host memory",
+        OomCause::Killed => "A process was killed, perhaps for lack of host memory",
+        OomCause::SharedMemory => "Shared memory (/dev/shm) ran out",
     }
 }
 
-pub fn describe(cause: Cause, message: &Message) -> String {
+pub fn describe(cause: OomCause, message: &OomMessage) -> String {
     let reasoning = reasoning(cause, message).unwrap_or_default();
     [figures(message), reasoning].join(" ").trim_end().into()
 }
@@ -45,7 +45,7 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-fn figures(message: &Message) -> String {
+fn figures(message: &OomMessage) -> String {
     let figures = &message.figures;
     let Some(requested) = figures.requested.map(size) else {
         return format!("The log says \"{}\".", message.phrase);
@@ -56,7 +56,7 @@ fn figures(message: &Message) -> String {
         (Some(free), None) => format!("Asked for {requested} with {free} free."),
         (None, None) => format!("Asked for {requested}."),
     };
-    if let Some(allocated) = figures.allocated.filter(|_| message.form != Form::Paddle) {
+    if let Some(allocated) = figures.allocated.filter(|_| message.kind != MessageKind::Paddle) {
         let unused =
             figures.unallocated.map(|unused| format!(", and the pool {} more", size(unused)));
         text += &format!(" Tensors held {}{}.", size(allocated), unused.unwrap_or_default());
@@ -64,22 +64,22 @@ fn figures(message: &Message) -> String {
     text
 }
 
-fn reasoning(cause: Cause, message: &Message) -> Option<String> {
+fn reasoning(cause: OomCause, message: &OomMessage) -> Option<String> {
     let figures = &message.figures;
     let share = |bytes: u64| Some(percent(bytes as f64 / figures.total? as f64));
     Some(match cause {
-        Cause::NoFigures => "That does not show who held the memory.".into(),
-        Cause::Incomplete => "The figures that tell the causes apart are missing.".into(),
-        Cause::ImpossibleRequest => {
+        OomCause::NoFigures => "That does not show who held the memory.".into(),
+        OomCause::Incomplete => "The figures that tell the causes apart are missing.".into(),
+        OomCause::ImpossibleRequest => {
             format!("No GPU has {}: a shape or an index is wrong.", size(IMPOSSIBLE))
         }
-        Cause::ImpossibleFigure => {
+        OomCause::ImpossibleFigure => {
             "No GPU has that total, so it could not be read properly.".into()
         }
-        Cause::EnoughFree => "The request would have fitted. Memory may have been freed just \
+        OomCause::EnoughFree => "The request would have fitted. Memory may have been freed just \
             after the failure, or the allocator rounded the request up, or the driver refused it."
             .into(),
-        Cause::Limit => match (message.pool(), size(figures.limit?)) {
+        OomCause::Limit => match (message.pool(), size(figures.limit?)) {
             (Some(pool), limit) => format!(
                 "{} held + {} requested = {}, over the {limit} allowed.",
                 size(pool),
@@ -88,16 +88,16 @@ fn reasoning(cause: Cause, message: &Message) -> Option<String> {
             ),
             (None, limit) => format!("FLAGS_gpu_memory_limit_mb allows {limit}."),
         },
-        Cause::HugeRequest if figures.requested > figures.total => {
+        OomCause::HugeRequest if figures.requested > figures.total => {
             format!(
                 "The request is {} of the GPU: it would not fit an empty one.",
                 share(figures.requested?)?
             )
         }
-        Cause::HugeRequest => {
+        OomCause::HugeRequest => {
             format!("The request alone is {} of the GPU.", share(figures.requested?)?)
         }
-        Cause::OtherProcess | Cause::OtherLibrary => format!(
+        OomCause::OtherProcess | OomCause::OtherLibrary => format!(
             "{} total - {} free - {} in PyTorch = {} held elsewhere ({} of the GPU), and the \
              request was {} short.{}",
             size(figures.total?),
@@ -108,7 +108,7 @@ fn reasoning(cause: Cause, message: &Message) -> Option<String> {
             size(figures.requested? - figures.free?),
             holders(message),
         ),
-        Cause::Fragmentation => format!(
+        OomCause::Fragmentation => format!(
             "{} free + {} unused in the pool = {}, which covers the request, but no one piece did. \
              The unused part is {} of the GPU.",
             size(figures.free?),
@@ -116,33 +116,33 @@ fn reasoning(cause: Cause, message: &Message) -> Option<String> {
             size(figures.free? + figures.unallocated?),
             share(figures.unallocated?)?,
         ),
-        Cause::Full => full(message)?,
-        Cause::HostAllocation => "That is the host's memory, not the GPU's.".into(),
-        Cause::WorkerKilled => {
+        OomCause::Full => full(message)?,
+        OomCause::HostAllocation => "That is the host's memory, not the GPU's.".into(),
+        OomCause::WorkerKilled => {
             "That is SIGKILL, which the kernel sends when the node or the job's \
             cgroup runs out of memory. The GPU's memory plays no part."
                 .into()
         }
-        Cause::OomKill => {
+        OomCause::OomKill => {
             "The node or the job's cgroup ran out. The GPU's memory plays no part.".into()
         }
-        Cause::Killed => {
+        OomCause::Killed => {
             "That is SIGKILL. The kernel sends it when host memory runs out, but so do \
             schedulers and people, and the log does not say who did."
                 .into()
         }
-        Cause::SharedMemory => "Loader workers and NCCL pass data through /dev/shm, which in a \
+        OomCause::SharedMemory => "Loader workers and NCCL pass data through /dev/shm, which in a \
             Docker container is 64 MB unless set. This is neither GPU nor pinned memory."
             .into(),
     })
 }
 
-fn full(message: &Message) -> Option<String> {
+fn full(message: &OomMessage) -> Option<String> {
     let figures = &message.figures;
     let (requested, free, total) = (figures.requested?, figures.free?, figures.total?);
     let short = format!("The request was {} short.", size(requested - free));
     let detail = match figures.unallocated {
-        _ if message.form == Form::Paddle => format!(
+        _ if message.kind == MessageKind::Paddle => format!(
             "{} was in use. Paddle counts the whole device, so this shows neither who held it nor \
              fragmentation.",
             size(figures.allocated?)
@@ -165,8 +165,8 @@ fn full(message: &Message) -> Option<String> {
     Some(format!("{short} {detail}"))
 }
 
-fn holders(message: &Message) -> String {
-    if message.form == Form::TorchAsync {
+fn holders(message: &OomMessage) -> String {
+    if message.kind == MessageKind::TorchAsync {
         return " cudaMallocAsync does not print its pool's reserve, which may be part of that."
             .into();
     }

@@ -3,19 +3,19 @@
 //! A figure is taken only with its unit and the words around it, so a cut or garbled message loses
 //! figures and gains no wrong one.
 
-use super::markers::{self, Form, squeeze};
+use super::phrases::{self, MessageKind, squeeze};
 use crate::model::oom::Figures;
 
 /// No GPU has this much, so a larger figure is not a measurement.
 pub const IMPOSSIBLE: u64 = 10 << 40;
 
 #[derive(Clone, Debug)]
-pub struct Message {
-    pub form: Form,
+pub struct OomMessage {
+    pub kind: MessageKind,
     pub phrase: &'static str,
     pub gpu: Option<u32>,
     pub figures: Figures,
-    pub wording: Wording,
+    pub wording: TorchWording,
     /// What the whole process holds, where the message says which process it is.
     pub own: Option<u64>,
     /// The other processes listed, by pid.
@@ -24,19 +24,21 @@ pub struct Message {
 
 /// What the wording shows of torch's version.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Wording {
+pub enum TorchWording {
     /// Ends in "cached".
     Early1,
     UpTo2_0,
     From2_1,
 }
 
-impl Message {
+impl OomMessage {
     /// What the framework's pool holds. cudaMallocAsync tells only the part in tensors.
     pub fn pool(&self) -> Option<u64> {
-        match self.form {
-            Form::Torch => Some(self.figures.allocated?.saturating_add(self.figures.unallocated?)),
-            Form::TorchAsync => self.figures.allocated,
+        match self.kind {
+            MessageKind::Torch => {
+                Some(self.figures.allocated?.saturating_add(self.figures.unallocated?))
+            }
+            MessageKind::TorchAsync => self.figures.allocated,
             _ => None,
         }
     }
@@ -48,19 +50,19 @@ impl Message {
 }
 
 /// `None` if the phrase turns out to belong to something else.
-pub fn parse(form: Form, phrase: &'static str, text: &str) -> Option<Message> {
-    let mut message = Message {
-        form,
+pub fn parse(kind: MessageKind, phrase: &'static str, text: &str) -> Option<OomMessage> {
+    let mut message = OomMessage {
+        kind,
         phrase,
         gpu: None,
         figures: Figures::default(),
-        wording: Wording::From2_1,
+        wording: TorchWording::From2_1,
         own: None,
         processes: Vec::new(),
     };
-    match form {
-        Form::Torch => torch(text, &mut message),
-        Form::TorchAsync => {
+    match kind {
+        MessageKind::Torch => torch(text, &mut message),
+        MessageKind::TorchAsync => {
             message.gpu = index(text, "on device", "would");
             message.figures = Figures {
                 requested: size(text, "Requested:", ""),
@@ -72,7 +74,7 @@ pub fn parse(form: Form, phrase: &'static str, text: &str) -> Option<Message> {
                 limit: size(text, "memory fraction):", "").filter(|limit| *limit <= IMPOSSIBLE),
             };
         }
-        Form::Paddle => {
+        MessageKind::Paddle => {
             message.gpu = index(text, "error on GPU", ".");
             let allocated = size(text, ",", "memory has been allocated");
             let free = size(text, "available memory is only", "");
@@ -85,16 +87,16 @@ pub fn parse(form: Form, phrase: &'static str, text: &str) -> Option<Message> {
                 limit: size(text, "memory usage is limited to", ""),
             };
         }
-        Form::HostAllocation => {
+        MessageKind::HostAllocation => {
             message.figures.requested = size(text, "you tried to allocate", "")
                 .or_else(|| size(text, "Unable to allocate", "for"));
         }
         _ => {}
     }
-    (phrase != markers::REQUEST || message.figures.total.is_some()).then_some(message)
+    (phrase != phrases::REQUEST || message.figures.total.is_some()).then_some(message)
 }
 
-fn torch(text: &str, message: &mut Message) {
+fn torch(text: &str, message: &mut OomMessage) {
     let figures = &mut message.figures;
     figures.requested = size(text, "Tried to allocate", "")
         .or_else(|| text.contains("allocatemorethan1EB").then_some(1 << 60));
@@ -107,7 +109,8 @@ fn torch(text: &str, message: &mut Message) {
         let cached = size(text, "free;", "cached");
         let reserved = size(text, ";", "reserved").zip(figures.allocated);
         figures.unallocated = cached.or(reserved.map(|(all, used)| all.saturating_sub(used)));
-        message.wording = if cached.is_some() { Wording::Early1 } else { Wording::UpTo2_0 };
+        message.wording =
+            if cached.is_some() { TorchWording::Early1 } else { TorchWording::UpTo2_0 };
         return;
     }
     message.gpu = index(text, "GPU", "has a total");

@@ -1,17 +1,17 @@
 //! Finds and explains the memory errors in a training log. Nothing here does I/O.
 //!
 //! Bytes become ASCII (`encoding`), then `lines`. The `scanner` turns those into events: a
-//! `message` or a `cue`. The `ledger` decides which errors the job survived, and merges repeats.
+//! `message` or a `cue`. Then `outcomes` decides which errors the job survived, and merges repeats.
 //! Every buffer has a fixed limit, and no text of the log reaches the result: only its numbers.
 
 mod advice;
 mod cue;
 mod encoding;
 mod evidence;
-mod ledger;
 mod lines;
-mod markers;
 mod message;
+mod outcomes;
+mod phrases;
 mod prefix;
 mod scanner;
 #[cfg(test)]
@@ -21,7 +21,7 @@ mod verdict;
 use self::encoding::Decoder;
 use self::lines::Lines;
 use self::scanner::Scanner;
-use crate::model::oom::Explanation;
+use crate::model::oom::LogAnalysis;
 
 #[derive(Default)]
 pub struct Explainer {
@@ -37,10 +37,10 @@ impl Explainer {
         decoder.feed(chunk, &mut |bytes| lines.feed(bytes, &mut |line| scanner.read(line)));
     }
 
-    pub fn finish(self) -> Explanation {
+    pub fn finish(self) -> LogAnalysis {
         let Self { decoder, mut lines, mut scanner } = self;
         lines.feed(decoder.undecided(), &mut |line| scanner.read(line));
         let lines = lines.finish(&mut |line| scanner.read(line));
-        Explanation { errors: scanner.finish(), lines }
+        LogAnalysis { errors: scanner.finish(), lines }
     }
 }

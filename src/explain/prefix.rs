@@ -7,7 +7,7 @@ const MOST: usize = 8;
 const LONGEST: usize = 96;
 
 #[derive(Clone, Copy, Default)]
-pub struct Origin {
+pub struct LineOrigin {
     /// The same for every line of one writer.
     pub writer: Option<u64>,
     pub rank: Option<u32>,
@@ -22,8 +22,8 @@ enum Prefix {
 }
 
 /// Whose line this is, and what it says.
-pub fn split(line: &str) -> (Origin, &str) {
-    let (mut origin, mut rest) = (Origin::default(), line);
+pub fn split(line: &str) -> (LineOrigin, &str) {
+    let (mut origin, mut rest) = (LineOrigin::default(), line);
     for _ in 0..MOST {
         let Some((prefix, length)) = first(&rest[..rest.len().min(LONGEST)]) else { break };
         if !matches!(prefix, Prefix::Decoration) {

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::cue::{self, Cue};
-use super::ledger::{Ledger, Sighting};
+use super::cue::{self, OutcomeCue};
 use super::lines::Line;
-use super::markers::{self, Form, Hit, Markers};
+use super::outcomes::{Occurrence, OutcomeTracker};
+use super::phrases::{self, MessageKind, PhraseFinder, PhraseMatch};
 use super::{message, prefix};
 use crate::model::oom::MemoryError;
 
@@ -19,17 +19,17 @@ const TRACEBACK_LINES: u32 = 400;
 /// A message may start this many lines below the name of its exception.
 const EXCEPTION_LINES: u32 = 3;
 
-struct Draft {
-    hit: Hit,
+struct DraftMessage {
+    hit: PhraseMatch,
     text: Vec<u8>,
     lines: u32,
     open: bool,
-    sighting: Sighting,
+    occurrence: Occurrence,
 }
 
-enum Event {
-    Error(Draft),
-    Cue { cue: Cue, rank: Option<u32>, line: u64 },
+enum LogEvent {
+    Error(DraftMessage),
+    OutcomeCue { cue: OutcomeCue, rank: Option<u32>, line: u64 },
 }
 
 #[derive(Default)]
@@ -46,14 +46,14 @@ struct Writer {
 
 #[derive(Default)]
 pub struct Scanner {
-    markers: Markers,
+    phrases: PhraseFinder,
     /// The writer of the last line. A line with no prefix is taken to continue it.
     writer: Writer,
     writer_id: u64,
     others: BTreeMap<u64, Writer>,
-    waiting: VecDeque<Event>,
+    waiting: VecDeque<LogEvent>,
     delivered: u64,
-    ledger: Ledger,
+    outcomes: OutcomeTracker,
 }
 
 impl Scanner {
@@ -68,14 +68,20 @@ impl Scanner {
         let mut squeezed = std::mem::take(&mut self.writer.tail);
         let seen = squeezed.len();
         append_squeezed(&mut squeezed, text);
-        let mut hits = self.markers.find(&squeezed, seen);
+        let mut hits = self.phrases.find(&squeezed, seen);
         hits.retain(|hit| !hit.is_mention(&squeezed));
         if hits.is_empty() && cue::is_kill(text) {
-            hits.push(Hit { start: seen, end: seen, phrase: "Killed", form: Form::Killed });
+            hits.push(PhraseMatch {
+                start: seen,
+                end: seen,
+                phrase: "Killed",
+                kind: MessageKind::Killed,
+            });
         }
 
         let cue = self.cue(text, is_exception, !hits.is_empty());
-        let interrupts = matches!(cue, Some(Cue::Bar | Cue::Progress)) && hits.is_empty();
+        let interrupts =
+            matches!(cue, Some(OutcomeCue::Bar | OutcomeCue::Progress)) && hits.is_empty();
         if interrupts && self.draft().is_some() {
             squeezed.truncate(seen);
         }
@@ -88,13 +94,13 @@ impl Scanner {
             }
             let wrapped =
                 hit.start < seen || line.continued || (self.writer.exception > 0 && !is_exception);
-            let sighting = Sighting {
+            let occurrence = Occurrence {
                 line: line.number,
                 rank: origin.rank.or(self.writer.rank.filter(|_| wrapped)),
                 raised: self.writer.exception > 0
-                    || matches!(hit.form, Form::OomKill | Form::Killed),
+                    || matches!(hit.kind, MessageKind::OomKill | MessageKind::Killed),
             };
-            self.open(hit, sighting);
+            self.open(hit, occurrence);
             gathered = hit.start;
         }
         self.gather(&squeezed[gathered..]);
@@ -102,19 +108,23 @@ impl Scanner {
             draft.lines += 1;
             draft.open = draft.lines < MESSAGE_LINES && draft.text.len() < MESSAGE_BYTES;
         }
-        squeezed.drain(..squeezed.len().saturating_sub(markers::LONGEST));
+        squeezed.drain(..squeezed.len().saturating_sub(phrases::LONGEST));
         self.writer.tail = squeezed;
 
         if let Some(cue) = cue {
-            self.waiting.push_back(Event::Cue { cue, rank: origin.rank, line: line.number });
+            self.waiting.push_back(LogEvent::OutcomeCue {
+                cue,
+                rank: origin.rank,
+                line: line.number,
+            });
         }
         self.deliver(WAITING);
-        self.ledger.saw_line(line.number);
+        self.outcomes.saw_line(line.number);
     }
 
     pub fn finish(mut self) -> Vec<MemoryError> {
         self.deliver(0);
-        self.ledger.finish()
+        self.outcomes.finish()
     }
 
     fn switch_to(&mut self, id: u64) {
@@ -131,45 +141,45 @@ impl Scanner {
         self.others.insert(std::mem::replace(&mut self.writer_id, id), last);
     }
 
-    fn cue(&self, text: &str, is_exception: bool, has_error: bool) -> Option<Cue> {
+    fn cue(&self, text: &str, is_exception: bool, has_error: bool) -> Option<OutcomeCue> {
         if has_error {
-            return cue::carries_on(text).then_some(Cue::Progress);
+            return cue::carries_on(text).then_some(OutcomeCue::Progress);
         }
-        if self.waiting.is_empty() && self.ledger.is_settled() {
+        if self.waiting.is_empty() && self.outcomes.is_settled() {
             return None;
         }
         match cue::of(text) {
-            Some(Cue::Exit) => Some(Cue::Exit),
-            _ if is_exception => Some(Cue::OtherTrouble),
+            Some(OutcomeCue::Exit) => Some(OutcomeCue::Exit),
+            _ if is_exception => Some(OutcomeCue::OtherTrouble),
             // A traceback quotes source code, which is full of steps and losses.
-            Some(Cue::Progress) if self.writer.traceback > 0 => None,
+            Some(OutcomeCue::Progress) if self.writer.traceback > 0 => None,
             other => other,
         }
     }
 
-    fn draft(&mut self) -> Option<&mut Draft> {
+    fn draft(&mut self) -> Option<&mut DraftMessage> {
         let index = self.writer.draft?.checked_sub(self.delivered)?;
         match self.waiting.get_mut(usize::try_from(index).ok()?)? {
-            Event::Error(draft) if draft.open => Some(draft),
+            LogEvent::Error(draft) if draft.open => Some(draft),
             _ => None,
         }
     }
 
     /// The request follows "CUDA out of memory" at once, or it belongs to another message.
-    fn continues_draft(&mut self, hit: &Hit) -> bool {
-        let is_fresh = |draft: &mut Draft| {
-            draft.hit.form == Form::Torch && draft.text.len() < markers::LONGEST
+    fn continues_draft(&mut self, hit: &PhraseMatch) -> bool {
+        let is_fresh = |draft: &mut DraftMessage| {
+            draft.hit.kind == MessageKind::Torch && draft.text.len() < phrases::LONGEST
         };
-        hit.phrase == markers::REQUEST && self.draft().is_some_and(is_fresh)
+        hit.phrase == phrases::REQUEST && self.draft().is_some_and(is_fresh)
     }
 
-    fn open(&mut self, hit: Hit, sighting: Sighting) {
+    fn open(&mut self, hit: PhraseMatch, occurrence: Occurrence) {
         if let Some(draft) = self.draft() {
             draft.open = false;
         }
         self.writer.draft = Some(self.delivered + self.waiting.len() as u64);
-        let draft = Draft { hit, text: Vec::new(), lines: 0, open: true, sighting };
-        self.waiting.push_back(Event::Error(draft));
+        let draft = DraftMessage { hit, text: Vec::new(), lines: 0, open: true, occurrence };
+        self.waiting.push_back(LogEvent::Error(draft));
     }
 
     fn gather(&mut self, text: &[u8]) {
@@ -181,17 +191,22 @@ impl Scanner {
     /// Hands on what is complete, and whatever else it takes to leave at most `keep` events.
     fn deliver(&mut self, keep: usize) {
         while self.waiting.len() > keep
-            || !matches!(self.waiting.front(), None | Some(Event::Error(Draft { open: true, .. })))
+            || !matches!(
+                self.waiting.front(),
+                None | Some(LogEvent::Error(DraftMessage { open: true, .. }))
+            )
         {
             self.delivered += 1;
             match self.waiting.pop_front() {
-                Some(Event::Error(draft)) => {
+                Some(LogEvent::Error(draft)) => {
                     let text = String::from_utf8_lossy(&draft.text);
-                    if let Some(message) = message::parse(draft.hit.form, draft.hit.phrase, &text) {
-                        self.ledger.error(message, draft.sighting);
+                    if let Some(message) = message::parse(draft.hit.kind, draft.hit.phrase, &text) {
+                        self.outcomes.error(message, draft.occurrence);
                     }
                 }
-                Some(Event::Cue { cue, rank, line }) => self.ledger.cue(cue, rank, line),
+                Some(LogEvent::OutcomeCue { cue, rank, line }) => {
+                    self.outcomes.cue(cue, rank, line)
+                }
                 None => break,
             }
         }

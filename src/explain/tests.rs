@@ -1,15 +1,15 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::oom::Outcome::{Caught, Fatal, Unknown};
-use crate::model::oom::Verdict::*;
-use crate::model::oom::{MemoryError, Outcome, Verdict};
+use crate::model::oom::JobOutcome::{Caught, Fatal, Unknown};
+use crate::model::oom::OomVerdict::*;
+use crate::model::oom::{JobOutcome, MemoryError, OomVerdict};
 
 const TORCHRUN: &str = include_str!("../../tests/fixtures/logs/torchrun.log");
 const TRACEBACK: &str =
     "Traceback (most recent call last):\n  File \"t.py\", line 3\n    run(step=1)\n";
 
-fn explain(log: impl AsRef<[u8]>) -> Explanation {
+fn explain(log: impl AsRef<[u8]>) -> LogAnalysis {
     let mut explainer = Explainer::default();
     explainer.feed(log.as_ref());
     explainer.finish()
@@ -113,7 +113,7 @@ fn each_failure_gets_its_verdict_and_reason() {
     let pools = ", with 1.00 GiB allocated in private pools (e.g., CUDA Graphs), and";
     let paddle = "Out of memory error on GPU 0. Cannot allocate 1.000000GB memory on GPU 0, 3.500000GB \
         memory has been allocated and available memory is only 512.000000MB.\n";
-    let rows: Vec<(String, Verdict, &str)> = vec![
+    let rows: Vec<(String, OomVerdict, &str)> = vec![
         (fragmented(), Fragmentation, "2.00 GiB free + 17.00 GiB unused in the pool = 19.00 GiB"),
         (fragmented().replace(", and", pools), Fragmentation, "= 19.00 GiB"),
         (fragmented().replace("CUDA", "HIP"), Fragmentation, "= 19.00 GiB"),
@@ -211,7 +211,7 @@ fn caught_errors_are_told_from_fatal_ones() {
     let raised = format!("{TRACEBACK}RuntimeError: {error}\n");
     let logged = format!("WARNING {error}\n");
     let (step, bar) = ("step 11 loss 0.5\n", " 9%|#  | 9/100 [00:01<00:09, 9.1it/s]\r");
-    let rows: Vec<(&str, String, &[Outcome])> = vec![
+    let rows: Vec<(&str, String, &[JobOutcome])> = vec![
         ("it ends the log", raised.clone(), &[Fatal]),
         ("the bar is drawn once more", format!("{raised}{bar}"), &[Fatal]),
         ("a tracker sums the run up", format!("{raised}wandb: loss 0.5\n"), &[Fatal]),
@@ -367,7 +367,7 @@ proptest! {
 
     #[test]
     fn any_bytes_give_plain_text_and_real_line_numbers(log in rubble()) {
-        let Explanation { errors, lines } = explain(log);
+        let LogAnalysis { errors, lines } = explain(log);
         for error in errors {
             prop_assert!(1 <= error.first_line && error.first_line <= error.last_line && error.last_line <= lines);
             prop_assert!(error.evidence.bytes().all(|byte| matches!(byte, b' '..=b'~')));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 super::named_enum! {
-    Verdict {
+    OomVerdict {
         Fragmentation = "fragmentation",
         Full = "full",
         OtherProcess = "other_process",
@@ -19,7 +19,7 @@ super::named_enum! {
 
 super::named_enum! {
     /// What became of the job, in the order that errors are shown.
-    Outcome {
+    JobOutcome {
         Fatal = "fatal",
         Unknown = "unknown",
         Caught = "caught",
@@ -48,12 +48,12 @@ pub struct Figures {
 /// One error with its repeats. The words and figures are those of the first.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct MemoryError {
-    pub verdict: Verdict,
+    pub verdict: OomVerdict,
     pub summary: String,
     pub evidence: String,
     /// One step a line.
     pub fix: String,
-    pub outcome: Outcome,
+    pub outcome: JobOutcome,
     pub outcome_evidence: String,
     pub count: u64,
     pub first_line: u64,
@@ -65,7 +65,7 @@ pub struct MemoryError {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Explanation {
+pub struct LogAnalysis {
     pub errors: Vec<MemoryError>,
     pub lines: u64,
 }

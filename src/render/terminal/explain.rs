@@ -3,20 +3,20 @@
 use std::collections::BTreeSet;
 
 use super::{BOLD, DIM, Page, Style};
-use crate::model::oom::{Explanation, MemoryError, Outcome};
+use crate::model::oom::{JobOutcome, LogAnalysis, MemoryError};
 use crate::model::text::count;
 
 /// The most runs of ranks or GPUs that are spelt out.
 const RUNS: usize = 8;
 
-pub fn errors(explanation: &Explanation, style: Style) -> String {
+pub fn errors(analysis: &LogAnalysis, style: Style) -> String {
     let mut page = Page::new(style);
-    page.paragraph(0, BOLD, &answer(explanation));
-    for error in &explanation.errors {
+    page.paragraph(0, BOLD, &answer(analysis));
+    for error in &analysis.errors {
         let colour = match error.outcome {
-            Outcome::Fatal => "1;31",
-            Outcome::Unknown => "1;33",
-            Outcome::Caught => "1;36",
+            JobOutcome::Fatal => "1;31",
+            JobOutcome::Unknown => "1;33",
+            JobOutcome::Caught => "1;36",
         };
         page.end_line().put(colour, &format!("{:<10}", error.outcome)).put(BOLD, &error.summary);
         page.line(DIM, &format!("  [{}]", error.verdict));
@@ -27,22 +27,22 @@ pub fn errors(explanation: &Explanation, style: Style) -> String {
     page.text
 }
 
-fn answer(explanation: &Explanation) -> String {
-    let Some(first) = explanation.errors.first() else {
-        let lines = count(explanation.lines as usize, "line");
+fn answer(analysis: &LogAnalysis) -> String {
+    let Some(first) = analysis.errors.first() else {
+        let lines = count(analysis.lines as usize, "line");
         return format!(
             "No out-of-memory error found in {lines}. Python writes its errors to standard error: \
              check that the log includes it (2>&1)."
         );
     };
-    let total: u64 = explanation.errors.iter().map(|error| error.count).sum();
+    let total: u64 = analysis.errors.iter().map(|error| error.count).sum();
     let errors = count(total as usize, "memory error");
     match first.outcome {
-        Outcome::Fatal => format!("{}, and the job failed.", first.summary),
-        Outcome::Unknown => {
+        JobOutcome::Fatal => format!("{}, and the job failed.", first.summary),
+        JobOutcome::Unknown => {
             format!("Found {errors}; the log does not show whether the job survived.")
         }
-        Outcome::Caught => format!("Found {errors}, which the job survived."),
+        JobOutcome::Caught => format!("Found {errors}, which the job survived."),
     }
 }
 

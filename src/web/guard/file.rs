@@ -32,8 +32,8 @@ pub struct Tls {
     pub client_ca: Option<String>,
     client_ca_file: Option<PathBuf>,
     pub client_auth_type: ClientAuth,
-    pub min_version: Option<Version>,
-    pub max_version: Option<Version>,
+    pub min_version: Option<TlsVersion>,
+    pub max_version: Option<TlsVersion>,
 }
 
 /// In order of strictness. The toolkit's two other choices accept a certificate unverified.
@@ -50,7 +50,7 @@ pub enum ClientAuth {
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
-pub enum Version {
+pub enum TlsVersion {
     Tls12,
     Tls13,
 }

@@ -27,14 +27,14 @@ const HEADERS: [&str; 5] = [
 ];
 
 #[derive(Default)]
-pub struct Rules {
+pub struct AccessRules {
     source: WebConfig,
     pub tls: Option<TlsAcceptor>,
     passwords: Option<Arc<Passwords>>,
     pub headers: HeaderMap,
 }
 
-impl Rules {
+impl AccessRules {
     pub fn new(source: WebConfig) -> Result<Self, String> {
         let header = |(name, value): (&String, &String)| {
             let known = HeaderName::try_from(name)
@@ -109,19 +109,19 @@ impl Rules {
 #[derive(Default)]
 pub struct Guard {
     path: Option<PathBuf>,
-    rules: Mutex<Arc<Rules>>,
+    rules: Mutex<Arc<AccessRules>>,
 }
 
 impl Guard {
     pub fn load(path: Option<&Path>) -> Result<Self, String> {
         let Some(path) = path else { return Ok(Self::default()) };
         let rules = file::load(path)
-            .and_then(Rules::new)
+            .and_then(AccessRules::new)
             .map_err(|problem| format!("web config {}: {problem}", path.display()))?;
         Ok(Self { path: Some(path.into()), rules: Mutex::new(Arc::new(rules)) })
     }
 
-    pub fn rules(&self) -> Arc<Rules> {
+    pub fn rules(&self) -> Arc<AccessRules> {
         Arc::clone(&lock(&self.rules))
     }
 
@@ -142,7 +142,7 @@ impl Guard {
     fn reload(&self, path: &Path) -> Result<(), String> {
         let (old, source) = (self.rules(), file::load(path)?);
         if source != old.source {
-            *lock(&self.rules) = Arc::new(Rules::new(source)?.succeeding(&old)?);
+            *lock(&self.rules) = Arc::new(AccessRules::new(source)?.succeeding(&old)?);
             tracing::info!("reloaded the web config");
         }
         Ok(())
@@ -155,8 +155,8 @@ mod tests {
 
     use super::*;
 
-    fn rules(yaml: &str) -> Result<Rules, String> {
-        file::parse(yaml).and_then(Rules::new)
+    fn rules(yaml: &str) -> Result<AccessRules, String> {
+        file::parse(yaml).and_then(AccessRules::new)
     }
 
     fn with_user() -> String {

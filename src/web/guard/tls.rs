@@ -8,7 +8,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{RootCertStore, ServerConfig, crypto, version};
 
-use super::file::{ClientAuth, Tls, Version};
+use super::file::{ClientAuth, Tls, TlsVersion};
 
 fn required<'a>(pem: Option<&'a String>, name: &str) -> Result<&'a [u8], String> {
     pem.map(String::as_bytes).ok_or_else(|| format!("tls_server_config needs {name}_file"))
@@ -27,8 +27,8 @@ pub fn acceptor(tls: &Tls) -> Result<TlsAcceptor, String> {
     let key = PrivateKeyDer::from_pem_slice(required(tls.key.as_ref(), "key")?)
         .map_err(|_| "key_file holds no unencrypted PEM private key")?;
     let allowed =
-        tls.min_version.unwrap_or(Version::Tls12)..=tls.max_version.unwrap_or(Version::Tls13);
-    let versions = [(Version::Tls12, &version::TLS12), (Version::Tls13, &version::TLS13)];
+        tls.min_version.unwrap_or(TlsVersion::Tls12)..=tls.max_version.unwrap_or(TlsVersion::Tls13);
+    let versions = [(TlsVersion::Tls12, &version::TLS12), (TlsVersion::Tls13, &version::TLS13)];
     let versions: Vec<_> = versions
         .into_iter()
         .filter(|(name, _)| allowed.contains(name))

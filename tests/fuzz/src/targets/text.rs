@@ -14,7 +14,7 @@ use steadyd::model::text::clean;
 use steadyd::model::training::release;
 use steadyd::model::xid::PciAddress;
 use steadyd::render::terminal;
-use steadyd::web::guard::{self, Rules};
+use steadyd::web::guard::{self, AccessRules};
 
 use crate::{SCRATCH, check};
 
@@ -29,13 +29,13 @@ pub fn explain(log: &[u8]) {
         log.chunks(size).for_each(|chunk| explainer.feed(chunk));
         explainer.finish()
     };
-    let explanation = in_chunks_of(usize::MAX);
-    assert_eq!(explanation, in_chunks_of(1 + log.len() % 61));
-    for error in &explanation.errors {
-        assert!(error.first_line <= error.last_line && error.last_line <= explanation.lines);
+    let analysis = in_chunks_of(usize::MAX);
+    assert_eq!(analysis, in_chunks_of(1 + log.len() % 61));
+    for error in &analysis.errors {
+        assert!(error.first_line <= error.last_line && error.last_line <= analysis.lines);
         assert!(!error.evidence.contains("NaN") && !error.evidence.contains("inf%"), "{error:?}");
     }
-    check::lines(&terminal::explain::errors(&explanation, check::PLAIN));
+    check::lines(&terminal::explain::errors(&analysis, check::PLAIN));
 }
 
 /// The framework's version, then its variables.
@@ -90,7 +90,7 @@ pub fn variables(input: &[u8]) {
 /// Not through `Guard::load`, which would open the files that the text names.
 pub fn web_config(input: &[u8]) {
     let Ok(text) = str::from_utf8(input) else { return };
-    if let Err(problem) = guard::file::parse(text).and_then(Rules::new) {
+    if let Err(problem) = guard::file::parse(text).and_then(AccessRules::new) {
         check::line(&problem);
     }
 }

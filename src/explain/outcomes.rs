@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::cue::Cue;
-use super::message::Message;
-use super::verdict::{self, Cause};
+use super::cue::OutcomeCue;
+use super::message::OomMessage;
+use super::verdict::{self, OomCause};
 use super::{advice, evidence};
-use crate::model::oom::{MemoryError, Outcome, Verdict};
+use crate::model::oom::{JobOutcome, MemoryError, OomVerdict};
 
 /// Errors that may await their outcome at once.
 const UNSETTLED: usize = 64;
@@ -22,7 +22,7 @@ const BEYOND_DOUBT: u32 = 100 * ALIVE;
 const LAST_LINES: u64 = 200;
 
 #[derive(Clone, Copy)]
-pub struct Sighting {
+pub struct Occurrence {
     pub line: u64,
     pub rank: Option<u32>,
     /// Printed as an exception or a kill, not as a line that the job chose to log.
@@ -30,7 +30,7 @@ pub struct Sighting {
 }
 
 #[derive(Clone, Copy)]
-enum Fate {
+enum OutcomeReason {
     Exited(u64),
     EndsLog,
     WentOn,
@@ -39,9 +39,9 @@ enum Fate {
 }
 
 /// An error and its repeats.
-struct Group {
-    cause: Cause,
-    first: Message,
+struct ErrorGroup {
+    cause: OomCause,
+    first: OomMessage,
     count: u64,
     lines: (u64, u64),
     /// The least and the most.
@@ -55,14 +55,14 @@ struct Group {
 }
 
 #[derive(Default)]
-pub struct Ledger {
-    unsettled: Vec<Group>,
-    /// At most one for each cause, form and outcome.
-    settled: Vec<(Group, Fate)>,
+pub struct OutcomeTracker {
+    unsettled: Vec<ErrorGroup>,
+    /// At most one for each cause, kind and outcome.
+    settled: Vec<(ErrorGroup, OutcomeReason)>,
     last_line: u64,
 }
 
-impl Ledger {
+impl OutcomeTracker {
     pub fn is_settled(&self) -> bool {
         self.unsettled.is_empty()
     }
@@ -71,11 +71,11 @@ impl Ledger {
         self.last_line = number;
     }
 
-    pub fn error(&mut self, message: Message, sighting: Sighting) {
-        let new = Group::new(message, sighting);
-        self.settle(|old| match old.may_share(sighting.rank) {
-            true if old.progress >= ALIVE => Some(Fate::WentOn),
-            true if old.is_retried_by(&new) => Some(Fate::TriedAgain),
+    pub fn error(&mut self, message: OomMessage, occurrence: Occurrence) {
+        let new = ErrorGroup::new(message, occurrence);
+        self.settle(|old| match old.may_share(occurrence.rank) {
+            true if old.progress >= ALIVE => Some(OutcomeReason::WentOn),
+            true if old.is_retried_by(&new) => Some(OutcomeReason::TriedAgain),
             _ => None,
         });
         match self.unsettled.iter_mut().find(|old| old.is_like(&new) && old.progress < ALIVE) {
@@ -84,26 +84,33 @@ impl Ledger {
         }
         if self.unsettled.len() > UNSETTLED {
             let oldest = self.unsettled.remove(0);
-            let fate = if oldest.progress >= ALIVE { Fate::WentOn } else { Fate::Unseen };
-            self.record(oldest, fate);
+            let reason = if oldest.progress >= ALIVE {
+                OutcomeReason::WentOn
+            } else {
+                OutcomeReason::Unseen
+            };
+            self.record(oldest, reason);
         }
     }
 
-    pub fn cue(&mut self, cue: Cue, rank: Option<u32>, line: u64) {
+    pub fn cue(&mut self, cue: OutcomeCue, rank: Option<u32>, line: u64) {
         self.settle(|group| {
             match cue {
-                Cue::Exit if group.progress > LINGERING => return Some(Fate::Unseen),
-                Cue::Exit if group.raised || !group.other_trouble => {
-                    return Some(Fate::Exited(line));
+                OutcomeCue::Exit if group.progress > LINGERING => {
+                    return Some(OutcomeReason::Unseen);
                 }
-                Cue::Exit => return Some(Fate::Unseen),
+                OutcomeCue::Exit if group.raised || !group.other_trouble => {
+                    return Some(OutcomeReason::Exited(line));
+                }
+                OutcomeCue::Exit => return Some(OutcomeReason::Unseen),
                 _ if !group.may_share(rank) => return None,
-                Cue::Bar => group.progress += 1,
-                Cue::Progress => group.progress += ALIVE,
-                Cue::OtherTrouble => group.other_trouble = true,
+                OutcomeCue::Bar => group.progress += 1,
+                OutcomeCue::Progress => group.progress += ALIVE,
+                OutcomeCue::OtherTrouble => group.other_trouble = true,
             }
-            let doubted = group.raised && cue != Cue::OtherTrouble;
-            (group.progress >= if doubted { BEYOND_DOUBT } else { ALIVE }).then_some(Fate::WentOn)
+            let doubted = group.raised && cue != OutcomeCue::OtherTrouble;
+            (group.progress >= if doubted { BEYOND_DOUBT } else { ALIVE })
+                .then_some(OutcomeReason::WentOn)
         });
     }
 
@@ -111,49 +118,49 @@ impl Ledger {
         let end = self.last_line;
         self.settle(|group| {
             Some(match group.raised && end.saturating_sub(group.lines.1) <= LAST_LINES {
-                _ if group.progress >= ALIVE => Fate::WentOn,
-                true => Fate::EndsLog,
-                false => Fate::Unseen,
+                _ if group.progress >= ALIVE => OutcomeReason::WentOn,
+                true => OutcomeReason::EndsLog,
+                false => OutcomeReason::Unseen,
             })
         });
         // A bare SIGKILL adds nothing to a kill whose reason is given.
-        if self.settled.iter().any(|(group, _)| group.cause == Cause::OomKill) {
-            self.settled.retain(|(group, _)| group.cause != Cause::Killed);
+        if self.settled.iter().any(|(group, _)| group.cause == OomCause::OomKill) {
+            self.settled.retain(|(group, _)| group.cause != OomCause::Killed);
         }
         let mut errors: Vec<_> =
-            self.settled.into_iter().map(|(group, fate)| group.explain(fate)).collect();
-        errors.sort_by_key(|e| (e.outcome, e.verdict == Verdict::Undetermined, e.first_line));
+            self.settled.into_iter().map(|(group, reason)| group.explain(reason)).collect();
+        errors.sort_by_key(|e| (e.outcome, e.verdict == OomVerdict::Undetermined, e.first_line));
         errors
     }
 
-    fn settle(&mut self, mut fate_of: impl FnMut(&mut Group) -> Option<Fate>) {
+    fn settle(&mut self, mut fate_of: impl FnMut(&mut ErrorGroup) -> Option<OutcomeReason>) {
         let mut index = 0;
         while let Some(group) = self.unsettled.get_mut(index) {
             match fate_of(group) {
-                Some(fate) => {
+                Some(reason) => {
                     let group = self.unsettled.remove(index);
-                    self.record(group, fate);
+                    self.record(group, reason);
                 }
                 None => index += 1,
             }
         }
     }
 
-    fn record(&mut self, group: Group, fate: Fate) {
+    fn record(&mut self, group: ErrorGroup, reason: OutcomeReason) {
         let mut settled = self.settled.iter_mut();
-        match settled.find(|(old, its)| old.is_like(&group) && its.outcome() == fate.outcome()) {
+        match settled.find(|(old, its)| old.is_like(&group) && its.outcome() == reason.outcome()) {
             Some((old, _)) => old.absorb(group),
-            None => self.settled.push((group, fate)),
+            None => self.settled.push((group, reason)),
         }
     }
 }
 
-impl Fate {
-    fn outcome(self) -> Outcome {
+impl OutcomeReason {
+    fn outcome(self) -> JobOutcome {
         match self {
-            Self::Exited(_) | Self::EndsLog => Outcome::Fatal,
-            Self::WentOn | Self::TriedAgain => Outcome::Caught,
-            Self::Unseen => Outcome::Unknown,
+            Self::Exited(_) | Self::EndsLog => JobOutcome::Fatal,
+            Self::WentOn | Self::TriedAgain => JobOutcome::Caught,
+            Self::Unseen => JobOutcome::Unknown,
         }
     }
 
@@ -168,17 +175,17 @@ impl Fate {
     }
 }
 
-impl Group {
-    fn new(message: Message, sighting: Sighting) -> Self {
+impl ErrorGroup {
+    fn new(message: OomMessage, occurrence: Occurrence) -> Self {
         Self {
             cause: verdict::judge(&message),
             count: 1,
-            lines: (sighting.line, sighting.line),
+            lines: (occurrence.line, occurrence.line),
             requests: message.figures.requested.map(|size| (size, size)),
-            ranks: sighting.rank.into_iter().collect(),
+            ranks: occurrence.rank.into_iter().collect(),
             gpus: message.gpu.into_iter().collect(),
             first: message,
-            raised: sighting.raised,
+            raised: occurrence.raised,
             progress: 0,
             other_trouble: false,
         }
@@ -198,8 +205,9 @@ impl Group {
     }
 
     fn is_like(&self, other: &Self) -> bool {
-        let key = |group: &Self| (group.cause, group.first.wording, group.first.form);
-        key(self) == key(other) || (self.cause, other.cause) == (Cause::NoFigures, Cause::NoFigures)
+        let key = |group: &Self| (group.cause, group.first.wording, group.first.kind);
+        key(self) == key(other)
+            || (self.cause, other.cause) == (OomCause::NoFigures, OomCause::NoFigures)
     }
 
     fn absorb(&mut self, other: Self) {
@@ -218,7 +226,7 @@ impl Group {
         (self.progress, self.other_trouble) = (other.progress, other.other_trouble);
     }
 
-    fn explain(self, fate: Fate) -> MemoryError {
+    fn explain(self, reason: OutcomeReason) -> MemoryError {
         let mut evidence = evidence::describe(self.cause, &self.first);
         if let Some((least, most)) = self.requests.filter(|(least, most)| least < most) {
             let (least, most) = (evidence::size(least), evidence::size(most));
@@ -229,8 +237,8 @@ impl Group {
             summary: evidence::summary(self.cause, &self.first).into(),
             evidence,
             fix: advice::fix(self.cause, &self.first),
-            outcome: fate.outcome(),
-            outcome_evidence: fate.evidence(),
+            outcome: reason.outcome(),
+            outcome_evidence: reason.evidence(),
             count: self.count,
             first_line: self.lines.0,
             last_line: self.lines.1,

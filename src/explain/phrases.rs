@@ -4,7 +4,7 @@
 
 /// A family of messages that are read and answered alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
+pub enum MessageKind {
     Torch,
     TorchAsync,
     Paddle,
@@ -23,54 +23,54 @@ pub enum Form {
 pub const REQUEST: &str = "Tried to allocate";
 pub const ROCM: &str = "HIP out of memory";
 
-const PHRASES: &[(&str, Form)] = &[
-    ("CUDA out of memory", Form::Torch),
-    (ROCM, Form::Torch),
-    (REQUEST, Form::Torch),
-    ("CUDA OutOfMemoryError", Form::Torch),
-    ("Allocation on device", Form::TorchAsync),
-    ("Out of memory error on GPU", Form::Paddle),
-    ("CUDA error: out of memory", Form::Driver),
-    ("HIP error: out of memory", Form::Driver),
-    ("CUDA error(2), out of memory", Form::Driver),
-    ("cuda runtime error (2) : out of memory", Form::Driver),
-    ("Cuda failure 2 'out of memory'", Form::Driver),
-    ("Cuda failure 'out of memory'", Form::Driver),
-    ("[CUDA]: out of memory", Form::Driver),
-    ("CUDA_ERROR_OUT_OF_MEMORY", Form::Driver),
-    ("CUBLAS_STATUS_ALLOC_FAILED", Form::Driver),
-    ("CUDNN_STATUS_ALLOC_FAILED", Form::Driver),
-    ("DefaultCPUAllocator: can't allocate memory", Form::HostAllocation),
-    ("DefaultCPUAllocator: not enough memory", Form::HostAllocation),
-    ("MemoryError: Unable to allocate", Form::HostAllocation),
-    ("[Errno 12] Cannot allocate memory", Form::HostAllocation),
-    ("killed by signal: Killed", Form::WorkerKilled),
-    ("of memory: Killed process", Form::OomKill),
-    ("oom-kill event", Form::OomKill),
-    ("oom_kill event", Form::OomKill),
-    ("OOMKilled", Form::OomKill),
-    ("failed (exitcode: -9)", Form::Killed),
-    ("terminated with signal SIGKILL", Form::Killed),
-    ("killed by signal: Bus error", Form::SharedMemory),
-    ("Unexpected bus error encountered in worker", Form::SharedMemory),
-    ("Unexpected BUS error encountered in DataLoader worker", Form::SharedMemory),
-    ("unable to write to file </torch_", Form::SharedMemory),
-    ("unable to allocate shared memory", Form::SharedMemory),
-    ("Error while creating shared memory segment", Form::SharedMemory),
+const PHRASES: &[(&str, MessageKind)] = &[
+    ("CUDA out of memory", MessageKind::Torch),
+    (ROCM, MessageKind::Torch),
+    (REQUEST, MessageKind::Torch),
+    ("CUDA OutOfMemoryError", MessageKind::Torch),
+    ("Allocation on device", MessageKind::TorchAsync),
+    ("Out of memory error on GPU", MessageKind::Paddle),
+    ("CUDA error: out of memory", MessageKind::Driver),
+    ("HIP error: out of memory", MessageKind::Driver),
+    ("CUDA error(2), out of memory", MessageKind::Driver),
+    ("cuda runtime error (2) : out of memory", MessageKind::Driver),
+    ("Cuda failure 2 'out of memory'", MessageKind::Driver),
+    ("Cuda failure 'out of memory'", MessageKind::Driver),
+    ("[CUDA]: out of memory", MessageKind::Driver),
+    ("CUDA_ERROR_OUT_OF_MEMORY", MessageKind::Driver),
+    ("CUBLAS_STATUS_ALLOC_FAILED", MessageKind::Driver),
+    ("CUDNN_STATUS_ALLOC_FAILED", MessageKind::Driver),
+    ("DefaultCPUAllocator: can't allocate memory", MessageKind::HostAllocation),
+    ("DefaultCPUAllocator: not enough memory", MessageKind::HostAllocation),
+    ("MemoryError: Unable to allocate", MessageKind::HostAllocation),
+    ("[Errno 12] Cannot allocate memory", MessageKind::HostAllocation),
+    ("killed by signal: Killed", MessageKind::WorkerKilled),
+    ("of memory: Killed process", MessageKind::OomKill),
+    ("oom-kill event", MessageKind::OomKill),
+    ("oom_kill event", MessageKind::OomKill),
+    ("OOMKilled", MessageKind::OomKill),
+    ("failed (exitcode: -9)", MessageKind::Killed),
+    ("terminated with signal SIGKILL", MessageKind::Killed),
+    ("killed by signal: Bus error", MessageKind::SharedMemory),
+    ("Unexpected bus error encountered in worker", MessageKind::SharedMemory),
+    ("Unexpected BUS error encountered in DataLoader worker", MessageKind::SharedMemory),
+    ("unable to write to file </torch_", MessageKind::SharedMemory),
+    ("unable to allocate shared memory", MessageKind::SharedMemory),
+    ("Error while creating shared memory segment", MessageKind::SharedMemory),
 ];
 
 /// No phrase is longer.
 pub const LONGEST: usize = 64;
 
 #[derive(Clone, Copy)]
-pub struct Hit {
+pub struct PhraseMatch {
     pub start: usize,
     pub end: usize,
     pub phrase: &'static str,
-    pub form: Form,
+    pub kind: MessageKind,
 }
 
-pub struct Markers {
+pub struct PhraseFinder {
     squeezed: Vec<String>,
     /// By the hash of four bytes, a bit for each phrase that may start with them.
     candidates: Vec<u64>,
@@ -88,7 +88,7 @@ pub fn squeeze(text: &str) -> String {
     text.replace(' ', "")
 }
 
-impl Default for Markers {
+impl Default for PhraseFinder {
     fn default() -> Self {
         let squeezed: Vec<_> = PHRASES.iter().map(|(phrase, _)| squeeze(phrase)).collect();
         let mut candidates = vec![0; 1 << HASH_BITS];
@@ -99,9 +99,9 @@ impl Default for Markers {
     }
 }
 
-impl Markers {
+impl PhraseFinder {
     /// The phrases in `text` that end after its first `seen` bytes, in order.
-    pub fn find(&self, text: &[u8], seen: usize) -> Vec<Hit> {
+    pub fn find(&self, text: &[u8], seen: usize) -> Vec<PhraseMatch> {
         let mut hits = Vec::new();
         for (start, window) in text.windows(4).enumerate() {
             let mut candidates = self.candidates[hash(window)];
@@ -111,8 +111,8 @@ impl Markers {
                 let squeezed = self.squeezed[index].as_bytes();
                 let end = start + squeezed.len();
                 if end > seen && text[start..].starts_with(squeezed) {
-                    let (phrase, form) = PHRASES[index];
-                    hits.push(Hit { start, end, phrase, form });
+                    let (phrase, kind) = PHRASES[index];
+                    hits.push(PhraseMatch { start, end, phrase, kind });
                 }
             }
         }
@@ -120,7 +120,7 @@ impl Markers {
     }
 }
 
-impl Hit {
+impl PhraseMatch {
     /// Whether the phrase is only talked about, by source code, a status field or a tip.
     pub fn is_mention(&self, text: &[u8]) -> bool {
         const BEFORE: &[&str] = &[
@@ -148,9 +148,9 @@ mod tests {
 
     #[test]
     fn each_phrase_is_found_once_and_fits_the_overlap_between_lines() {
-        let markers = Markers::default();
+        let phrases = PhraseFinder::default();
         for (phrase, _) in PHRASES {
-            let hits = markers.find(squeeze(phrase).as_bytes(), 0);
+            let hits = phrases.find(squeeze(phrase).as_bytes(), 0);
             assert_eq!(hits.iter().map(|hit| hit.phrase).collect::<Vec<_>>(), [*phrase]);
             assert!(phrase.len() <= LONGEST, "{phrase}");
         }
