@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
+use encoding_rs_io::DecodeReaderBytes;
 use flate2::read::MultiGzDecoder;
 use serde_json::json;
 
@@ -54,7 +55,7 @@ pub fn run(args: &ExplainArgs) -> Outcome {
     };
 
     let mut explainer = Explainer::default();
-    let read = feed(unpack(source, &name)?, &mut explainer);
+    let read = feed(DecodeReaderBytes::new(unpack(source, &name)?), &mut explainer);
     let analysis = explainer.finish();
     // A killed job leaves its gzip file unfinished, and what it does hold is worth explaining.
     match &read {

@@ -63,7 +63,13 @@ pub fn from_file(path: &Path) -> Result<Vec<Item>, ConfigError> {
     if bytes.len() as u64 > FILE_LIMIT {
         return Err(ConfigError::new(name, "is larger than the limit of 256 KiB"));
     }
-    from_text(&name, &decode(&name, &bytes)?)
+    let (text, encoding, damaged) = encoding_rs::UTF_8.decode(&bytes);
+    if damaged {
+        let line = line_of(&text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
+        let problem = format!("is not {}; save the file as UTF-8", encoding.name());
+        return Err(ConfigError::new(format!("{name}:{line}"), problem));
+    }
+    from_text(&name, &text)
 }
 
 fn read(path: &Path) -> std::io::Result<Vec<u8>> {
@@ -75,32 +81,15 @@ fn read(path: &Path) -> std::io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn decode(name: &str, bytes: &[u8]) -> Result<String, ConfigError> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks::<2>();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        let text = String::from_utf16(&units).ok().filter(|_| odd.is_empty());
-        text.ok_or_else(|| ConfigError::new(name, "is damaged UTF-16; save it as UTF-8"))
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).map_err(|error| {
-            let line = line_of(rest, error.utf8_error().valid_up_to());
-            ConfigError::new(format!("{name}:{line}"), "is not UTF-8; save the file as UTF-8")
-        }),
-    }
-}
-
-fn line_of(text: &[u8], offset: usize) -> usize {
-    text.iter().take(offset).filter(|byte| **byte == b'\n').count() + 1
+fn line_of(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
 }
 
 pub fn from_text(name: &str, text: &str) -> Result<Vec<Item>, ConfigError> {
-    let origin = |offset| format!("{name}:{}", line_of(text.as_bytes(), offset));
+    let origin = |offset| format!("{name}:{}", line_of(text, offset));
     let syntax = |error: toml::de::Error| {
         let offset = error.span().map_or(0, |span| span.start);
-        let line = text.lines().nth(line_of(text.as_bytes(), offset) - 1).unwrap_or_default();
+        let line = text.lines().nth(line_of(text, offset) - 1).unwrap_or_default();
         ConfigError::new(origin(offset), format!("{} in `{}`", error.message(), clean(line.trim())))
     };
     let spans = DeTable::parse(text).map_err(syntax)?;

@@ -1,7 +1,8 @@
 //! Cuts bytes into lines of printable ASCII, without terminal escapes.
 //!
 //! Every message we look for is ASCII. So the rest, be it a box border, a byte-order mark or not
-//! text at all, becomes a space.
+//! text at all, becomes a space. `anstream` cannot strip the escapes: after a title that never ends,
+//! it drops the rest of the log.
 
 /// A longer line is handed on in pieces.
 const PIECE: usize = 8192;

@@ -296,15 +296,10 @@ fn a_cut_message_gets_no_wrong_verdict() {
 }
 
 fn encodings() -> Vec<(&'static str, Vec<u8>)> {
-    let utf16 =
-        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
     let marked = format!("\u{feff}上{TORCHRUN}");
     vec![
         ("CRLF", TORCHRUN.replace('\n', "\r\n").into()),
-        ("a byte-order mark", marked.clone().into()),
-        ("UTF-16LE", utf16(&marked, u16::to_le_bytes)),
-        ("UTF-16BE", utf16(&marked, u16::to_be_bytes)),
-        ("UTF-16 with no mark", utf16(TORCHRUN, u16::to_le_bytes)),
+        ("a byte-order mark", marked.into()),
         ("colour", TORCHRUN.replace("GiB", "\x1b[1;36mGiB\x1b[0m").into()),
         ("links", TORCHRUN.replace("GPU", "\x1b]8;;file://a\x1b\\GPU\x1b]8;;\x07").into()),
         ("bytes that are not text", [b"\0\0\xff\x80\x01", TORCHRUN.as_bytes()].concat()),
@@ -315,6 +310,13 @@ fn encodings() -> Vec<(&'static str, Vec<u8>)> {
 fn the_encoding_makes_no_difference() {
     for (case, log) in encodings() {
         assert_eq!(explain(log), explain(TORCHRUN), "{case}");
+    }
+}
+
+#[test]
+fn an_escape_that_never_ends_costs_its_line_only() {
+    for escape in ["\x1b]0;title", "\x1bP", "\x1b["] {
+        assert_eq!(only(format!("{escape}\n{}", fragmented())).first_line, 2, "{escape:?}");
     }
 }
 

@@ -75,6 +75,17 @@ fn standard_input_gzip_and_shared_flags_give_the_same_answer() {
 }
 
 #[test]
+fn utf16_with_a_byte_order_mark_gives_the_same_answer() {
+    let expected = explain(&["--json", PATH], b"");
+    let text = format!("\u{feff}上{}", str::from_utf8(LOG).unwrap());
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let log: Vec<u8> = text.encode_utf16().flat_map(order).collect();
+        assert_eq!(explain(&["--json"], &log), expected);
+        assert_eq!(explain(&["--json"], &gzip(&log)), expected);
+    }
+}
+
+#[test]
 fn a_log_with_no_error_exits_1() {
     let run = explain(&[], b"step 1\nstep 2");
     assert!(

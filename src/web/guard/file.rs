@@ -71,15 +71,22 @@ fn present<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
 }
 
 fn read(path: &Path) -> Result<String, String> {
-    let mut text = String::new();
+    let mut bytes = Vec::new();
     let file = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
-    match file.and_then(|file| file.take(SIZE_LIMIT + 1).read_to_string(&mut text)) {
-        Ok(length) if length as u64 > SIZE_LIMIT => {
-            Err(format!("{} is larger than the limit of 1 MiB", path.display()))
-        }
-        Ok(_) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
-        Err(error) => Err(format!("cannot read {}: {error}", path.display())),
+    file.and_then(|file| file.take(SIZE_LIMIT + 1).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    if bytes.len() as u64 > SIZE_LIMIT {
+        return Err(format!("{} is larger than the limit of 1 MiB", path.display()));
     }
+    let (text, encoding, damaged) = encoding_rs::UTF_8.decode(&bytes);
+    if damaged {
+        return Err(format!(
+            "{} is not {}; save the file as UTF-8",
+            path.display(),
+            encoding.name()
+        ));
+    }
+    Ok(text.into_owned())
 }
 
 pub fn load(path: &Path) -> Result<WebConfig, String> {

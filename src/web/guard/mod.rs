@@ -190,6 +190,21 @@ mod tests {
     }
 
     #[test]
+    fn a_file_loads_as_people_save_it_or_names_its_encoding() {
+        let load = |bytes: &[u8]| {
+            let saved = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&saved, bytes).unwrap();
+            file::load(saved.path())
+        };
+        let text = format!("\u{feff}# 設定\r\n{}", with_user());
+        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [text.as_bytes(), &utf16] {
+            assert!(load(bytes).unwrap().basic_auth_users.unwrap().contains_key("ops"));
+        }
+        assert!(load(b"# caf\xe9").err().unwrap().contains("is not UTF-8"));
+    }
+
+    #[test]
     fn only_the_right_user_with_the_right_password_gets_in() {
         let (rules, runtime) = (
             rules(&with_user()).unwrap(),

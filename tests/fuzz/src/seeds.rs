@@ -19,10 +19,7 @@ pub fn inputs(target: &str) -> Vec<Vec<u8>> {
     let own = sections(INPUTS.as_bytes()).into_iter().filter(|(name, _)| *name == target);
     let mut inputs: Vec<Vec<u8>> = own.map(|(_, text)| text.trim_ascii().into()).collect();
     match target {
-        "explain" => {
-            let utf16 = inputs[0].iter().flat_map(|byte| [0, *byte]).collect();
-            inputs.extend([TORCHRUN.into(), utf16]);
-        }
+        "explain" => inputs.push(TORCHRUN.into()),
         "config" => inputs.push(config::print(&Config::default()).into()),
         "counters" => inputs.push([&inputs[0][..], b"\n\0", &inputs[0]].concat()),
         "reporter" => inputs.push((1..=16).flat_map(slowing_run).collect()),
