@@ -57,10 +57,9 @@ impl From<crate::enforce::Problem> for Failure {
 /// Colour only on a terminal, and lines wrapped to its width.
 fn style() -> Style {
     let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok();
-    let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
-        || std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+    let colour = anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
     let width = size.map(|size| usize::from(size.ws_col)).filter(|columns| *columns >= 40);
-    Style { colour: size.is_some() && !plain, width: width.unwrap_or(100).min(110) }
+    Style { colour, width: width.unwrap_or(100).min(110) }
 }
 
 pub type Outcome = Result<ExitCode, Failure>;

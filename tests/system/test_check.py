@@ -112,7 +112,8 @@ def test_colour_is_only_for_a_terminal(node):
     def on_a_terminal(*options, **variables):
         ours, theirs = pty.openpty()
         with open(ours, "rb", buffering=0) as screen, open(theirs, "wb") as terminal:
-            command, env = node.command("check", *options), node.env | variables
+            command = node.command("check", *options)
+            env = node.env | {"TERM": "xterm"} | variables
             subprocess.run(command, env=env, stdout=terminal, check=True, timeout=60)
             return screen.read(4096).decode()
 

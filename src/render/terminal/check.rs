@@ -1,6 +1,6 @@
 //! The audit that `steadyd check` prints.
 
-use super::{BOLD, DIM, Page, Style};
+use super::{BOLD, DIM, PLAIN, Page, Style};
 use crate::model::finding::Severity;
 use crate::model::reading::State;
 use crate::model::report::Report;
@@ -17,7 +17,7 @@ pub fn audit(report: &Report, asked_daemon: bool, style: Style) -> String {
     }
     for source in unseen {
         let reason = source.reason.as_deref().unwrap_or_default();
-        page.paragraph(2, "", &format!("{}: {reason}", subject_of(&source.name)));
+        page.paragraph(2, PLAIN, &format!("{}: {reason}", subject_of(&source.name)));
     }
     page.text
 }

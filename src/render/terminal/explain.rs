@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{BOLD, DIM, Page, Style};
+use super::{BOLD, CYAN, DIM, PLAIN, Page, RED, Style, YELLOW};
 use crate::model::oom::{JobOutcome, LogAnalysis, MemoryError};
 use crate::model::text::count;
 
@@ -14,14 +14,14 @@ pub fn errors(analysis: &LogAnalysis, style: Style) -> String {
     page.paragraph(0, BOLD, &answer(analysis));
     for error in &analysis.errors {
         let colour = match error.outcome {
-            JobOutcome::Fatal => "1;31",
-            JobOutcome::Unknown => "1;33",
-            JobOutcome::Caught => "1;36",
+            JobOutcome::Fatal => RED.bold(),
+            JobOutcome::Unknown => YELLOW.bold(),
+            JobOutcome::Caught => CYAN.bold(),
         };
         page.end_line().put(colour, &format!("{:<10}", error.outcome)).put(BOLD, &error.summary);
         page.line(DIM, &format!("  [{}]", error.verdict));
         page.paragraph(10, DIM, &format!("{}. {}", place(error), error.outcome_evidence));
-        page.paragraph(10, "", &error.evidence);
+        page.paragraph(10, PLAIN, &error.evidence);
         page.steps(10, &error.fix);
     }
     page.text

@@ -4,6 +4,9 @@ pub mod check;
 pub mod explain;
 pub mod why;
 
+use anstyle::{AnsiColor, Style as Ink};
+use textwrap::{Options, WordSeparator, WordSplitter, WrapAlgorithm};
+
 use crate::model::finding::{Finding, Severity};
 use crate::model::text::clean_to;
 
@@ -13,9 +16,13 @@ pub struct Style {
     pub width: usize,
 }
 
-const BOLD: &str = "1";
-const DIM: &str = "2";
-const GREEN: &str = "32";
+const PLAIN: Ink = Ink::new();
+const BOLD: Ink = Ink::new().bold();
+const DIM: Ink = Ink::new().dimmed();
+const RED: Ink = AnsiColor::Red.on_default();
+const YELLOW: Ink = AnsiColor::Yellow.on_default();
+const GREEN: Ink = AnsiColor::Green.on_default();
+const CYAN: Ink = AnsiColor::Cyan.on_default();
 
 /// Text under construction. All that goes in is cleaned, since some comes from another process.
 pub struct Page {
@@ -28,13 +35,9 @@ impl Page {
         Self { style, text: String::new() }
     }
 
-    fn put(&mut self, code: &str, text: &str) -> &mut Self {
-        let text = clean_to(text, 2000);
-        if self.style.colour && !code.is_empty() {
-            self.text.push_str(&format!("\x1b[{code}m{text}\x1b[0m"));
-        } else {
-            self.text.push_str(&text);
-        }
+    fn put(&mut self, ink: Ink, text: &str) -> &mut Self {
+        let ink = if self.style.colour { ink } else { PLAIN };
+        self.text.push_str(&format!("{ink}{}{ink:#}", clean_to(text, 2000)));
         self
     }
 
@@ -43,40 +46,59 @@ impl Page {
         self
     }
 
-    fn line(&mut self, code: &str, text: &str) -> &mut Self {
-        self.put(code, text).end_line()
+    fn line(&mut self, ink: Ink, text: &str) -> &mut Self {
+        self.put(ink, text).end_line()
     }
 
-    fn paragraph(&mut self, indent: usize, code: &str, text: &str) {
-        let mut line = String::new();
-        for word in text.split(' ') {
-            if !line.is_empty()
-                && indent + line.chars().count() + word.chars().count() >= self.style.width
-            {
-                self.put("", &" ".repeat(indent)).line(code, &std::mem::take(&mut line));
-            }
-            line.extend([if line.is_empty() { "" } else { " " }, word]);
+    fn paragraph(&mut self, indent: usize, ink: Ink, text: &str) {
+        // Only at spaces, so that a path or a flag stays whole.
+        let options = Options::new(self.style.width.saturating_sub(indent))
+            .word_separator(WordSeparator::AsciiSpace)
+            .word_splitter(WordSplitter::NoHyphenation)
+            .break_words(false)
+            .wrap_algorithm(WrapAlgorithm::FirstFit);
+        for line in textwrap::wrap(&clean_to(text, usize::MAX), options) {
+            self.put(PLAIN, &" ".repeat(indent)).line(ink, &line);
         }
-        self.put("", &" ".repeat(indent)).line(code, &line);
     }
 
     /// Steps are never wrapped, so that a command can be copied.
     fn steps(&mut self, indent: usize, fix: &str) {
         for step in fix.lines() {
-            self.put("", &" ".repeat(indent)).put(GREEN, "> ").line("", step);
+            self.put(PLAIN, &" ".repeat(indent)).put(GREEN, "> ").line(PLAIN, step);
         }
     }
 
     fn finding(&mut self, finding: &Finding) {
         let colour = match finding.severity {
-            Severity::Critical => "1;31",
-            Severity::Warning => "1;33",
-            Severity::Info => "1;36",
+            Severity::Critical => RED.bold(),
+            Severity::Warning => YELLOW.bold(),
+            Severity::Info => CYAN.bold(),
         };
         self.end_line()
             .put(colour, &format!("{:<10}", finding.severity))
             .put(BOLD, &finding.summary);
-        self.line(DIM, &format!("  [{}]", finding.id)).paragraph(10, "", &finding.evidence);
+        self.line(DIM, &format!("  [{}]", finding.id)).paragraph(10, PLAIN, &finding.evidence);
         self.steps(10, &finding.fix);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_paragraph_fills_its_width_and_breaks_only_at_spaces() {
+        for (case, text, expected) in [
+            ("an exact fit", "abcd efgh… i", "  abcd efgh…\n  i\n"),
+            ("a flag", "use --no-huge x", "  use\n  --no-huge\n  x\n"),
+            ("a long path", "in /sys/kernel/mm", "  in\n  /sys/kernel/mm\n"),
+            ("wide characters", "训练任务 训练", "  训练任务\n  训练\n"),
+            ("a newline from outside", "a\nb", "  a\u{fffd}b\n"),
+        ] {
+            let mut page = Page::new(Style { colour: false, width: 12 });
+            page.paragraph(2, BOLD, text);
+            assert_eq!(page.text, expected, "{case}");
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The answer that `steadyd why` prints.
 
-use super::{BOLD, DIM, Page, Style};
+use super::{BOLD, DIM, PLAIN, Page, Style, YELLOW};
 use crate::model::answer::{Incident, Why, WorkloadTime};
 use crate::model::cause::Cause;
 use crate::model::finding::{Finding, Severity};
@@ -20,7 +20,7 @@ pub fn answer(why: &Why, style: Style) -> String {
     let lead = if held > 0.0 { headline(why) } else { headline_without_gpu_time(why) };
     page.paragraph(0, BOLD, &lead);
     if let Some(reason) = why.gpus_unseen.as_ref().filter(|_| why.gpus > 0) {
-        page.paragraph(0, "", &format!("The GPUs are not being read now: {reason}."));
+        page.paragraph(0, PLAIN, &format!("The GPUs are not being read now: {reason}."));
     }
     if held > 0.0 {
         bars(&mut page, why, held);
@@ -142,13 +142,13 @@ fn bars(page: &mut Page, why: &Why, held: f64) {
     page.end_line();
     for share in shown {
         let (ratio, width) = (share.seconds / held, blocks(longest));
-        page.put("", &format!("  {:<14} {:>4}  ", share.cause, percent(ratio)));
+        page.put(PLAIN, &format!("  {:<14} {:>4}  ", share.cause, percent(ratio)));
         page.put(
-            if share.cause == Cause::Unexplained { DIM } else { "33" },
+            if share.cause == Cause::Unexplained { DIM } else { YELLOW },
             &"█".repeat(blocks(ratio)),
         );
         if !share.evidence.is_empty() {
-            page.put("", &format!("{}  {}", " ".repeat(width - blocks(ratio)), share.evidence));
+            page.put(PLAIN, &format!("{}  {}", " ".repeat(width - blocks(ratio)), share.evidence));
         }
         page.end_line();
     }
@@ -176,7 +176,7 @@ fn incidents(page: &mut Page, why: &Why) {
         let going = if incident.ongoing { ", still going" } else { "" };
         page.put(DIM, &format!("  {:>7} ago  ", duration((why.time - incident.start).max(1.0))));
         page.line(
-            "",
+            PLAIN,
             &format!(
                 "{:<14} {:>6}  {whose}{going}: {}",
                 incident.cause,
@@ -199,7 +199,7 @@ fn events(page: &mut Page, why: &Why) {
             continue;
         }
         let when = event.time.map(|time| format!("{} ago", duration((why.time - time).max(1.0))));
-        page.put(DIM, &format!("  {:>11}  ", when.unwrap_or_default())).line("", &event.text);
+        page.put(DIM, &format!("  {:>11}  ", when.unwrap_or_default())).line(PLAIN, &event.text);
     }
     if left_out > 0 {
         page.line(DIM, &format!("  {:>11}  and {left_out} more, which --json lists", ""));
@@ -217,7 +217,7 @@ fn closing_notes(page: &mut Page, why: &Why, mysterious: bool) {
         if !absorbed.is_empty() && each.gpu_seconds > 0.0 {
             page.paragraph(
                 0,
-                "",
+                PLAIN,
                 &format!(
                     "Measured in {}, but no GPU waited for it: {}.",
                     each.title,
@@ -228,7 +228,7 @@ fn closing_notes(page: &mut Page, why: &Why, mysterious: bool) {
         if each.phase_seconds > 0.0 {
             page.paragraph(
                 0,
-                "",
+                PLAIN,
                 &format!(
                     "Recurring pauses, such as checkpoints, have taken {} of {} so far.",
                     duration(each.phase_seconds),
@@ -239,16 +239,16 @@ fn closing_notes(page: &mut Page, why: &Why, mysterious: bool) {
     }
     if !why.ruled_out.is_empty() && (mysterious || why.fix_first.is_none()) {
         let names: Vec<_> = why.ruled_out.iter().map(|cause| cause.name()).collect();
-        page.paragraph(0, "", &format!("Ruled out: {}.", list(&names, "and")));
+        page.paragraph(0, PLAIN, &format!("Ruled out: {}.", list(&names, "and")));
     }
     if mysterious {
-        page.line("", "Not examined:");
-        why.not_examined.iter().for_each(|blind| page.paragraph(2, "", &format!("- {blind}")));
+        page.line(PLAIN, "Not examined:");
+        why.not_examined.iter().for_each(|blind| page.paragraph(2, PLAIN, &format!("- {blind}")));
     }
     if let Some(hint) = &why.reporter_hint {
         page.paragraph(
             0,
-            "",
+            PLAIN,
             "No reporter is connected, so step time, loader wait and the allocator are not seen.",
         );
         page.steps(2, hint);
