@@ -3,19 +3,19 @@
 mod error;
 mod group_pattern;
 mod keys;
-mod layers;
 mod paths;
 mod policy;
 mod schema;
+mod sources;
 
 use std::path::Path;
 
 pub use error::ConfigError;
 pub use group_pattern::GroupPattern;
 pub use keys::{KEYS, print};
-pub use layers::Flag;
 pub use paths::Paths;
 pub use schema::{Config, ListenAddress, LogFormat, LogLevel};
+pub use sources::Flag;
 
 /// Applies the files, then the variables, then the flags. The last to set a key wins.
 pub fn load(
@@ -26,14 +26,14 @@ pub fn load(
 ) -> Result<Config, ConfigError> {
     let files = match explicit_file {
         Some(file) => vec![file.to_owned()],
-        None => layers::default_files(&paths.rootfs.join("etc/steadyd"))?,
+        None => sources::default_files(&paths.rootfs.join("etc/steadyd"))?,
     };
     let mut items = Vec::new();
     for file in &files {
-        items.extend(layers::from_file(file)?);
+        items.extend(sources::from_file(file)?);
     }
-    items.extend(layers::from_variables(variables));
-    items.extend(flags.iter().map(layers::from_flag));
+    items.extend(sources::from_variables(variables));
+    items.extend(flags.iter().map(sources::from_flag));
 
     let mut config = Config { paths, files, ..Config::default() };
     for item in &items {

@@ -18,7 +18,7 @@ const DROP_IN_LIMIT: usize = 256;
 /// A flag that overrides a key: its name, the key, and the text given.
 pub type Flag<'a> = (&'static str, &'static str, &'a str);
 
-pub struct Item {
+pub struct Assignment {
     pub key: String,
     pub value: Value,
     pub origin: String,
@@ -56,7 +56,7 @@ pub fn default_files(dir: &Path) -> Result<Vec<PathBuf>, ConfigError> {
     Ok(files)
 }
 
-pub fn from_file(path: &Path) -> Result<Vec<Item>, ConfigError> {
+pub fn from_file(path: &Path) -> Result<Vec<Assignment>, ConfigError> {
     let name = path.display().to_string();
     let bytes =
         read(path).map_err(|error| ConfigError::new(&name, format!("cannot read: {error}")))?;
@@ -85,7 +85,7 @@ fn line_of(text: &str, offset: usize) -> usize {
     text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
 }
 
-pub fn from_text(name: &str, text: &str) -> Result<Vec<Item>, ConfigError> {
+pub fn from_text(name: &str, text: &str) -> Result<Vec<Assignment>, ConfigError> {
     let origin = |offset| format!("{name}:{}", line_of(text, offset));
     let syntax = |error: toml::de::Error| {
         let offset = error.span().map_or(0, |span| span.start);
@@ -101,7 +101,7 @@ pub fn from_text(name: &str, text: &str) -> Result<Vec<Item>, ConfigError> {
     if let Some(bad) = found.iter().position(|(_, key, _)| !keys::is_known(key)) {
         found.truncate(bad + 1);
     }
-    let item = |(offset, key, value)| Item { key, value, origin: origin(offset) };
+    let item = |(offset, key, value)| Assignment { key, value, origin: origin(offset) };
     Ok(found.into_iter().map(item).collect())
 }
 
@@ -126,22 +126,22 @@ fn flatten(
 }
 
 /// Only names with `__` count: Kubernetes sets `STEADYD_PORT` beside a Service of that name.
-pub fn from_variables(variables: impl IntoIterator<Item = (String, String)>) -> Vec<Item> {
-    let mut items: Vec<Item> = variables
+pub fn from_variables(variables: impl IntoIterator<Item = (String, String)>) -> Vec<Assignment> {
+    let mut assignments: Vec<Assignment> = variables
         .into_iter()
         .filter_map(|(name, text)| {
             let key = name.strip_prefix("STEADYD_").filter(|rest| rest.contains("__"))?;
-            Some(Item {
+            Some(Assignment {
                 key: key.to_lowercase().replace("__", "."),
                 value: text.parse().unwrap_or(Value::String(text)),
                 origin: format!("variable {}", clean(&name)),
             })
         })
         .collect();
-    items.sort_by(|a, b| a.key.cmp(&b.key));
-    items
+    assignments.sort_by(|a, b| a.key.cmp(&b.key));
+    assignments
 }
 
-pub fn from_flag((flag, key, text): &Flag<'_>) -> Item {
-    Item { key: (*key).to_owned(), value: (*text).into(), origin: format!("flag {flag}") }
+pub fn from_flag((flag, key, text): &Flag<'_>) -> Assignment {
+    Assignment { key: (*key).to_owned(), value: (*text).into(), origin: format!("flag {flag}") }
 }
