@@ -132,7 +132,7 @@ fn copied<T: Clone + Into<Value>>(value: &T) -> Value {
     value.clone().into()
 }
 
-fn names() -> impl Iterator<Item = String> {
+pub fn names() -> impl Iterator<Item = String> {
     KEYS.iter().map(|key| key.name.to_owned()).chain(policy::names()).chain(["version".to_owned()])
 }
 
@@ -151,7 +151,6 @@ pub fn is_known(key: &str) -> bool {
 pub fn apply(config: &mut Config, name: &str, value: &Value) -> Result<(), String> {
     let refuse =
         |allowed: &str| format!("{name} must be {allowed}, not {}", clean(&value.to_string()));
-    config.policy.chosen |= name.split('.').next() == Some("policy");
     let in_policy = name.strip_prefix("policy.");
     if let Some(applied) = in_policy.and_then(|key| policy::apply(&mut config.policy, key, value)) {
         applied.map_err(|allowed| refuse(&allowed))

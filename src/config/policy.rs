@@ -74,19 +74,11 @@ fn allowed(setting: &Setting) -> String {
     }
 }
 
-/// Refuses a policy that could never hold.
-pub fn check(policy: &Policy) -> Result<(), String> {
-    let ruled = |setting: &Setting| policy.rule(setting).is_some();
-    let clash = SETTINGS
-        .iter()
-        .filter(|s| ruled(s))
-        .find_map(|s| Some((s, s.partner().filter(|p| ruled(p))?)));
-    clash.map_or(Ok(()), |(first, second)| {
-        Err(format!(
-            "the policy names both {} and {}, but setting either zeroes the other; keep one",
-            first.name, second.name
-        ))
-    })
+/// Two settings that the policy names and that could never both hold.
+pub fn clash(policy: &Policy) -> Option<[&'static str; 2]> {
+    let ruled = |setting: &&Setting| policy.rule(setting).is_some();
+    let with_partner = |first: &Setting| Some([first.name, first.partner().filter(ruled)?.name]);
+    SETTINGS.iter().filter(ruled).find_map(with_partner)
 }
 
 pub fn print(policy: &Policy) -> String {

@@ -10,6 +10,7 @@ use toml::{Table, Value};
 
 use super::error::ConfigError;
 use super::keys;
+use super::schema::Config;
 use crate::model::text::clean;
 
 const FILE_LIMIT: u64 = 256 * 1024;
@@ -18,10 +19,21 @@ const DROP_IN_LIMIT: usize = 256;
 /// A flag that overrides a key: its name, the key, and the text given.
 pub type Flag<'a> = (&'static str, &'static str, &'a str);
 
+#[derive(Clone, Debug)]
 pub struct Assignment {
     pub key: String,
     pub value: Value,
     pub origin: String,
+}
+
+pub fn defaults() -> Vec<Assignment> {
+    let config = Config::default();
+    let default = |key: &keys::Key| Assignment {
+        key: key.name.to_owned(),
+        value: (key.get)(&config),
+        origin: "the defaults".to_owned(),
+    };
+    keys::KEYS.iter().map(default).collect()
 }
 
 /// The main file, if there is one, then the drop-ins in name order.

@@ -3,6 +3,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 
 use super::*;
+use crate::model::policy::Rule;
 
 fn load_bytes(bytes: &[u8]) -> Result<Config, String> {
     let dir = tempfile::tempdir().unwrap();
@@ -43,6 +44,12 @@ fn a_mistake_is_refused_with_file_line_key_and_what_is_allowed() {
         ),
         ("[policy]\nvm.drop_caches = 3", "/a.toml:2: unknown key policy.vm.drop_caches"),
         ("[policy]\nvm.dirty_ratio = 5\nvm.dirty_bytes = 9000", "/a.toml:3: the policy names both"),
+        (
+            "[policy]\nvm.dirty_ratio = 5\nvm.dirty_bytes = 9000\nvm.swappiness = 1",
+            "/a.toml:3: the policy names both",
+        ),
+        ("gpu.enabled = 'yes'", "/a.toml:1: gpu.enabled must be true or false, not \"yes\""),
+        ("gpu.max_processes = '4'", "/a.toml:1: gpu.max_processes must be a whole number"),
         ("findings.mute = ['nope']", "/a.toml:1: findings.mute must be a list of finding ids"),
         ("version = 2", "/a.toml:1: version must be 1"),
         ("[gpu]\nenabled = true\nenabled = false", "/a.toml:3: duplicate key in `enabled = false`"),
@@ -90,6 +97,33 @@ fn the_last_layer_wins() {
     assert_eq!(config.gpu_max_processes, 3);
     assert_eq!(config.interval, Duration::from_secs(3));
     assert_eq!(config.log_level, LogLevel::Debug);
+}
+
+fn load_over(file: &str, drop_in: &str) -> Result<Config, ConfigError> {
+    let root = tempfile::tempdir().unwrap();
+    let dir = root.path().join("etc/steadyd");
+    std::fs::create_dir_all(dir.join("conf.d")).unwrap();
+    std::fs::write(dir.join("steadyd.toml"), file).unwrap();
+    std::fs::write(dir.join("conf.d/10.toml"), drop_in).unwrap();
+    load(Paths { rootfs: root.path().into(), ..Paths::default() }, None, [], &[])
+}
+
+#[test]
+fn a_mistake_is_refused_though_a_later_layer_overrides_it() {
+    let error = load_over("\ngpu.enabled = 1", "gpu.enabled = true").unwrap_err().to_string();
+    assert!(error.contains("steadyd.toml:2: gpu.enabled must be"), "{error}");
+}
+
+#[test]
+fn a_later_layer_replaces_whole_values_and_nothing_else() {
+    let file =
+        "policy.vm.swappiness = { min = 9 }\nworkloads.cgroups = ['/a', '/b']\ngpu.enabled = false";
+    let drop_in = "policy.vm.swappiness = { max = 5 }\nworkloads.cgroups = ['/c']\n[gpu]";
+    let config = load_over(file, drop_in).unwrap();
+    let range = Rule::Range { min: None, max: Some(5) };
+    assert_eq!(config.policy.overrides["vm.swappiness"], Some(range));
+    assert_eq!(config.cgroups, ["/c"]);
+    assert!(!config.gpu_enabled);
 }
 
 #[test]
