@@ -1,5 +1,8 @@
 //! CPU time taken by the hypervisor, and time spent waiting for a CPU.
 
+use procfs::FromRead;
+use procfs::process::Schedstat;
+
 use crate::model::host::CpuTime;
 
 /// Needs only the first line of `/proc/stat`.
@@ -11,5 +14,5 @@ pub fn parse(text: &str, ticks_per_second: u64) -> Option<CpuTime> {
 
 /// Seconds that a task has waited for a CPU, from its `schedstat`.
 pub fn run_delay(schedstat: &str) -> Option<f64> {
-    Some(schedstat.split_ascii_whitespace().nth(1)?.parse::<u64>().ok()? as f64 / 1e9)
+    Some(Schedstat::from_read(schedstat.as_bytes()).ok()?.run_delay as f64 / 1e9)
 }

@@ -1,6 +1,9 @@
 //! Facts about the node, and about where on it steadyd itself is running.
 
-use super::file::{names_in, parse_line, read};
+use procfs::process::{FDTarget, Process, all_processes_with_root};
+use procfs::{FromRead, Uptime};
+
+use super::file::{parse_line, read};
 use crate::config::Paths;
 use crate::model::snapshot::Node;
 use crate::model::text::clean;
@@ -43,7 +46,9 @@ pub fn read_node(paths: &Paths) -> Node {
 }
 
 pub fn uptime(paths: &Paths) -> Option<f64> {
-    parse_line(&paths.procfs.join("uptime"), |text| text.split_whitespace().next()?.parse().ok())
+    parse_line(&paths.procfs.join("uptime"), |text| {
+        Some(Uptime::from_read(text.as_bytes()).ok()?.uptime)
+    })
 }
 
 pub fn boot_id(paths: &Paths) -> String {
@@ -53,17 +58,17 @@ pub fn boot_id(paths: &Paths) -> String {
 
 /// The pids and names of the processes that have an NVIDIA device open. Complete only for root.
 pub fn gpu_holders(paths: &Paths) -> Vec<(u32, String)> {
-    let holder = |name: String| {
-        let pid = name.parse().ok()?;
-        let dir = paths.procfs.join(name);
-        let mut targets =
-            std::fs::read_dir(dir.join("fd")).ok()?.flatten().flat_map(|fd| fd.path().read_link());
-        let holds = targets.any(|target| target.to_string_lossy().starts_with("/dev/nvidia"));
+    let is_gpu = |target: &FDTarget| matches!(target, FDTarget::Path(path) if path.to_string_lossy().starts_with("/dev/nvidia"));
+    let holder = |process: Process| {
+        let pid = u32::try_from(process.pid).ok()?;
+        let holds = process.fd().ok()?.map_while(Result::ok).any(|fd| is_gpu(&fd.target));
         holds.then(|| {
-            (pid, clean(read(&dir.join("comm")).unwrap_or_default().trim_end_matches('\n')))
+            let name = read(&paths.procfs.join(format!("{pid}/comm"))).unwrap_or_default();
+            (pid, clean(name.trim_end_matches('\n')))
         })
     };
-    let mut holders: Vec<_> = names_in(&paths.procfs).into_iter().filter_map(holder).collect();
+    let processes = all_processes_with_root(&paths.procfs).into_iter().flatten().flatten();
+    let mut holders: Vec<_> = processes.filter_map(holder).collect();
     holders.sort();
     holders
 }
@@ -76,4 +81,22 @@ pub fn in_host_pid_namespace(paths: &Paths) -> bool {
 fn in_host_namespace(paths: &Paths, kind: &str, inode: u32) -> bool {
     let link = paths.procfs.join("self/ns").join(kind).read_link();
     link.map_or(true, |link| link.as_os_str() == format!("{kind}:[{inode}]").as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn holders_are_found_under_the_given_procfs() {
+        let root = tempfile::tempdir().unwrap();
+        for (pid, target) in [(7, "/dev/nvidia0"), (8, "/dev/null"), (9, "socket:[5]")] {
+            let dir = root.path().join(pid.to_string());
+            std::fs::create_dir_all(dir.join("fd")).unwrap();
+            std::fs::write(dir.join("comm"), "python\n").unwrap();
+            std::os::unix::fs::symlink(target, dir.join("fd/3")).unwrap();
+        }
+        let paths = Paths { procfs: root.path().into(), ..Paths::default() };
+        assert_eq!(gpu_holders(&paths), [(7, "python".to_owned())]);
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
+use procfs::process::MountInfo;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use super::{names, process};
@@ -128,9 +129,10 @@ fn shm(paths: &Paths, dir: &Path) -> Option<WorkloadShm> {
 /// `None` without a tmpfs at `/dev/shm`, and `Some(None)` for one of the default size.
 fn shm_size(mountinfo: &str) -> Option<Option<u64>> {
     // The last mount at a place hides the earlier ones.
-    let line = mountinfo.lines().rfind(|line| line.split(' ').nth(4) == Some("/dev/shm"))?;
-    let options = line.split_once(" - tmpfs ")?.1.rsplit(' ').next()?;
-    let size = options.split(',').find_map(|option| option.strip_prefix("size="));
+    let mut mounts = mountinfo.lines().flat_map(MountInfo::from_line);
+    let mount = mounts.rfind(|mount| mount.mount_point == Path::new("/dev/shm"));
+    let size =
+        mount.filter(|mount| mount.fs_type == "tmpfs")?.super_options.remove("size").flatten();
     Some(size.and_then(|size| size.strip_suffix('k')?.parse::<u64>().ok()?.checked_mul(1024)))
 }
 

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use procfs::{FromBufRead, ProcessCGroups};
+
 use crate::model::text::{LABEL_LIMIT, clean_to};
 use crate::model::workload::WorkloadKind;
 
@@ -20,12 +22,13 @@ pub struct Placement {
 
 /// A process's cgroup in each hierarchy, by the hierarchy's list of controllers.
 pub fn parse_memberships(text: &str) -> BTreeMap<String, String> {
+    // Line by line, so that an odd one costs that one only.
     let membership = |line: &str| {
-        let mut fields = line.splitn(3, ':');
-        let (controllers, path) = (fields.nth(1)?, fields.next()?);
+        let cgroup = ProcessCGroups::from_buf_read(line.as_bytes()).ok()?.0.pop()?;
+        let (controllers, path) = (cgroup.controllers.join(","), cgroup.pathname);
         let plain = controllers.chars().all(|c| c.is_ascii_alphanumeric() || "_,=".contains(c));
         (plain && path.starts_with('/'))
-            .then(|| (controllers.to_owned(), path.trim_end_matches(" (deleted)").to_owned()))
+            .then(|| (controllers, path.trim_end_matches(" (deleted)").to_owned()))
     };
     text.lines().filter_map(membership).take(32).collect()
 }
