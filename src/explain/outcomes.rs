@@ -133,10 +133,10 @@ impl OutcomeTracker {
         errors
     }
 
-    fn settle(&mut self, mut fate_of: impl FnMut(&mut ErrorGroup) -> Option<OutcomeReason>) {
+    fn settle(&mut self, mut reason_of: impl FnMut(&mut ErrorGroup) -> Option<OutcomeReason>) {
         let mut index = 0;
         while let Some(group) = self.unsettled.get_mut(index) {
-            match fate_of(group) {
+            match reason_of(group) {
                 Some(reason) => {
                     let group = self.unsettled.remove(index);
                     self.record(group, reason);
