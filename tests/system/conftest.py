@@ -9,6 +9,22 @@ import pytest
 from harness import Node, binary, build_standin, public_directory
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--full", action="store_true", help="add the repeats and the kernel matrix")
+
+
+# First, so that `-m slow` sees the marks added here.
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    for item in items:
+        if item.get_closest_marker("guest"):
+            item.add_marker("slow")
+    if not config.getoption("full"):
+        repeats = [item for item in items if item.get_closest_marker("full")]
+        config.hook.pytest_deselected(items=repeats)
+        items[:] = [item for item in items if item not in repeats]
+
+
 @pytest.fixture(scope="session")
 def steadyd() -> Iterator[Path]:
     """The binary under test, copied to where any user can run it."""

@@ -15,6 +15,8 @@ import pytest
 from harness import Alertmanager, Node, Prometheus, Receiver, prometheus3, wait_until
 from harness.alerts import ALERTS, RULES, fast_routing, load, write_fast_rules
 
+pytestmark = pytest.mark.slow
+
 GIB = 1 << 30
 
 

@@ -16,6 +16,8 @@ from containers.image import Image
 from containers.tools import Refused, call, tool
 from harness import ROOT, SCENARIOS, Server, free_address, public_directory
 
+pytestmark = pytest.mark.slow
+
 DOCKER = ROOT / "docker"
 
 

@@ -11,6 +11,8 @@ import pytest
 from harness import ROOT, Metrics
 from lab import SystemdGuest
 
+pytestmark = pytest.mark.guest
+
 URL = "http://127.0.0.1:19841"
 PATIENCE = 300
 SWAPPINESS = "/proc/sys/vm/swappiness"

@@ -9,7 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from lab import KERNELS, Guest, LabError, Recipe, Trainer
+from lab import Guest, LabError, Recipe, Trainer
+from marks import KERNEL_MATRIX
+
+pytestmark = pytest.mark.guest
 
 
 def uptime(guest: Guest) -> float:
@@ -27,7 +30,7 @@ def library(tmp_path_factory: pytest.TempPathFactory) -> Path:
     return path
 
 
-@pytest.fixture(scope="class", params=KERNELS)
+@pytest.fixture(scope="class", params=KERNEL_MATRIX)
 def guest(request: pytest.FixtureRequest, library: Path) -> Iterator[Guest]:
     with Guest(
         kernel=request.param,
@@ -141,6 +144,7 @@ def test_an_old_style_node_boots_and_its_crash_is_reported() -> None:
             guest.write("/proc/sysrq-trigger", "c")
 
 
+@pytest.mark.full
 def test_several_busy_cpus_outlive_one_recipe_after_another() -> None:
     with Guest(cpus=4) as guest:
         for pause in (200, 300):

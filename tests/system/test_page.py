@@ -11,6 +11,8 @@ from selenium.webdriver import ActionChains, Keys
 from demo import CYCLE_SECONDS, Job, Simulation, Spell, chromium, emulate
 from harness import Node, wait_until
 
+pytestmark = pytest.mark.slow
+
 TAG = "<img src=x onerror=window.injected=1>.service"
 
 

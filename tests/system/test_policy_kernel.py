@@ -7,7 +7,10 @@ from contextlib import contextmanager
 import pytest
 
 from harness import Metrics
-from lab import KERNELS, Guest
+from lab import Guest
+from marks import KERNEL_MATRIX
+
+pytestmark = pytest.mark.guest
 
 THP = "/sys/kernel/mm/transparent_hugepage"
 THP_FILES = {
@@ -94,7 +97,7 @@ class Settings:
         return end - start
 
 
-@pytest.fixture(scope="module", params=KERNELS)
+@pytest.fixture(scope="module", params=KERNEL_MATRIX)
 def guest(request, steadyd):
     # Under icount, the host's load is no part of the times measured.
     with Guest(kernel=request.param, binaries={"/bin/steadyd": steadyd}, icount=3) as guest:

@@ -5,14 +5,17 @@ from pathlib import Path
 
 import pytest
 
-from lab import KERNELS, Guest
+from lab import Guest
 from lab.host import tool
+from marks import KERNEL_MATRIX
+
+pytestmark = pytest.mark.guest
 
 POLICY = '[policy]\nswap = "off"\n'
 FSTAB = "/dev/swap none swap sw,pri=7 0 0\n"
 
 
-@pytest.fixture(scope="module", params=KERNELS)
+@pytest.fixture(scope="module", params=KERNEL_MATRIX)
 def booted(request, steadyd):
     with Guest(
         kernel=request.param,

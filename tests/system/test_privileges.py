@@ -5,13 +5,16 @@ import subprocess
 import pytest
 
 from harness import ROOT, SCENARIOS, Metrics, wait_until
-from lab import KERNELS, Guest
+from lab import Guest
+from marks import KERNEL_MATRIX
+
+pytestmark = pytest.mark.guest
 
 CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapAmb")
 WITH_GPUS = "NVML_STANDIN_SCENARIO=/gpus steadyd run --nvml.library=/opt/libnvidia-ml.so.1"
 
 
-@pytest.fixture(scope="module", params=KERNELS)
+@pytest.fixture(scope="module", params=KERNEL_MATRIX)
 def guest(request, steadyd, standin_dir):
     library = "libnvidia-ml.so.1"
     binaries = {"/bin/steadyd": steadyd, f"/opt/{library}": standin_dir / library}

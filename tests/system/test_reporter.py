@@ -19,6 +19,9 @@ from frameworks import (
 )
 from frameworks.environments import PACKAGE
 from frameworks.inbox import Report
+from marks import only_in_full
+
+pytestmark = pytest.mark.slow
 
 BATCH_BYTES = 4 * 256 * 4
 
@@ -81,7 +84,7 @@ def test_the_wheel_works_alone_in_a_clean_venv(inbox: Inbox, tmp_path: Path) -> 
     [
         Training(seconds=2.5),
         Training(seconds=2.5, start_method="spawn"),
-        Training(seconds=2.5, start_method="forkserver"),
+        only_in_full(Training(seconds=2.5, start_method="forkserver")),
         Training("old-torch", seconds=2.5),
         Training("paddle", seconds=2.5),
     ],

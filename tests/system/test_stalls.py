@@ -8,10 +8,13 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from lab import CAUSES, KERNELS
+from lab import CAUSES
+from marks import KERNEL_MATRIX, only_in_full
 from stalls import MODES, Watcher, gpu_guest, run_trial
 from stalls.remedy import CURED_SECONDS, compaction_under
 from stalls.table import TOLERANCE, is_close, is_first
+
+pytestmark = pytest.mark.guest
 
 DISKS = {"swap_mb": 256, "data_mb": 1024}
 WITHOUT_PRESSURE = {"cpu_limit", "cpu_contention", "machine_pause"}
@@ -53,7 +56,11 @@ def assert_blames(cause, trial, measured):
 
 
 class TestCauses:
-    @pytest.fixture(scope="class", params=[*((k, 1) for k in KERNELS), ("6.12", 4)], ids=str)
+    @pytest.fixture(
+        scope="class",
+        params=[only_in_full(("6.1", 1)), ("6.12", 1), only_in_full(("6.12", 4))],
+        ids=str,
+    )
     @classmethod
     def both(cls, request, watched):
         kernel, cpus = request.param
@@ -89,7 +96,7 @@ class TestCauses:
 
 
 class TestNoStall:
-    @pytest.fixture(scope="class", params=KERNELS)
+    @pytest.fixture(scope="class", params=KERNEL_MATRIX)
     @classmethod
     def both(cls, request, watched):
         with watched(kernel=request.param, icount=3) as watchers:

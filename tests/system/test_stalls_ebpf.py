@@ -8,6 +8,8 @@ from harness import ROOT
 from lab import Recipe
 from stalls import Watcher, gpu_guest, run_trial
 
+pytestmark = pytest.mark.guest
+
 SOURCE = ROOT / "src/collect/ebpf"
 RING_STALLS = 512 * 1024 // 56
 

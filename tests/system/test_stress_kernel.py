@@ -9,6 +9,8 @@ from harness import wait_until
 from stalls import Watcher, gpu_guest
 from stalls.gpu import hold_gpu
 
+pytestmark = pytest.mark.guest
+
 STATE = "/var/lib/steadyd"
 SWAPPINESS = "/proc/sys/vm/swappiness"
 YEAR = 365 * 86_400

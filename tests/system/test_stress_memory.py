@@ -9,6 +9,8 @@ from harness import ROOT, Metrics
 from lab import SystemdGuest
 from stress.health import EVERY_TICK
 
+pytestmark = pytest.mark.guest
+
 SCRAPE = "wget -qO- http://127.0.0.1:19841/metrics"
 STAND_IN = """[Service]
 Environment=NVML_STANDIN_SCENARIO=/run/scenario STEADYD_NVML__LIBRARY=/opt/nvml.so

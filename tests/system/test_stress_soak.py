@@ -8,6 +8,7 @@ from stress.flatness import Reading, judge
 from stress.soak import LINGER_SECONDS, soak
 
 
+@pytest.mark.slow
 def test_churn_leaves_memory_descriptors_threads_and_series_flat(node):
     growths = soak(node, 1500, LINGER_SECONDS)
     assert [str(growth) for growth in growths if not growth.is_flat] == []

@@ -16,6 +16,8 @@ from frameworks import Training, old_torch_python, paddle_python
 from harness import public_directory
 from harness.users import hand_over, unprivileged
 
+pytestmark = pytest.mark.slow
+
 LONG = 300  # Each test ends its job as soon as it has seen enough.
 PAUSE = 4.0
 

@@ -13,8 +13,11 @@ from typing import Any
 import pytest
 
 from lab import Outcome, Recipe
+from marks import only_in_full
 from stalls import Watcher, gpu_guest, hold_gpu, trainer, workload_of
 from stalls.gpu import SCENARIO
+
+pytestmark = pytest.mark.guest
 
 RUN_SECONDS = 7
 NOISE = {"machine_pause", "cpu_contention", "unexplained"}
@@ -89,7 +92,7 @@ class TestOnTheGuestsOwnClock:
         ):
             yield watcher
 
-    @pytest.mark.parametrize("cause", ["cpu_limit", "memory_limit"])
+    @pytest.mark.parametrize("cause", ["cpu_limit", only_in_full("memory_limit")])
     def test_stalls_that_the_queue_hides_are_measured_and_blame_nothing(self, watcher, cause):
         run = train(watcher, cause, hidden=True)
         assert run.outcome.gpu_idle < 0.5, "the queue did not hide the stalls"
@@ -103,7 +106,7 @@ class TestOnTheGuestsOwnClock:
         assert (run.why["fix_first"], later) == (None, [])
         assert run.workload not in {finding["subject"] for finding in run.why["findings"]}
 
-    @pytest.mark.parametrize("cause", ["cpu_limit", "memory_limit"])
+    @pytest.mark.parametrize("cause", [only_in_full("cpu_limit"), "memory_limit"])
     def test_an_emptied_queue_is_blamed_on_its_cause(self, watcher, cause):
         run = train(watcher, cause)
         assert run.outcome.gpu_idle > 2, "the recipe did not starve the GPU"

@@ -4,8 +4,10 @@ from shlex import quote
 
 import pytest
 
-from lab import KERNELS
+from marks import KERNEL_MATRIX
 from stalls import Watcher, gpu_guest, hold_gpu
+
+pytestmark = pytest.mark.guest
 
 OPAQUE_ID = "sEKNKTV3WPV500"
 CAP_DAC_READ_SEARCH, CAP_SYS_PTRACE = 1 << 2, 1 << 19
@@ -36,7 +38,7 @@ def powers(guest, pid):
 
 
 class TestAnotherUsersJob:
-    @pytest.fixture(scope="class", params=KERNELS)
+    @pytest.fixture(scope="class", params=KERNEL_MATRIX)
     @classmethod
     def guest(cls, request, steadyd, standin_dir):
         with gpu_guest(steadyd, standin_dir, kernel=request.param, icount=3) as guest:

@@ -1,5 +1,6 @@
 """What cargo builds for the tests."""
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -20,9 +21,13 @@ def build_standin(into: Path, *options: str) -> None:
     # Apart from `cargo test`'s copy, which a build with other features would overwrite.
     target = TARGET / "standin-build"
     command = ["cargo", "build", "--quiet", "-p", "nvml-standin", "--target-dir", str(target)]
-    subprocess.run([*command, *options], cwd=ROOT, check=True)
-    into.mkdir(exist_ok=True)
     built = target / ("release" if "--release" in options else "debug") / "libnvml_standin.so"
-    library = shutil.copyfile(built, into / "libnvidia-ml.so.1")
+    into.mkdir(exist_ok=True)
+    target.mkdir(parents=True, exist_ok=True)
+    # Until it is copied, or another pytest process could build other features over it.
+    with open(target / "copy.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        subprocess.run([*command, *options], cwd=ROOT, check=True)
+        library = shutil.copyfile(built, into / "libnvidia-ml.so.1")
     for path in (into, library):
         path.chmod(0o755)
