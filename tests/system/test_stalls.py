@@ -73,16 +73,10 @@ class TestCauses:
             assert_blames(cause, trial, trial.measured(cause))
 
     def test_a_pause_comes_first_with_its_length(self, both):
-        # A busy host adds pauses of its own, and can put ours outside the victim's run.
-        missed = {}
-        for _ in range(5):
-            for trial in run_trial(both, "machine_pause", processes=both[0].guest.cpus):
-                hit = is_first("machine_pause", trial) and is_close("machine_pause", trial)
-                if missed.get(trial.mode, True):
-                    missed[trial.mode] = None if hit else str(trial)
-            if not any(missed.values()):
-                break
-        assert not any(missed.values())
+        # A pause of 3 s, beside which the probe's interval and the host's own pauses are small.
+        for trial in run_trial(both, "machine_pause", processes=both[0].guest.cpus, seconds=6):
+            assert is_first("machine_pause", trial), str(trial)
+            assert is_close("machine_pause", trial), str(trial)
 
     def test_two_causes_at_once_are_both_named(self, both):
         cpus = both[0].guest.cpus

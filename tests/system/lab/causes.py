@@ -4,8 +4,6 @@ Where a batch's size is given, it takes a trainer about 0.2 s under the cause an
 without it.
 """
 
-import time
-
 from .stage import Stage
 from .victim import Work
 
@@ -29,9 +27,6 @@ class Quiet:
     def around(self, run: str) -> str:
         """Wrap the shell command that makes the victim's run."""
         return run
-
-    def meanwhile(self) -> None:
-        """Runs on the host during the run, when the guest takes no commands."""
 
 
 class Compaction(Quiet):
@@ -113,9 +108,11 @@ class DiskIo(Quiet):
 
 
 class MachinePause(Quiet):
-    def meanwhile(self) -> None:
-        time.sleep(self.stage.seconds / 4)
+    def during_the_run(self) -> None:
+        """The run starts before this and ends after it, so the pause cannot miss the victim."""
+        self.guest.sleep(self.stage.seconds / 4)
         self.guest.pause(self.stage.seconds / 2)
+        self.guest.sleep(self.stage.seconds / 4)
 
 
 class Neighbour(Quiet):

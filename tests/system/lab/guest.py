@@ -1,11 +1,13 @@
 """A running guest."""
 
+import os
 import signal
 import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from shlex import quote
 from typing import Self
@@ -18,6 +20,9 @@ from .process import Process
 
 BOOT_SECONDS = 120
 CANCEL_SECONDS = 10
+IDLE_SECONDS = 60
+# futex, restart_syscall and ppoll, on x86-64.
+SLEEPING_SYSCALLS = {"202", "219", "271"}
 
 
 class Guest(Machine):
@@ -100,14 +105,35 @@ class Guest(Machine):
         self.run(f"until {{ {condition}\n}} >/dev/null 2>&1; do sleep 0.1; done", timeout=timeout)
 
     def pause(self, seconds: float) -> None:
-        """Freeze the whole machine while its clock runs on, as a hypervisor can."""
+        """Freeze the whole machine while its clock runs on, as a hypervisor can.
+
+        It waits for an idle moment. A task that was waiting for a CPU would have the pause counted
+        as more of that wait.
+        """
         if self.icount is not None:
             raise LabError("a guest under icount cannot notice a pause")
+        deadline = time.monotonic() + IDLE_SECONDS
+        while time.monotonic() < deadline:
+            with self._frozen():
+                if self._is_idle():
+                    time.sleep(seconds)
+                    return
+            time.sleep(0.01)
+        raise self.failure(f"the guest had no idle moment to pause in for {IDLE_SECONDS} s")
+
+    @contextmanager
+    def _frozen(self) -> Iterator[None]:
         self._qemu.send_signal(signal.SIGSTOP)
         try:
-            time.sleep(seconds)
+            os.waitid(os.P_PID, self._qemu.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            yield
         finally:
             self._qemu.send_signal(signal.SIGCONT)
+
+    def _is_idle(self) -> bool:
+        """Whether every thread of the frozen QEMU was asleep, as when the guest's CPUs halt."""
+        threads = Path(f"/proc/{self._qemu.pid}/task").glob("*/syscall")
+        return all(thread.read_text().split()[0] in SLEEPING_SYSCALLS for thread in threads)
 
     def console(self) -> str:
         return self._console.read_text(errors="replace")

@@ -1,12 +1,11 @@
 """One experiment: set a cause up, run a victim into it, and report what it cost."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from shlex import quote
 from typing import Self
 
 from . import counters
-from .causes import CAUSES, HARMLESS
+from .causes import CAUSES, HARMLESS, MachinePause
 from .guest import Guest
 from .stage import CGROUP_ROOT, Stage
 from .trace import Trace
@@ -54,6 +53,8 @@ class Recipe:
         self.cgroup = f"{CGROUP_ROOT}/{group.strip('/')}"
         self._stage = Stage(guest, self.cgroup, processes, seconds, keep_settings)
         self._causes = [(CAUSES | HARMLESS)[part](self._stage) for part in name.split("+")]
+        if "+" in name and "machine_pause" in name:
+            raise guest.failure("machine_pause needs an idle guest, so it joins no other recipe")
         self._trainer = trainer
 
     def __enter__(self) -> Self:
@@ -85,17 +86,20 @@ class Recipe:
             cause.arm()
 
     def go(self) -> Outcome:
-        run = self._victim.run_command(self._stage.seconds)
-        for cause in self._causes:
-            run = cause.around(run)
+        victim, first = self._victim, self._causes[0]
         snapshot = counters.snapshot_command(quote(self._stage.directories(self.cgroup)[0]))
-        # One command, so that the host's delays stay out of what is measured.
-        script = f"{snapshot} && echo == && {run} && echo == && {snapshot}"
-        with ThreadPoolExecutor() as pool:
-            tasks = [pool.submit(cause.meanwhile) for cause in self._causes]
-            output = self._victim.ask(script, timeout=120 + 20 * self._stage.seconds)
-            for task in tasks:
-                task.result()
+        opening, closing = f"{snapshot} && echo ==", f"echo == && {snapshot}"
+        if isinstance(first, MachinePause):
+            output = victim.ask(f"{opening} && {victim.begin_command}")
+            first.during_the_run()
+            output += victim.ask(f"{victim.end_command} && {closing}")
+        else:
+            run = victim.run_command(self._stage.seconds)
+            for cause in self._causes:
+                run = cause.around(run)
+            # One command, so that the host's delays stay out of what is measured.
+            timeout = 120 + 20 * self._stage.seconds
+            output = victim.ask(f"{opening} && {run} && {closing}", timeout=timeout)
         before, report, after = output.split("==\n")
         total, lost, longest, idle = map(float, report.split())
         deltas = counters.deltas(before, after)

@@ -68,10 +68,19 @@ class Victim:
         """A shell command that makes one run and prints "TOTAL LOST LONGEST GPU_IDLE"."""
         return f"echo {seconds} >{self._dir}/in && {self._answer}"
 
+    @property
+    def begin_command(self) -> str:
+        """A shell command that starts a run which lasts until `end_command`."""
+        return f"echo 86400 >{self._dir}/in"
+
+    @property
+    def end_command(self) -> str:
+        """A shell command that ends the run, and prints what `run_command` does."""
+        return f"kill -USR1 {self.pid} && {self._answer}"
+
     def alongside(self, command: str) -> str:
         """A shell command that keeps this job working for as long as `command` takes."""
-        finish = f"kill -USR1 {self.pid} && {self._answer} >/dev/null"
-        return f"echo 86400 >{self._dir}/in && {command} && {finish}"
+        return f"{self.begin_command} && {command} && {self.end_command} >/dev/null"
 
     def ask(self, command: str, timeout: float = 120) -> str:
         """Run a command that talks to the victim, and explain a failure with the victim's log."""
