@@ -5,11 +5,10 @@ import os
 import pty
 import signal
 import subprocess
-import time
 
 import pytest
 
-from harness import wait_until
+pytestmark = pytest.mark.deadline
 
 CONFIG = "etc/steadyd/steadyd.toml"
 THP = "sys/kernel/mm/transparent_hugepage"
@@ -25,13 +24,9 @@ def node(node):
 
 
 def audit(node):
-    """A report in which the GPUs answered. On a busy machine they can miss check's deadline."""
-
-    def attempt():
-        report = json.loads(node.run("check", "--json").stdout)
-        return all(source["state"] != "stale" for source in report["unseen"]) and report
-
-    return wait_until("a complete audit", attempt)
+    report = json.loads(node.run("check", "--json").stdout)
+    assert [source for source in report["unseen"] if source["state"] == "stale"] == []
+    return report
 
 
 def finding(node, subject):
@@ -77,7 +72,7 @@ def test_the_worst_comes_first_and_each_finding_has_evidence_and_a_fix(node):
     findings = audit(node)["findings"]
     assert [f["severity"] for f in findings] == ["critical", *["warning"] * 3, "info"]
     assert all(f[key] for f in findings for key in ("id", "subject", "summary", "evidence", "fix"))
-    text = wait_until("the GPUs", lambda: "GPU 5" in (out := node.run("check").stdout) and out)
+    text = node.run("check").stdout
     assert text.startswith("1 critical finding, 3 warnings and 1 note.\n")
     places = [text.index(found["summary"]) for found in findings]
     assert places == sorted(places)
@@ -232,7 +227,8 @@ def test_the_daemons_findings_are_added_once(node):
     node.tell_driver("gpu.2.xid = 48")
     metrics = daemon.metrics_when("the Xid", lambda m: m.select("steadyd_finding", id="gpu_xid"))
     exported = sorted(series.labels["subject"] for series in metrics.select("steadyd_finding"))
-    report = wait_until("the daemon's answer", lambda: (r := audit(node))["daemon"] and r)
+    report = audit(node)
+    assert report["daemon"] is True
     subjects = [found["subject"] for found in report["findings"]]
     assert subjects == exported == ["GPU 2", "thp.defrag", "vm.swappiness"]
 
@@ -241,16 +237,9 @@ def test_the_daemons_findings_are_added_once(node):
 def test_a_hung_driver_and_a_stopped_daemon_do_not_hold_it_up(node, fault):
     os.kill((daemon := node.start()).process.pid, signal.SIGSTOP)
     node.tell_driver(fault)
-
-    def quick_report():
-        started = time.monotonic()
-        result = node.run("check", "--json")
-        print(f"seconds: {(seconds := time.monotonic() - started):.2f}")
-        return seconds < 2 and json.loads(result.stdout)
-
+    # test_policy_kernel.py times this, on a clock that the host's load does not reach.
     try:
-        # A busy machine slows some runs, and a fault in check would slow them all.
-        report = wait_until("a run of under 2 s", quick_report)
+        report = json.loads(node.run("check", "--json").stdout)
     finally:
         os.kill(daemon.process.pid, signal.SIGCONT)
     unseen = {source["source"]: source["state"] for source in report["unseen"]}

@@ -13,6 +13,8 @@ TORCH = """
 import os
 import fakes
 
+pytestmark = pytest.mark.deadline
+
 globals().update(vars(fakes.torch()))
 cuda.stats = [dict(fakes.STATS)]
 cuda.properties["uuid"] = os.environ["CUDA_VISIBLE_DEVICES"].removeprefix("GPU-")

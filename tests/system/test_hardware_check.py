@@ -36,6 +36,8 @@ CONSUMER = {
 }
 SMI = f"""#!/usr/bin/python3
 import sys
+
+pytestmark = pytest.mark.deadline
 print(", ".join({CONSUMER}[query] for query in sys.argv[1].split("=")[1].split(",")))
 """
 

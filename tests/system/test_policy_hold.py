@@ -8,6 +8,8 @@ import pytest
 
 from harness import Server, wait_until
 
+pytestmark = pytest.mark.deadline
+
 
 @pytest.fixture
 def node(node):

@@ -19,6 +19,7 @@ THP_FILES = {
     "thp.enabled": "enabled",
     "thp.shmem": "shmem_enabled",
 }
+NVML = "/opt/nvml.so"
 MIN_FREE = "vm.min_free_kbytes"
 PAIRS = {
     "vm.dirty_background_ratio": "vm.dirty_background_bytes",
@@ -98,9 +99,10 @@ class Settings:
 
 
 @pytest.fixture(scope="module", params=KERNEL_MATRIX)
-def guest(request, steadyd):
+def guest(request, steadyd, standin_dir):
+    binaries = {"/bin/steadyd": steadyd, NVML: standin_dir / "libnvidia-ml.so.1"}
     # Under icount, the host's load is no part of the times measured.
-    with Guest(kernel=request.param, binaries={"/bin/steadyd": steadyd}, icount=3) as guest:
+    with Guest(kernel=request.param, binaries=binaries, icount=3) as guest:
         yield guest
 
 
@@ -152,6 +154,22 @@ def test_check_passes_a_stock_node_in_under_two_seconds(guest, settings, user):
     print("seconds:", result.stderr)
     assert float(result.stderr) < 2
     assert settings.read() == stock
+
+
+@pytest.mark.parametrize("fault", ["fault.* = hang", "gpu.3.fault.* = hang"])
+def test_check_takes_under_two_seconds_with_a_hung_driver_and_a_stopped_daemon(guest, fault):
+    guest.write("/tmp/scenario", f"gpus = 8\n{fault}\n")
+    runtime = "--path.runtime=/tmp/stopped"
+    check = f"steadyd check --json --nvml.library={NVML} {runtime}"
+    with guest.start(f"steadyd run {runtime}") as daemon:
+        guest.wait_until(fetch("/-/ready"))
+        guest.run(f"kill -STOP {daemon.pid}")
+        timed = f"NVML_STANDIN_SCENARIO=/tmp/scenario time -f %e {check}"
+        result = guest.run(timed, check=False)
+    unseen = {source["source"]: source["state"] for source in json.loads(result.stdout)["unseen"]}
+    assert (unseen["gpu"], unseen["daemon"]) == ("stale", "failed")
+    print("seconds:", seconds := float(result.stderr.split()[-1]))
+    assert seconds < 2
 
 
 def test_check_names_a_small_dev_shm_and_its_fix_for_a_container(guest):

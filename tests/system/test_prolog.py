@@ -4,8 +4,10 @@ import subprocess
 
 import pytest
 
-from harness import ROOT, wait_until
+from harness import ROOT
 from harness.users import unprivileged
+
+pytestmark = pytest.mark.deadline
 
 CONFIG = "etc/steadyd/steadyd.toml"
 
@@ -38,8 +40,7 @@ def prolog(node, steadyd, **variables):
 )
 def test_an_unfit_gpu_drains_the_node_and_says_why(node, steadyd, fault, reason):
     node.tell_driver(fault)
-    # On a busy machine the driver can miss check's deadline, which lets the job start.
-    result = wait_until("a verdict", lambda: (run := prolog(node, steadyd)).returncode and run)
+    result = prolog(node, steadyd)
     assert (result.returncode, reason in result.stderr) == (1, True), result.stderr
 
 

@@ -11,6 +11,8 @@ from stress.health import assert_fresh, healed
 from stress.jobs import Reporter, add_job, busy_node, remove_job, set_pressure
 from stress.processes import GPU_WORKER, signal_worker
 
+pytestmark = pytest.mark.deadline
+
 UUIDS = [f"GPU-00000000-0000-0000-0000-{index:012}" for index in range(4)]
 
 

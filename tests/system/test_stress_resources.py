@@ -15,6 +15,8 @@ from stress.health import assert_fresh, healed, unwell
 from stress.jobs import busy_node
 from stress.processes import seconds_to_stop
 
+pytestmark = pytest.mark.deadline
+
 DROPPED = "steadyd_log_lines_dropped_total"
 
 

@@ -22,6 +22,8 @@ from stress.processes import (
     worker,
 )
 
+pytestmark = pytest.mark.deadline
+
 FILES = {
     "vmstat": "proc/vmstat",
     "meminfo": "proc/meminfo",

@@ -12,6 +12,8 @@ from stress.health import assert_fresh, healed
 from stress.jobs import busy_node
 from stress.processes import descriptors, heap_kib, seconds_to_stop
 
+pytestmark = pytest.mark.deadline
+
 HALF_SENT = b"GET /metrics HTTP/1.1\r\nCookie: " + b"x" * 12_000
 
 

@@ -14,6 +14,8 @@ import pytest
 
 from harness import Daemon, Server, free_address
 
+pytestmark = pytest.mark.deadline
+
 ROUTES = ["/", "/metrics", "/api/v1/report", "/api/v1/why", "/-/healthy", "/-/ready", "/nowhere"]
 PASSWORD = "open sesame"
 USERS = "basic_auth_users:\n  ops: $2y$10$g2.cL.lt5WBXemq4LdJ5U.3ILGEILyzsKkzcyp0UFE2f55C4RbbpO\n"
