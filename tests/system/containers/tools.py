@@ -42,7 +42,8 @@ def _cached(name: str, fill: Callable[[Path], object]) -> Path:
 def tool(name: str) -> Path:
     """A program of one of `PACKAGES`."""
     digest = hashlib.sha256(" ".join(PACKAGES).encode()).hexdigest()[:12]
-    create = ["micromamba", "create", "-qy", "-c", "conda-forge", *PACKAGES, "-p"]
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    create = ["micromamba", "create", "-qy", *channel, *PACKAGES, "-p"]
     return _cached(f"containers-{digest}", lambda into: call(*create, into)) / "bin" / name
 
 
