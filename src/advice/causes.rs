@@ -9,7 +9,7 @@ use crate::model::training::RankReport;
 use crate::model::workload::{Workload, WorkloadKind};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Explanation {
+pub struct Advice {
     /// A clause, short enough to follow a bar.
     pub evidence: String,
     /// A sentence.
@@ -18,12 +18,8 @@ pub struct Explanation {
     pub fix: String,
 }
 
-pub fn explanation(evidence: impl ToString, summary: impl ToString, steps: &[&str]) -> Explanation {
-    Explanation {
-        evidence: evidence.to_string(),
-        summary: summary.to_string(),
-        fix: steps.join("\n"),
-    }
+pub fn advice(evidence: impl ToString, summary: impl ToString, steps: &[&str]) -> Advice {
+    Advice { evidence: evidence.to_string(), summary: summary.to_string(), fix: steps.join("\n") }
 }
 
 pub fn more_cpus(workload: Option<&Workload>) -> &'static str {
@@ -53,19 +49,19 @@ fn more_memory(workload: Option<&Workload>) -> &'static str {
 const LESS_MEMORY: &str = "For this job: use fewer loader workers, or a smaller prefetch_factor.";
 
 /// `ranks` may hold those of other workloads too.
-pub fn explain(
+pub fn advise(
     cause: Cause,
     snapshot: &Snapshot,
     workload: Option<&Workload>,
     ranks: &[RankReport],
-) -> Explanation {
+) -> Advice {
     let size =
         |count: Option<u64>| count.map_or("an unknown amount".into(), |count| bytes(count as f64));
     let profile = workload.map(|workload| &workload.profile);
     let memory = snapshot.tick.host.memory.clone().unwrap_or_default();
     match cause {
         Cause::Compaction => compaction(snapshot),
-        Cause::Reclaim => explanation(
+        Cause::Reclaim => advice(
             format!(
                 "direct reclaim, with {} free and {} available",
                 size(memory.free),
@@ -79,7 +75,7 @@ pub fn explain(
                 ),
             ],
         ),
-        Cause::Swap => explanation(
+        Cause::Swap => advice(
             format!(
                 "waits for swapped pages, with {} in swap",
                 size(workload.and_then(|w| w.usage.swap).or(memory.swap_used))
@@ -96,7 +92,7 @@ pub fn explain(
             let limit = profile
                 .and_then(|profile| profile.memory_limit)
                 .map(|limit| format!(" of {}", bytes(limit as f64)));
-            explanation(
+            advice(
                 format!(
                     "at its limit{}, with {} that cannot be dropped",
                     limit.unwrap_or_default(),
@@ -106,7 +102,7 @@ pub fn explain(
                 &[more_memory(workload), LESS_MEMORY],
             )
         }
-        Cause::CpuLimit => explanation(
+        Cause::CpuLimit => advice(
             profile
                 .and_then(|profile| profile.cpu_quota)
                 .map_or("throttled by a CPU quota".into(), |quota| {
@@ -118,7 +114,7 @@ pub fn explain(
                 "Or run fewer threads: set OMP_NUM_THREADS=1, and keep the loader workers of all ranks within the quota.",
             ],
         ),
-        Cause::CpuContention => explanation(
+        Cause::CpuContention => advice(
             match profile.and_then(|profile| Some((profile.allowed_cpus?, profile.loader.active))) {
                 Some((cpus, workers @ 1..)) => {
                     format!("tasks queue for a CPU; {workers} loader workers share {cpus}")
@@ -133,7 +129,7 @@ pub fn explain(
                 "See who else runs there: top -H",
             ],
         ),
-        Cause::DiskIo => explanation(
+        Cause::DiskIo => advice(
             "tasks wait for disk reads or writes",
             "The job waits for storage.",
             &[
@@ -142,7 +138,7 @@ pub fn explain(
                 "See which disk: iostat -x 1",
             ],
         ),
-        Cause::MachinePause => explanation(
+        Cause::MachinePause => advice(
             "the whole machine stood still",
             "The machine itself was paused, by a hypervisor or by firmware.",
             &[
@@ -150,14 +146,14 @@ pub fn explain(
                 "On bare metal: look for firmware interrupts with turbostat --show SMI.",
             ],
         ),
-        Cause::Input => loader::explain(workload, ranks),
+        Cause::Input => loader::advise(workload, ranks),
         Cause::Stopped => match workload.and_then(|workload| workload.stopped) {
-            Some(pid) => explanation(
+            Some(pid) => advice(
                 format!("pid {pid} is stopped by a signal"),
                 "The job was stopped, as Ctrl-Z or a scheduler's suspend does.",
                 &[&format!("Let it go on with kill -CONT {pid}, or end it to free its GPUs.")],
             ),
-            None => explanation(
+            None => advice(
                 "its cgroup is frozen",
                 "The job's cgroup was frozen.",
                 &[
@@ -166,9 +162,9 @@ pub fn explain(
             ),
         },
         Cause::NoWorkload => {
-            explanation("no process was computing", "No job had the GPU.", &["Give it work."])
+            advice("no process was computing", "No job had the GPU.", &["Give it work."])
         }
-        Cause::Unexplained => explanation(
+        Cause::Unexplained => advice(
             "no measured stall accounts for it",
             "Nothing that steadyd measures accounts for this time.",
             &[
@@ -179,7 +175,7 @@ pub fn explain(
     }
 }
 
-fn compaction(snapshot: &Snapshot) -> Explanation {
+fn compaction(snapshot: &Snapshot) -> Advice {
     let defrag = snapshot
         .tick
         .host
@@ -190,19 +186,19 @@ fn compaction(snapshot: &Snapshot) -> Explanation {
     let for_node = format!("For the node: {ENFORCE}");
     let evidence = "tasks stop to compact memory";
     match defrag {
-        Some(mode) if only_madvised_regions_stall(snapshot) => explanation(
+        Some(mode) if only_madvised_regions_stall(snapshot) => advice(
             evidence,
             format!(
                 "thp.defrag is {mode}, and NumPy asks for huge pages, so loaders stop to compact memory."
             ),
             &[NUMPY_FIX, &for_node],
         ),
-        Some("always") => explanation(
+        Some("always") => advice(
             evidence,
             "thp.defrag is always, so any page fault can stop to compact memory.",
             &["Now: echo defer | sudo tee /sys/kernel/mm/transparent_hugepage/defrag", &for_node],
         ),
-        _ => explanation(
+        _ => advice(
             evidence,
             "With the present settings page faults do not compact memory, so a driver or an explicit request wants large blocks.",
             &[&format!(

@@ -1,6 +1,6 @@
 //! Why a data loader is the bottleneck. Worker counts are per rank, so all ranks are compared with the CPUs.
 
-use super::causes::{Explanation, explanation, more_cpus};
+use super::causes::{Advice, advice, more_cpus};
 use crate::diagnose::rules::placement::shm_fix;
 use crate::model::text::{bytes, count};
 use crate::model::training::{Loader, RankReport};
@@ -11,10 +11,10 @@ fn main_loader(rank: &RankReport) -> Option<&Loader> {
     rank.message.loaders.iter().max_by(|a, b| a.wait_seconds.total_cmp(&b.wait_seconds))
 }
 
-pub fn explain(workload: Option<&Workload>, ranks: &[RankReport]) -> Explanation {
+pub fn advise(workload: Option<&Workload>, ranks: &[RankReport]) -> Advice {
     const CHEAPER: &str = "Make each sample cheaper: decode and resize ahead of time, or move augmentation to the GPU.";
     let Some(workload) = workload else {
-        return explanation(
+        return advice(
             "the loader is the bottleneck",
             "The data loader cannot keep up.",
             &[CHEAPER],
@@ -125,7 +125,7 @@ pub fn explain(workload: Option<&Workload>, ranks: &[RankReport]) -> Explanation
     if census.most_threads >= 8 && profile.facts.details.other_malloc == Some(false) {
         steps.push("A hint only: the workers run many threads on glibc's malloc, so preloading jemalloc or tcmalloc may help.".into());
     }
-    Explanation { evidence, summary, fix: steps.join("\n") }
+    Advice { evidence, summary, fix: steps.join("\n") }
 }
 
 #[cfg(test)]
@@ -165,7 +165,7 @@ mod tests {
             let ranks = [1, 2].map(|pid| {
                 rank("7", pid, Message { loaders: vec![loader.clone()], ..Message::default() })
             });
-            let fix = explain(Some(&job), &ranks).fix;
+            let fix = advise(Some(&job), &ranks).fix;
             assert!(fix.starts_with(first_step) && !fix.contains("pin_memory"), "{case}: {fix}");
         }
     }

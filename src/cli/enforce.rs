@@ -10,7 +10,7 @@ use super::args::{Common, EnforceArgs};
 use super::{Failure, Outcome, print};
 use crate::daemon::log;
 use crate::enforce::{Enforcer, Event, Mode, Problem};
-use crate::policy::drift::{Step, label};
+use crate::policy::drift::{Correction, label};
 
 const PERIOD: Duration = Duration::from_millis(500);
 const REMINDER: Duration = Duration::from_secs(600);
@@ -54,7 +54,7 @@ pub fn run(args: &EnforceArgs) -> Outcome {
     Ok(ExitCode::from(u8::from(args.once && !compliant)))
 }
 
-fn change(step: &Step) -> String {
+fn change(step: &Correction) -> String {
     format!("{} from {} to {}", label(step.setting, &step.knob.part), step.knob.value, step.to)
 }
 
@@ -167,7 +167,8 @@ mod tests {
     fn a_lasting_fault_is_logged_once_in_ten_minutes() {
         let setting = Setting::named("swap").unwrap();
         let failed = |reason: &str| Event::Failed(setting, Gap::Failed(reason.into()).into());
-        let reverted = Event::Reverted(Step { setting, knob: Knob::default(), to: "off".into() });
+        let reverted =
+            Event::Reverted(Correction { setting, knob: Knob::default(), to: "off".into() });
         let (mut news, start) = (News::default(), Instant::now());
         for (case, seconds, event, expected) in [
             ("it starts", 0, failed("12 GiB is swapped"), true),

@@ -9,7 +9,7 @@ use super::{Failure, Outcome, print, style};
 use crate::api::client;
 use crate::config::Config;
 use crate::daemon::pipeline::Pipeline;
-use crate::model::answer::Why;
+use crate::model::answer::Answer;
 use crate::render::terminal;
 use crate::sample::{Privileged, Sampler};
 use crate::web::Answers;
@@ -38,7 +38,7 @@ pub fn run(args: &WhyArgs) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn watch(config: Config, since: f64, workload: Option<&str>) -> Result<Why, Failure> {
+fn watch(config: Config, since: f64, workload: Option<&str>) -> Result<Answer, Failure> {
     let config = Config { interval: Duration::from_millis(500), ..config };
     let privileged = Privileged::for_a_glance(&config);
     let pipeline = Pipeline::new(Sampler::start(config, privileged)?);

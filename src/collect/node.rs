@@ -5,14 +5,14 @@ use procfs::{FromRead, Uptime};
 
 use super::file::{parse_line, read};
 use crate::config::Paths;
-use crate::model::snapshot::Node;
+use crate::model::snapshot::NodeFacts;
 use crate::model::text::clean;
 
 // The kernel gives its first namespaces these fixed inodes.
 const HOST_CGROUP_NAMESPACE: u32 = 4_026_531_835;
 const HOST_PID_NAMESPACE: u32 = 4_026_531_836;
 
-pub fn read_node(paths: &Paths) -> Node {
+pub fn read_node(paths: &Paths) -> NodeFacts {
     let real = paths.procfs_is_real();
     let variable = |name| std::env::var(name).ok().filter(|_| real);
     let marked =
@@ -33,7 +33,7 @@ pub fn read_node(paths: &Paths) -> Node {
             "pod and container names, and the owners of settings, need -v /:/host:ro and --path.rootfs=/host",
         ),
     ];
-    Node {
+    NodeFacts {
         lacks: lacks
             .into_iter()
             .filter(|(lacking, _)| in_container && *lacking)

@@ -60,15 +60,14 @@ pub fn log(before: &Report, after: &Report) {
             "incident"
         );
     }
-    for standing in &after.settings {
-        let was = before.settings.iter().find(|was| was.setting.name == standing.setting.name);
-        let Ok(value) = &standing.value else { continue };
-        let (setting, wanted) =
-            (standing.setting.name, standing.wanted.as_deref().unwrap_or("any"));
+    for status in &after.settings {
+        let was = before.settings.iter().find(|was| was.setting.name == status.setting.name);
+        let Ok(value) = &status.value else { continue };
+        let (setting, wanted) = (status.setting.name, status.wanted.as_deref().unwrap_or("any"));
         let from = was.and_then(|was| was.value.as_ref().ok()).filter(|old| *old != value);
-        let newly_drifted = standing.drifted && !was.is_some_and(|was| was.drifted);
+        let newly_drifted = status.drifted && !was.is_some_and(|was| was.drifted);
         match from {
-            Some(from) if standing.drifted && new.policy.chosen => {
+            Some(from) if status.drifted && new.policy.chosen => {
                 tracing::warn!(wanted, "{setting} drifted from {from} to {value}");
             }
             Some(from) => tracing::info!(wanted, "{setting} changed from {from} to {value}"),

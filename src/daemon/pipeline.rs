@@ -6,7 +6,7 @@ use super::changes;
 use super::log;
 use crate::collect::clock;
 use crate::diagnose::Diagnoser;
-use crate::model::answer::{Timeline, Why};
+use crate::model::answer::{Answer, Timeline};
 use crate::model::host::OwnUsage;
 use crate::model::report::Report;
 use crate::model::snapshot::Snapshot;
@@ -62,7 +62,7 @@ impl Answers for Pipeline {
         (clock::monotonic() - report.snapshot.at.monotonic < REPORT_SECONDS).then_some(report)
     }
 
-    fn why(&self, since: f64, workload: Option<&str>) -> Result<Why, String> {
+    fn why(&self, since: f64, workload: Option<&str>) -> Result<Answer, String> {
         let latest = Arc::clone(&lock(&self.latest));
         lock(&self.diagnoser).why(&latest, since, workload)
     }

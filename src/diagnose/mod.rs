@@ -8,29 +8,29 @@ pub(crate) mod rules;
 pub(crate) mod testing;
 pub mod track;
 
-use self::account::Books;
+use self::account::Accounts;
 use self::history::chronicle::Chronicle;
 use self::history::seconds::Summary;
-use self::rules::Scene;
+use self::rules::View;
 use self::rules::streaks::Streaks;
 use self::track::persistence::Persistence;
-use self::track::settings::Standings;
-use crate::model::answer::{Timeline, Why};
+use self::track::settings::SettingStatuses;
+use crate::model::answer::{Answer, Timeline};
 use crate::model::finding::{self, Finding};
 use crate::model::recent::RecentRate;
 use crate::model::report::Report;
-use crate::model::setting::{PERSISTENCE, Setting, Standing};
+use crate::model::setting::{PERSISTENCE, Setting, SettingStatus};
 use crate::model::snapshot::Snapshot;
 use crate::model::training::RankReport;
 
 /// Turns each snapshot into a report, remembering what the rules need of earlier ones.
 #[derive(Default)]
 pub struct Diagnoser {
-    books: Books,
+    accounts: Accounts,
     chronicle: Chronicle,
     streaks: Streaks,
     persistence: Persistence,
-    kernel_settings: Standings,
+    kernel_settings: SettingStatuses,
     swap_in: RecentRate,
     /// The last five minutes, and when they are next summed.
     five_minutes: (Summary, f64),
@@ -40,9 +40,9 @@ impl Diagnoser {
     pub fn report(&mut self, mut snapshot: Snapshot, ready: bool) -> Report {
         let (ticks, messages) =
             (std::mem::take(&mut snapshot.new_ticks), std::mem::take(&mut snapshot.inbox.messages));
-        self.books.ranks.advance(&snapshot, messages);
-        let ranks = self.books.ranks.reports(&snapshot);
-        self.books.advance(&snapshot, &ticks, &ranks);
+        self.accounts.ranks.advance(&snapshot, messages);
+        let ranks = self.accounts.ranks.reports(&snapshot);
+        self.accounts.advance(&snapshot, &ticks, &ranks);
 
         let mut found = Vec::new();
         rules::gpu_health::find(&snapshot, &mut found);
@@ -57,18 +57,18 @@ impl Diagnoser {
         found.extend(rules::settings::maintenance(&snapshot));
         finding::arrange(&mut found, &snapshot.muted);
 
-        let (workloads, overflow) = self.books.roster.reports(&snapshot);
+        let (workloads, overflow) = self.accounts.workloads.reports(&snapshot);
         let wall_offset = snapshot.at.wall - snapshot.at.monotonic;
         let report = Report {
             snapshot,
             ready,
             settings,
             findings: found,
-            stalls: self.books.stalls.totals.clone(),
+            stalls: self.accounts.stalls.totals.clone(),
             workloads,
             overflow,
             gpu_time: self
-                .books
+                .accounts
                 .gpus
                 .0
                 .iter()
@@ -76,7 +76,7 @@ impl Diagnoser {
                 .collect(),
             ranks,
             closed_incidents: self
-                .books
+                .accounts
                 .incidents
                 .take_closed()
                 .iter()
@@ -88,9 +88,14 @@ impl Diagnoser {
     }
 
     /// An error says that the workload is not known.
-    pub fn why(&self, latest: &Report, since: f64, workload: Option<&str>) -> Result<Why, String> {
+    pub fn why(
+        &self,
+        latest: &Report,
+        since: f64,
+        workload: Option<&str>,
+    ) -> Result<Answer, String> {
         let only = workload.map(|name| self.chronicle.find(name)).transpose()?;
-        Ok(answer::answer(&self.books, &self.chronicle, latest, since, only))
+        Ok(answer::answer(&self.accounts, &self.chronicle, latest, since, only))
     }
 
     pub fn timeline(
@@ -101,7 +106,7 @@ impl Diagnoser {
     ) -> Result<Timeline, String> {
         let only = workload.map(|name| self.chronicle.find(name)).transpose()?;
         let at = latest.snapshot.at;
-        Ok(self.books.history.timeline(at.wall - at.monotonic, since, only.map(|id| &**id)))
+        Ok(self.accounts.history.timeline(at.wall - at.monotonic, since, only.map(|id| &**id)))
     }
 
     fn find_lost_time(
@@ -115,31 +120,32 @@ impl Diagnoser {
         if snapshot.gpus.devices.is_empty() && snapshot.tick.workloads.is_empty() {
             return;
         }
-        let history = &self.books.history;
+        let history = &self.accounts.history;
         let last_minute = &history.summary(now - 60.0, now);
         // A long sum is costly, and a few more seconds hardly change it unless time is being lost.
-        let losing = last_minute.all().any(|totals| totals.hindered.total() >= 0.5);
+        let losing = last_minute.all().any(|totals| totals.outside_phases.total() >= 0.5);
         if losing || now >= self.five_minutes.1 {
             let good_for = history.depth(now).min(300.0) / 30.0;
             self.five_minutes = (history.summary(now - 300.0, now), now + good_for);
         }
         let last_five_minutes = &self.five_minutes.0;
-        let scene = Scene { snapshot, books: &self.books, ranks, last_minute, last_five_minutes };
-        rules::progress::find(&scene, &mut self.streaks, found);
-        rules::lost_time::find(&scene, found);
-        rules::gpu_use::find(&scene, &mut self.streaks, found);
-        rules::placement::find(&scene, found);
-        rules::allocator::find(&scene, found);
+        let view =
+            View { snapshot, accounts: &self.accounts, ranks, last_minute, last_five_minutes };
+        rules::progress::find(&view, &mut self.streaks, found);
+        rules::lost_time::find(&view, found);
+        rules::gpu_use::find(&view, &mut self.streaks, found);
+        rules::placement::find(&view, found);
+        rules::allocator::find(&view, found);
     }
 
-    fn settings(&mut self, snapshot: &Snapshot, found: &mut Vec<Finding>) -> Vec<Standing> {
+    fn settings(&mut self, snapshot: &Snapshot, found: &mut Vec<Finding>) -> Vec<SettingStatus> {
         self.kernel_settings.update(snapshot);
         found.extend_from_slice(&self.kernel_settings.findings);
         let persistence = Setting::named(PERSISTENCE).map(|setting| {
             let (observed, counts) = self.persistence.observe(setting, snapshot);
             track::settings::judge(snapshot, &observed, counts, found)
         });
-        self.kernel_settings.standings.iter().cloned().chain(persistence).collect()
+        self.kernel_settings.statuses.iter().cloned().chain(persistence).collect()
     }
 }
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use crate::model::finding::Finding;
 use crate::model::gpu::{Driver, Gpu, Gpus, Identity};
 use crate::model::measure::Measure;
-use crate::model::snapshot::{Node, Snapshot};
+use crate::model::snapshot::{NodeFacts, Snapshot};
 use crate::model::training::{Message, RankReport};
-use crate::model::workload::{Member, Profile, Usage, Workload, WorkloadKind};
+use crate::model::workload::{Member, Usage, Workload, WorkloadKind, WorkloadProfile};
 use crate::model::xid::PciAddress;
 
 pub fn pci(index: u32) -> PciAddress {
@@ -25,7 +25,7 @@ pub fn gpu(index: u32, measures: &[(Measure, f64)]) -> Gpu {
 
 pub fn node_with(devices: Vec<Gpu>) -> Snapshot {
     Snapshot {
-        node: Node { sees_every_gpu: true, ..Node::default() },
+        node: NodeFacts { sees_every_gpu: true, ..NodeFacts::default() },
         gpus: Gpus { driver: Some(Driver::default()), devices, ..Gpus::default() },
         ..Snapshot::default()
     }
@@ -42,7 +42,7 @@ pub fn workload(id: &str, pids: &[u32]) -> Workload {
     Workload {
         id: id.into(),
         kind: WorkloadKind::Slurm,
-        profile: Arc::new(Profile { members, ..Profile::default() }),
+        profile: Arc::new(WorkloadProfile { members, ..WorkloadProfile::default() }),
         usage: Usage::default(),
         has_pressure: true,
         stopped: None,

@@ -18,7 +18,7 @@ use crate::model::policy::Policy;
 use crate::model::reading::Gap;
 use crate::model::setting::{Home, SETTINGS, Setting};
 use crate::model::state::{EnforcerStatus, HOLD_FILE, STATUS_FILE};
-use crate::policy::drift::{self, Step};
+use crate::policy::drift::{self, Correction};
 
 const HEARTBEAT_SECONDS: f64 = 5.0;
 
@@ -81,7 +81,7 @@ impl Enforcer {
     }
 
     /// The writes that one setting needs now. One that this kernel lacks needs none.
-    fn plan(&self, setting: &'static Setting) -> Result<Vec<Step>, Problem> {
+    fn plan(&self, setting: &'static Setting) -> Result<Vec<Correction>, Problem> {
         let Some(rule) = self.policy.rule(setting).filter(|_| setting.home != Home::Gpu) else {
             return Ok(Vec::new());
         };
@@ -164,7 +164,7 @@ impl Enforcer {
     fn settle(
         &mut self,
         setting: &'static Setting,
-        planned: Result<Vec<Step>, Problem>,
+        planned: Result<Vec<Correction>, Problem>,
         now: f64,
     ) -> Vec<Event> {
         match (self.contests.entry(setting.name).or_default().judge(now), planned) {
@@ -191,7 +191,11 @@ impl Enforcer {
     }
 
     /// An error means that nothing was written.
-    fn revert(&mut self, setting: &'static Setting, steps: &[Step]) -> Result<Vec<Event>, Problem> {
+    fn revert(
+        &mut self,
+        setting: &'static Setting,
+        steps: &[Correction],
+    ) -> Result<Vec<Event>, Problem> {
         let paths = &self.paths;
         if setting.home == Home::Swap {
             swap::check_room(&HostFiles::new(paths).memory()?)?;

@@ -11,14 +11,14 @@ use super::{swap, write};
 use crate::collect::settings;
 use crate::config::Paths;
 use crate::model::setting::Setting;
-use crate::policy::drift::{self, Step};
+use crate::policy::drift::{self, Correction};
 
 /// Exists only once the originals are on disk.
 pub struct Revert<'a> {
     paths: &'a Paths,
     store: &'a Store,
     setting: &'static Setting,
-    steps: &'a [Step],
+    steps: &'a [Correction],
     journal: Journal,
     untouched: Vec<Entry>,
 }
@@ -29,7 +29,7 @@ impl<'a> Revert<'a> {
         store: &'a Store,
         boot_id: &str,
         setting: &'static Setting,
-        steps: &'a [Step],
+        steps: &'a [Correction],
     ) -> Result<Self, Problem> {
         let mut journal = Journal::load(store, boot_id)?;
         let untouched = journal.entries.clone();
@@ -78,7 +78,7 @@ impl<'a> Revert<'a> {
         let (paths, steps) = (paths.clone(), steps.to_vec());
         let run = move || {
             let _lock = lock;
-            let turn_off = |step: Step| match swap::turn_off(&paths, &step.knob.part) {
+            let turn_off = |step: Correction| match swap::turn_off(&paths, &step.knob.part) {
                 Ok(()) => Event::Reverted(step),
                 Err(problem) => failure(&step, "on", problem),
             };
@@ -92,8 +92,8 @@ impl<'a> Revert<'a> {
     }
 }
 
-fn record_intent(paths: &Paths, journal: &mut Journal, setting: &Setting, steps: &[Step]) {
-    for Step { knob, to, .. } in steps {
+fn record_intent(paths: &Paths, journal: &mut Journal, setting: &Setting, steps: &[Correction]) {
+    for Correction { knob, to, .. } in steps {
         let entry = journal.entry(setting, &knob.part, &knob.value);
         entry.side_effect = false;
         entry.swap_priority = entry.swap_priority.or(knob.swap_priority);
@@ -115,7 +115,7 @@ fn record_intent(paths: &Paths, journal: &mut Journal, setting: &Setting, steps:
     }
 }
 
-pub fn failure(step: &Step, now: &str, problem: Problem) -> Event {
+pub fn failure(step: &Correction, now: &str, problem: Problem) -> Event {
     let (name, state) = (
         drift::label(step.setting, &step.knob.part),
         if now == step.knob.value { "still" } else { "now" },

@@ -64,7 +64,7 @@ pub struct WorkloadTime {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Advice {
+pub struct FixFirst {
     pub cause: Cause,
     pub workload: Option<String>,
     pub summary: String,
@@ -72,7 +72,7 @@ pub struct Advice {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Why {
+pub struct Answer {
     /// Unix time.
     pub time: f64,
     /// For a workload that has ended, the time since its end is added.
@@ -97,7 +97,7 @@ pub struct Why {
     pub idle: Vec<Share>,
     pub workloads: Vec<WorkloadTime>,
     pub node_stalls: BTreeMap<Cause, f64>,
-    pub fix_first: Option<Advice>,
+    pub fix_first: Option<FixFirst>,
     pub findings: Vec<Finding>,
     /// Oldest first.
     pub incidents: Vec<Incident>,

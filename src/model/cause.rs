@@ -26,9 +26,9 @@ impl Cause {
 
 /// Seconds for each cause.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Seconds([f64; Cause::ALL.len()]);
+pub struct SecondsByCause([f64; Cause::ALL.len()]);
 
-impl Seconds {
+impl SecondsByCause {
     pub fn total(&self) -> f64 {
         self.0.iter().sum()
     }
@@ -45,7 +45,7 @@ impl Seconds {
     }
 }
 
-impl FromIterator<(Cause, f64)> for Seconds {
+impl FromIterator<(Cause, f64)> for SecondsByCause {
     fn from_iter<I: IntoIterator<Item = (Cause, f64)>>(items: I) -> Self {
         let mut all = Self::default();
         items.into_iter().for_each(|(cause, seconds)| all[cause] += seconds);
@@ -53,7 +53,7 @@ impl FromIterator<(Cause, f64)> for Seconds {
     }
 }
 
-impl Index<Cause> for Seconds {
+impl Index<Cause> for SecondsByCause {
     type Output = f64;
 
     fn index(&self, cause: Cause) -> &f64 {
@@ -61,13 +61,13 @@ impl Index<Cause> for Seconds {
     }
 }
 
-impl IndexMut<Cause> for Seconds {
+impl IndexMut<Cause> for SecondsByCause {
     fn index_mut(&mut self, cause: Cause) -> &mut f64 {
         &mut self.0[cause as usize]
     }
 }
 
-impl AddAssign for Seconds {
+impl AddAssign for SecondsByCause {
     fn add_assign(&mut self, other: Self) {
         other.iter().for_each(|(cause, seconds)| self[cause] += seconds);
     }

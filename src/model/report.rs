@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::answer::Incident;
-use super::cause::{Cause, Seconds};
+use super::cause::{Cause, SecondsByCause};
 use super::finding::Finding;
 use super::histogram::Histogram;
-use super::setting::Standing;
+use super::setting::SettingStatus;
 use super::snapshot::{GpuUse, Snapshot};
 use super::training::RankReport;
 use super::workload::Workload;
@@ -16,7 +16,7 @@ pub struct Report {
     pub snapshot: Snapshot,
     /// Every source has answered, or timed out, at least once.
     pub ready: bool,
-    pub settings: Vec<Standing>,
+    pub settings: Vec<SettingStatus>,
     /// Worst first.
     pub findings: Vec<Finding>,
     pub stalls: Stalls,
@@ -34,7 +34,7 @@ pub struct Report {
 pub struct Stalls {
     /// Those that can be timed here.
     pub causes: Vec<Cause>,
-    pub seconds: Seconds,
+    pub seconds: SecondsByCause,
     pub durations: Vec<(Cause, Histogram)>,
     pub lost_events: Option<u64>,
 }
@@ -45,9 +45,9 @@ pub struct WorkloadReport {
     pub gpus: Vec<GpuUse>,
     /// The stall causes that can be timed for it.
     pub causes: Vec<Cause>,
-    pub stalls: Seconds,
+    pub stalls: SecondsByCause,
     /// Summed over its GPUs.
-    pub gpu_idle: Seconds,
+    pub gpu_idle: SecondsByCause,
     /// False past the cap on workloads that have series.
     pub exported: bool,
 }
@@ -56,7 +56,7 @@ pub struct WorkloadReport {
 #[derive(Clone, Debug, Default)]
 pub struct Overflow {
     pub ever: u64,
-    pub stalls: Seconds,
+    pub stalls: SecondsByCause,
 }
 
 /// Where one GPU's time has gone since the start. Busy and idle sum to the time observed.
@@ -64,7 +64,7 @@ pub struct Overflow {
 pub struct GpuTime {
     pub observed: f64,
     pub busy: f64,
-    pub idle: Seconds,
+    pub idle: SecondsByCause,
     /// The part of busy in which it was probably waiting for its peers.
     pub waiting: f64,
 }

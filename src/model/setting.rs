@@ -226,7 +226,7 @@ impl Settings {
 
 /// A setting beside what the policy wants of it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Standing {
+pub struct SettingStatus {
     pub setting: &'static Setting,
     pub value: Reading<String>,
     pub wanted: Option<String>,

@@ -26,7 +26,7 @@ pub struct Moment {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Node {
+pub struct NodeFacts {
     /// Whether steadyd itself runs in a container.
     pub in_container: bool,
     /// False inside a container or job that may have been given only some of the GPUs.
@@ -49,7 +49,7 @@ pub struct Snapshot {
     pub gpus: Gpus,
     pub xids: Vec<XidCount>,
     pub own: Option<OwnUsage>,
-    pub node: Node,
+    pub node: NodeFacts,
     pub settings: Arc<Settings>,
     pub maintenance: Maintenance,
     pub policy: Policy,

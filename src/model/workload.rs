@@ -32,7 +32,7 @@ pub struct ProcessKey {
 
 /// What to ask the workload worker about one process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Question {
+pub struct ProcessQuery {
     pub process: ProcessKey,
     pub pod: Option<String>,
     pub container: Option<String>,
@@ -90,7 +90,7 @@ pub struct LoaderCensus {
 
 /// What changes slowly, and is read every few seconds.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Profile {
+pub struct WorkloadProfile {
     pub group: String,
     pub facts: Facts,
     pub members: Vec<Member>,
@@ -101,7 +101,7 @@ pub struct Profile {
     pub loader: LoaderCensus,
 }
 
-impl Profile {
+impl WorkloadProfile {
     /// How many CPUs it can keep busy.
     pub fn cpus(&self) -> Option<f64> {
         [self.allowed_cpus.map(f64::from), self.cpu_quota].into_iter().flatten().reduce(f64::min)
@@ -138,7 +138,7 @@ pub struct Usage {
 pub struct Workload {
     pub id: WorkloadId,
     pub kind: WorkloadKind,
-    pub profile: Arc<Profile>,
+    pub profile: Arc<WorkloadProfile>,
     pub usage: Usage,
     /// False on cgroup v1, and when pressure is turned off.
     pub has_pressure: bool,

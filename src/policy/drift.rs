@@ -1,12 +1,14 @@
 //! Compares settings with the policy. `check`, the daemon and the enforcer all plan from here.
 
 use crate::model::policy::{Policy, Rule};
-use crate::model::setting::{Claim, Home, Knob, Observed, Owner, Setting, Standing, THP_ENABLED};
+use crate::model::setting::{
+    Claim, Home, Knob, Observed, Owner, Setting, SettingStatus, THP_ENABLED,
+};
 use crate::model::text::clean;
 
 /// One write that would end a drift.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Step {
+pub struct Correction {
     pub setting: &'static Setting,
     pub knob: Knob,
     pub to: String,
@@ -41,18 +43,19 @@ fn target(setting: &Setting, rule: &Rule, knob: &Knob) -> Option<String> {
 }
 
 /// The writes that bring one setting into line, and no others.
-pub fn plan(setting: &'static Setting, rule: &Rule, knobs: &[Knob]) -> Vec<Step> {
-    let step =
-        |knob: &Knob| Some(Step { setting, to: target(setting, rule, knob)?, knob: knob.clone() });
+pub fn plan(setting: &'static Setting, rule: &Rule, knobs: &[Knob]) -> Vec<Correction> {
+    let step = |knob: &Knob| {
+        Some(Correction { setting, to: target(setting, rule, knob)?, knob: knob.clone() })
+    };
     knobs.iter().filter_map(step).collect()
 }
 
-pub fn steps(observed: &Observed, policy: &Policy) -> Vec<Step> {
+pub fn steps(observed: &Observed, policy: &Policy) -> Vec<Correction> {
     let planned = policy.rule(observed.setting).zip(observed.knobs.as_ref().ok());
     planned.map(|(rule, knobs)| plan(observed.setting, &rule, knobs)).unwrap_or_default()
 }
 
-pub fn standing(observed: &Observed, policy: &Policy) -> Standing {
+pub fn status_of(observed: &Observed, policy: &Policy) -> SettingStatus {
     let (setting, steps) = (observed.setting, steps(observed, policy));
     let describe = |knobs: &Vec<Knob>| match (&setting.home, knobs.first()) {
         (_, None) => "off".into(),
@@ -70,7 +73,7 @@ pub fn standing(observed: &Observed, policy: &Policy) -> Standing {
             clean(&Vec::from_iter(values).join(" and "))
         }
     };
-    Standing {
+    SettingStatus {
         setting,
         value: observed.knobs.as_ref().map(describe).map_err(Clone::clone),
         wanted: policy.rule(setting).map(|rule| rule.to_string()),
@@ -80,7 +83,7 @@ pub fn standing(observed: &Observed, policy: &Policy) -> Standing {
 
 /// Whatever is configured to give the setting its present value. Failing that, a tuned profile
 /// that could not be read.
-pub fn likely_owner<'a>(claims: &'a [Claim], step: &Step) -> Option<&'a Owner> {
+pub fn likely_owner<'a>(claims: &'a [Claim], step: &Correction) -> Option<&'a Owner> {
     // Claims are about the main file, and say nothing of one page size.
     if step.setting.name == THP_ENABLED && !step.knob.part.is_empty() {
         return None;

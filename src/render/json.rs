@@ -6,7 +6,7 @@ use super::VERSION;
 use crate::model::gpu::{Gpu, Presence};
 use crate::model::reading::State;
 use crate::model::report::{Report, WorkloadReport};
-use crate::model::setting::Standing;
+use crate::model::setting::SettingStatus;
 
 pub fn report(report: &Report) -> Value {
     let snapshot = &report.snapshot;
@@ -69,12 +69,12 @@ fn workload(report: &Report, each: &WorkloadReport) -> Value {
     })
 }
 
-fn setting(standing: &Standing) -> Option<Value> {
+fn setting(status: &SettingStatus) -> Option<Value> {
     Some(json!({
-        "name": standing.setting.name,
-        "value": standing.value.as_ref().ok()?,
-        "wanted": standing.wanted,
-        "drifted": standing.drifted,
+        "name": status.setting.name,
+        "value": status.value.as_ref().ok()?,
+        "wanted": status.wanted,
+        "drifted": status.drifted,
     }))
 }
 

@@ -8,7 +8,7 @@ use std::thread::Thread;
 use super::{Shared, lock, sleep_until};
 use crate::collect::ebpf::Tracer;
 use crate::collect::host::HostFiles;
-use crate::collect::workload::{Tracker, Wanted};
+use crate::collect::workload::{Wanted, WorkloadReader};
 use crate::collect::{clock, node};
 use crate::model::workload::Tick;
 
@@ -19,7 +19,7 @@ const LOCAL_PIDS_FROM: u32 = 595;
 
 pub fn run(shared: &Shared, mut tracer: Option<Tracer>, inspector: &Thread) {
     let config = &shared.config;
-    let (mut files, mut tracker) = (HostFiles::new(&config.paths), Tracker::new(config));
+    let (mut files, mut tracker) = (HostFiles::new(&config.paths), WorkloadReader::new(config));
     let in_host_namespace = node::in_host_pid_namespace(&config.paths);
     loop {
         let pauses = shared.probe.take_pauses();
@@ -31,7 +31,7 @@ pub fn run(shared: &Shared, mut tracer: Option<Tracer>, inspector: &Thread) {
         if !in_host_namespace && driver.is_none_or(|major| major < LOCAL_PIDS_FROM) {
             pids = BTreeSet::new();
         }
-        pids.extend(lock(&shared.desk).pids(at.monotonic));
+        pids.extend(lock(&shared.reporters).pids(at.monotonic));
         let facts = Arc::clone(&lock(&shared.facts));
         let workloads =
             tracker.sample(&Wanted { pids: &pids, complete, facts: &facts }, at.monotonic);

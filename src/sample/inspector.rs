@@ -16,7 +16,7 @@ use super::{Shared, lock, privileges};
 use crate::collect::{clock, workload};
 use crate::config::Paths;
 use crate::model::reading::{Gap, Reading};
-use crate::model::workload::{Facts, ProcessKey, Question};
+use crate::model::workload::{Facts, ProcessKey, ProcessQuery};
 
 pub const WORKER_SUBCOMMAND: &str = "workload-worker";
 pub const KEEPER_SUBCOMMAND: &str = "keeper";
@@ -38,7 +38,7 @@ fn command(subcommand: &str, paths: &Paths) -> Command {
 /// The worker process.
 pub fn serve(paths: &Paths) -> io::Result<()> {
     worker::enter(c"steadyd-jobs");
-    worker::serve(|question: Question| workload::inspect(paths, &question))
+    worker::serve(|question: ProcessQuery| workload::inspect(paths, &question))
 }
 
 /// The keeper process.
@@ -46,7 +46,7 @@ pub fn keep(paths: Paths) -> io::Result<()> {
     privileges::drop_to(privileges::service_account(), CAPABILITIES)?;
     worker::enter(c"steadyd-keeper");
     let mut supervisor = Supervisor { paths, worker: None, dying: Vec::new() };
-    worker::serve(|question: Option<Question>| supervisor.ask(question))
+    worker::serve(|question: Option<ProcessQuery>| supervisor.ask(question))
 }
 
 /// Starts a keeper, if there are capabilities to keep.
@@ -65,7 +65,7 @@ struct Supervisor {
 
 impl Supervisor {
     /// No question means that there is no more work, and the worker can go.
-    fn ask(&mut self, question: Option<Question>) -> Reading<Facts> {
+    fn ask(&mut self, question: Option<ProcessQuery>) -> Reading<Facts> {
         self.dying.retain_mut(|worker| !worker.stop(Duration::ZERO));
         let Some(question) = question else {
             self.dismiss();
@@ -127,7 +127,7 @@ pub(super) fn run(shared: &Shared, mut keeper: Option<Worker>) {
     let mut keeper_lost = None;
     let mut known = BTreeMap::<ProcessKey, Known>::new();
     loop {
-        let mut ask = |question: Option<Question>| {
+        let mut ask = |question: Option<ProcessQuery>| {
             let relayed = keeper
                 .as_mut()
                 .map(|keeper| keeper.ask(&question, |_, seconds| seconds >= 3.0 * ANSWER_SECONDS));

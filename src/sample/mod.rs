@@ -25,15 +25,15 @@ use crate::collect::clock::{self, sleep_until};
 use crate::collect::ebpf::Tracer;
 use crate::collect::kmsg::KernelLog;
 use crate::config::Config;
-use crate::diagnose::track::gpus::GpuLedger;
-use crate::diagnose::track::xids::XidLedger;
+use crate::diagnose::track::gpus::GpuTracker;
+use crate::diagnose::track::xids::XidTracker;
 use crate::model::finding::Kind;
 use crate::model::policy::Policy;
 use crate::model::reading::{Gap, Reading, Source};
 use crate::model::setting::Settings;
-use crate::model::snapshot::{Limits, Node, Snapshot};
+use crate::model::snapshot::{Limits, NodeFacts, Snapshot};
 use crate::model::state::Maintenance;
-use crate::model::workload::{Facts, ProcessKey, Question, Tick};
+use crate::model::workload::{Facts, ProcessKey, ProcessQuery, Tick};
 
 /// How long after it was due a reading still counts as fresh.
 const GRACE_SECONDS: f64 = 8.0;
@@ -76,18 +76,18 @@ struct Shared {
     ticks: Mutex<Vec<Arc<Tick>>>,
     ebpf: Option<Reading<()>>,
     reporter: Option<Reading<()>>,
-    desk: Mutex<reporter::Desk>,
+    reporters: Mutex<reporter::Reporters>,
     inspector: Slot<Reading<()>>,
-    questions: Mutex<Vec<Question>>,
+    questions: Mutex<Vec<ProcessQuery>>,
     facts: Mutex<Arc<BTreeMap<ProcessKey, Facts>>>,
     probe: probe::Probe,
     gpu: Slot<Reading<()>>,
-    gpus: Mutex<GpuLedger>,
+    gpus: Mutex<GpuTracker>,
     gpu_worker_alive: AtomicBool,
     keeper_lost: AtomicBool,
     kernel_log: Slot<Reading<()>>,
-    xids: Mutex<XidLedger>,
-    settings: Slot<(Node, Arc<Settings>)>,
+    xids: Mutex<XidTracker>,
+    settings: Slot<(NodeFacts, Arc<Settings>)>,
     maintenance: Slot<Reading<Maintenance>>,
     /// The part of the config that a reload replaces.
     rules: Mutex<(Policy, Vec<Kind>, Limits)>,
@@ -138,11 +138,11 @@ impl Sampler {
                 .reporter
                 .as_ref()
                 .map(|socket| socket.as_ref().map(drop).map_err(Gap::clone)),
-            desk: Mutex::default(),
+            reporters: Mutex::default(),
             facts: Mutex::default(),
             probe: probe::Probe::new(started),
             gpu: Slot::new(started, gpu_patience),
-            gpus: Mutex::new(GpuLedger::new(gpu_patience, config.gpu_max_processes)),
+            gpus: Mutex::new(GpuTracker::new(gpu_patience, config.gpu_max_processes)),
             gpu_worker_alive: AtomicBool::new(false),
             keeper_lost: AtomicBool::new(false),
             kernel_log: Slot::new(started, 6.0 + GRACE_SECONDS),
@@ -256,7 +256,7 @@ impl Sampler {
             new_ticks,
             // The cap is not reloaded, since workloads keep their series for life.
             limits: Limits { max_workloads: shared.config.limits.max_workloads, ..limits },
-            inbox: lock(&shared.desk).take(),
+            inbox: lock(&shared.reporters).take(),
             runtime_dir: shared.config.paths.own_runtime_dir().display().to_string(),
             wakeups,
             gpus,

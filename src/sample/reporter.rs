@@ -49,13 +49,13 @@ struct Second {
 }
 
 #[derive(Default)]
-pub struct Desk {
+pub struct Reporters {
     inbox: Inbox,
     peers: BTreeMap<u32, Peer>,
     second: Second,
 }
 
-impl Desk {
+impl Reporters {
     pub fn pids(&mut self, now: f64) -> BTreeSet<u32> {
         let reporting = |(pid, peer): (&u32, &mut Peer)| {
             let silence = Some(now - peer.heard).filter(|seconds| *seconds <= SILENCE_SECONDS)?;
@@ -119,11 +119,15 @@ pub fn run(shared: &Shared, socket: &UnixDatagram) {
                 continue;
             };
             let parse = || reporter::parse(buffer.get(..length).ok_or(Receipt::TooLarge)?);
-            let mut desk = lock(&shared.desk);
+            let mut reporters = lock(&shared.reporters);
             let result = sender
                 .ok_or(Receipt::Unidentified)
-                .and_then(|sender| desk.accept(sender, clock::monotonic(), parse));
-            *desk.inbox.receipts.entry(result.err().unwrap_or(Receipt::Accepted)).or_default() += 1;
+                .and_then(|sender| reporters.accept(sender, clock::monotonic(), parse));
+            *reporters
+                .inbox
+                .receipts
+                .entry(result.err().unwrap_or(Receipt::Accepted))
+                .or_default() += 1;
         }
         sleep_until(started + 1.0);
     }
@@ -133,41 +137,44 @@ pub fn run(shared: &Shared, socket: &UnixDatagram) {
 mod tests {
     use super::*;
 
-    fn send(desk: &mut Desk, uid: u32, pid: u32, now: f64) -> Result<(), Receipt> {
-        desk.accept(Sender { pid, uid }, now, || Ok(Message::default()))
+    fn send(reporters: &mut Reporters, uid: u32, pid: u32, now: f64) -> Result<(), Receipt> {
+        reporters.accept(Sender { pid, uid }, now, || Ok(Message::default()))
     }
 
     #[test]
     fn one_user_cannot_crowd_out_another() {
-        let mut desk = Desk::default();
-        let accepted = (0..1000).filter(|pid| send(&mut desk, 1, *pid, 5.0).is_ok()).count();
-        assert_eq!((accepted, send(&mut desk, 2, 5000, 5.0)), (PROCESSES_PER_USER, Ok(())));
-        assert_eq!(send(&mut desk, 1, 999, 7.0), Err(Receipt::OverCap));
-        assert_eq!(send(&mut desk, 1, 999, 40.0), Ok(()));
+        let mut reporters = Reporters::default();
+        let accepted = (0..1000).filter(|pid| send(&mut reporters, 1, *pid, 5.0).is_ok()).count();
+        assert_eq!((accepted, send(&mut reporters, 2, 5000, 5.0)), (PROCESSES_PER_USER, Ok(())));
+        assert_eq!(send(&mut reporters, 1, 999, 7.0), Err(Receipt::OverCap));
+        assert_eq!(send(&mut reporters, 1, 999, 40.0), Ok(()));
     }
 
     #[test]
     fn one_process_cannot_crowd_out_its_user() {
-        let mut desk = Desk::default();
-        let accepted = (0..1000).filter(|_| send(&mut desk, 1, 7, 5.0).is_ok()).count();
-        assert_eq!((accepted as u32, send(&mut desk, 1, 8, 5.0)), (MESSAGES_PER_PROCESS, Ok(())));
+        let mut reporters = Reporters::default();
+        let accepted = (0..1000).filter(|_| send(&mut reporters, 1, 7, 5.0).is_ok()).count();
+        assert_eq!(
+            (accepted as u32, send(&mut reporters, 1, 8, 5.0)),
+            (MESSAGES_PER_PROCESS, Ok(()))
+        );
     }
 
     #[test]
     fn one_process_that_sends_rubbish_cannot_crowd_out_its_user() {
-        let mut desk = Desk::default();
+        let mut reporters = Reporters::default();
         for _ in 0..1000 {
-            let _ = desk.accept(Sender { pid: 7, uid: 1 }, 5.0, || Err(Receipt::Malformed));
+            let _ = reporters.accept(Sender { pid: 7, uid: 1 }, 5.0, || Err(Receipt::Malformed));
         }
-        assert_eq!(send(&mut desk, 1, 8, 5.0), Ok(()));
+        assert_eq!(send(&mut reporters, 1, 8, 5.0), Ok(()));
     }
 
     #[test]
     fn a_user_has_only_so_many_pools() {
-        let mut desk = Desk::default();
+        let mut reporters = Reporters::default();
         let wide = || Ok(Message { devices: vec![Default::default(); 16], ..Message::default() });
         let accepted =
-            (0..20).filter(|pid| desk.accept(Sender { pid: *pid, uid: 1 }, 5.0, wide).is_ok());
+            (0..20).filter(|pid| reporters.accept(Sender { pid: *pid, uid: 1 }, 5.0, wide).is_ok());
         assert_eq!(accepted.count(), POOLS_PER_USER / 16);
     }
 }

@@ -8,7 +8,7 @@ use crate::collect::{clock, node, owners, state};
 use crate::config::Paths;
 use crate::model::reading::Reading;
 use crate::model::setting::Settings;
-use crate::model::snapshot::Node;
+use crate::model::snapshot::NodeFacts;
 use crate::model::state::Maintenance;
 
 pub const PERIOD_SECONDS: f64 = 5.0;
@@ -32,7 +32,7 @@ pub fn run(shared: &Shared) {
                     latest = Arc::new(Settings { observed, claims: owners::claims(paths) });
                 }
             }
-            let node = Node { uptime: node::uptime(paths), ..node.clone() };
+            let node = NodeFacts { uptime: node::uptime(paths), ..node.clone() };
             shared.settings.put((node, Arc::clone(&latest)));
         }
         let maintenance = maintenance(paths, &boot_id);

@@ -17,7 +17,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
 use self::lock::lock;
-use crate::model::answer::{Timeline, Why};
+use crate::model::answer::{Answer, Timeline};
 use crate::model::report::Report;
 use crate::render::{catalogue, json};
 
@@ -29,7 +29,7 @@ pub trait Answers: Send + Sync + 'static {
     fn report(&self) -> Option<Arc<Report>>;
 
     /// The last `since` seconds. An error says that the workload is not known.
-    fn why(&self, since: f64, workload: Option<&str>) -> Result<Why, String>;
+    fn why(&self, since: f64, workload: Option<&str>) -> Result<Answer, String>;
 
     fn timeline(&self, since: f64, workload: Option<&str>) -> Result<Timeline, String>;
 }

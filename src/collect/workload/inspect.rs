@@ -11,7 +11,7 @@ use super::{names, process};
 use crate::collect::file::{open, read, read_bytes};
 use crate::config::Paths;
 use crate::model::text::{clean, clean_to};
-use crate::model::workload::{Details, Facts, Question, WorkloadShm};
+use crate::model::workload::{Details, Facts, ProcessQuery, WorkloadShm};
 
 /// An environment holds secrets. Nothing else of it leaves this process.
 const ALLOWED: [&str; 12] = [
@@ -35,7 +35,7 @@ const FRAMEWORKS: [(&str, &str, &[&str]); 2] = [
 ];
 
 /// Empty when the process has gone, even if another has taken its pid.
-pub fn inspect(paths: &Paths, question: &Question) -> Facts {
+pub fn inspect(paths: &Paths, question: &ProcessQuery) -> Facts {
     let pid = question.process.pid;
     let dir = paths.procfs.join(pid.to_string());
     let facts = Facts {
@@ -50,7 +50,7 @@ pub fn inspect(paths: &Paths, question: &Question) -> Facts {
     if started == question.process.started { facts } else { Facts::default() }
 }
 
-fn details(paths: &Paths, dir: &Path, question: &Question) -> Details {
+fn details(paths: &Paths, dir: &Path, question: &ProcessQuery) -> Details {
     let mut details =
         names::find(&paths.rootfs, question, process::uid(&paths.procfs, question.process.pid));
     details.environment =

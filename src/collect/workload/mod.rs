@@ -10,13 +10,13 @@ mod names;
 mod pace;
 pub mod placement;
 mod process;
+mod reader;
 mod search;
 mod summed;
 mod tracked;
-mod tracker;
 
 pub use inspect::inspect;
-pub use tracker::{Tracker, Wanted};
+pub use reader::{Wanted, WorkloadReader};
 
 const MAX_TRACKED: usize = 1024;
 

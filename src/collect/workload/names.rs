@@ -4,9 +4,9 @@ use std::path::Path;
 
 use crate::collect::file::{names_in, read};
 use crate::model::text::clean;
-use crate::model::workload::{Details, Question};
+use crate::model::workload::{Details, ProcessQuery};
 
-pub fn find(root: &Path, question: &Question, uid: Option<u32>) -> Details {
+pub fn find(root: &Path, question: &ProcessQuery, uid: Option<u32>) -> Details {
     let pod = question.pod.as_deref().and_then(|uid| pod(root, uid));
     // The id becomes part of a path, and the daemon that sent it is trusted less than this worker.
     let container = question

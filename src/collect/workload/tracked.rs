@@ -15,7 +15,7 @@ use super::{Memberships, process};
 use crate::config::Config;
 use crate::model::text::clean;
 use crate::model::workload::{
-    Facts, Member, ProcessKey, Profile, Workload, WorkloadId, WorkloadKind,
+    Facts, Member, ProcessKey, Workload, WorkloadId, WorkloadKind, WorkloadProfile,
 };
 
 pub struct Tracked {
@@ -27,7 +27,7 @@ pub struct Tracked {
     pub seen: f64,
     kind: WorkloadKind,
     loader: LoaderWatch,
-    profile: Arc<Profile>,
+    profile: Arc<WorkloadProfile>,
     has_pressure: bool,
     cpu_waits: CpuWaits,
     pace: SurveyPace,

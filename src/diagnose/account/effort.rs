@@ -31,13 +31,13 @@ pub enum Effort {
 
 /// How hard one workload has made one GPU work while it was busy.
 #[derive(Default)]
-pub struct Level {
+pub struct UsualEffort {
     usual: [Option<f64>; 3],
     clock: Option<f64>,
     learned: f64,
 }
 
-impl Level {
+impl UsualEffort {
     pub fn usual_power(&self) -> Option<f64> {
         self.usual[0]
     }
@@ -107,9 +107,10 @@ mod tests {
             ("an idle GPU", training, (0.0, 70.0, 700.0, 0.0), Working),
             ("a lowered power limit", training, (1.0, 299.0, 300.0, 0.2), Working),
         ] {
-            let mut level = Level::default();
-            (0..30).for_each(|_| _ = level.judge(&at(earlier), 1.0));
-            (0..600).for_each(|_| assert_eq!(level.judge(&at(now), 1.0), expected, "{case}"));
+            let mut usual_effort = UsualEffort::default();
+            (0..30).for_each(|_| _ = usual_effort.judge(&at(earlier), 1.0));
+            (0..600)
+                .for_each(|_| assert_eq!(usual_effort.judge(&at(now), 1.0), expected, "{case}"));
         }
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::effort::{Effort, Level};
-use super::idle::{IdleSplitter, Tenant};
-use super::phases::Pauses;
+use super::effort::{Effort, UsualEffort};
+use super::idle::{IdleSplitter, Occupant};
+use super::phases::Phases;
 use crate::diagnose::history::seconds::GpuWindow;
-use crate::model::cause::Seconds;
+use crate::model::cause::SecondsByCause;
 use crate::model::gpu::Gpu;
 use crate::model::measure::{Call, Measure};
 use crate::model::report::GpuTime;
@@ -19,28 +19,28 @@ const FAULTY_THROTTLES: [Measure; 3] =
     [Measure::ThrottleThermal, Measure::ThrottleHardwareThermal, Measure::ThrottlePowerBrake];
 
 #[derive(Default)]
-pub struct Account {
+pub struct GpuAccount {
     pub time: GpuTime,
     pub effort: Effort,
-    pub level: Level,
+    pub usual_effort: UsualEffort,
     workload: Option<WorkloadId>,
     pids: Vec<u32>,
     splitter: IdleSplitter,
-    pauses: Pauses,
+    phases: Phases,
     dips: u64,
     throttled: [Option<f64>; 3],
     advanced_at: f64,
 }
 
 #[derive(Default)]
-pub struct GpuAccounts(pub BTreeMap<String, Account>);
+pub struct GpuAccounts(pub BTreeMap<String, GpuAccount>);
 
 impl GpuAccounts {
     /// `measured` gives the stalls of a workload since the last call, and the loader wait behind a GPU.
     pub fn advance(
         &mut self,
         snapshot: &Snapshot,
-        measured: impl Fn(&Workload, &Gpu) -> (Seconds, f64),
+        measured: impl Fn(&Workload, &Gpu) -> (SecondsByCause, f64),
     ) -> Vec<GpuWindow> {
         let devices = &snapshot.gpus.devices;
         self.0.retain(|uuid, _| devices.iter().any(|gpu| gpu.identity.uuid == *uuid));
@@ -48,20 +48,20 @@ impl GpuAccounts {
             let owners = snapshot.workloads_on(gpu);
             let owner = owners.iter().find(|owner| !owner.is_stopped()).or(owners.first());
             let listed_all = gpu.processes.is_ok() && snapshot.tick.sees_all_processes;
-            let tenant = match owner {
-                Some(owner) if owner.is_stopped() => Tenant::Stopped,
+            let occupant = match owner {
+                Some(owner) if owner.is_stopped() => Occupant::Stopped,
                 Some(owner) => {
                     let (stalls, input) = measured(owner, gpu);
-                    Tenant::Working { stalls, input }
+                    Occupant::Working { stalls, input }
                 }
-                None if listed_all && gpu.compute_processes().next().is_none() => Tenant::Nobody,
-                None => Tenant::Unknown,
+                None if listed_all && gpu.compute_processes().next().is_none() => Occupant::Nobody,
+                None => Occupant::Unknown,
             };
             let account = self.0.entry(gpu.identity.uuid.clone()).or_default();
             account.advance(
                 gpu,
                 owner.map(|owner| Arc::clone(&owner.id)),
-                tenant,
+                occupant,
                 snapshot.at.monotonic,
             )
         };
@@ -81,17 +81,17 @@ impl GpuAccounts {
             .for_each(|gpu| _ = self.0.entry(gpu.identity.uuid.clone()).or_default());
     }
 
-    pub fn of(&self, gpu: &Gpu) -> Option<&Account> {
+    pub fn of(&self, gpu: &Gpu) -> Option<&GpuAccount> {
         self.0.get(&gpu.identity.uuid)
     }
 }
 
-impl Account {
+impl GpuAccount {
     fn advance(
         &mut self,
         gpu: &Gpu,
         workload: Option<WorkloadId>,
-        tenant: Tenant,
+        occupant: Occupant,
         now: f64,
     ) -> GpuWindow {
         if gpu.observed_seconds < self.time.observed {
@@ -100,11 +100,11 @@ impl Account {
         self.follow(gpu, workload.as_ref());
         let observed = gpu.observed_seconds - self.time.observed;
         let busy = (gpu.busy_seconds - self.time.busy).clamp(0.0, observed);
-        let idle = self.splitter.split(observed, busy, tenant);
-        self.effort = if matches!(tenant, Tenant::Nobody) {
+        let idle = self.splitter.split(observed, busy, occupant);
+        self.effort = if matches!(occupant, Occupant::Nobody) {
             Effort::Working
         } else {
-            self.level.judge(gpu, observed)
+            self.usual_effort.judge(gpu, observed)
         };
         let waiting = if self.effort == Effort::Working { 0.0 } else { busy };
         (self.time.observed, self.time.busy) = (gpu.observed_seconds, gpu.busy_seconds);
@@ -127,14 +127,14 @@ impl Account {
         GpuWindow {
             gpu: gpu.index,
             workload,
-            untraced: matches!(tenant, Tenant::Unknown),
+            untraced: matches!(occupant, Occupant::Unknown),
             observed,
             busy,
             waiting,
             throttled,
             dips,
             idle,
-            hindered: self.pauses.sift(observed, busy, idle),
+            outside_phases: self.phases.sift(observed, busy, idle),
         }
     }
 
@@ -147,7 +147,7 @@ impl Account {
         let replaced = pids != self.pids && !pids.iter().any(|pid| self.pids.contains(pid));
         let taken_over = workload.zip(self.workload.as_ref()).is_some_and(|(new, old)| new != old);
         if replaced || taken_over {
-            (self.workload, self.level, self.splitter, self.pauses) = Default::default();
+            (self.workload, self.usual_effort, self.splitter, self.phases) = Default::default();
         }
         (self.pids, self.workload) = (pids, workload.cloned().or(self.workload.take()));
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::phases::STILL;
 use crate::diagnose::median;
-use crate::model::cause::{Cause, Seconds};
+use crate::model::cause::{Cause, SecondsByCause};
 
 /// A GPU that is busier than this is being kept fed, whatever its job's tasks go through.
 const FED: f64 = 0.9;
@@ -17,14 +17,14 @@ const OUTDATED_SECONDS: f64 = 5.0;
 
 /// What had a GPU during a window.
 #[derive(Clone, Copy, Debug)]
-pub enum Tenant {
+pub enum Occupant {
     Nobody,
     /// Its processes could not be listed, or not traced to a workload.
     Unknown,
     Stopped,
     /// With the stalls measured for that workload, and its loader wait.
     Working {
-        stalls: Seconds,
+        stalls: SecondsByCause,
         input: f64,
     },
 }
@@ -32,7 +32,7 @@ pub enum Tenant {
 #[derive(Default)]
 pub struct IdleSplitter {
     /// Stall time of the last window that found no idle time. The two are sampled a moment apart.
-    unspent: Seconds,
+    unspent: SecondsByCause,
     calm_idle_shares: VecDeque<f64>,
     /// For how long the job has done better under stalls than it did without them.
     bettered: f64,
@@ -41,28 +41,28 @@ pub struct IdleSplitter {
 }
 
 impl IdleSplitter {
-    pub fn split(&mut self, observed: f64, busy: f64, tenant: Tenant) -> Seconds {
+    pub fn split(&mut self, observed: f64, busy: f64, occupant: Occupant) -> SecondsByCause {
         let idle = (observed - busy).max(0.0);
-        let all = |cause| Seconds::from_iter([(cause, idle)]);
+        let all = |cause| SecondsByCause::from_iter([(cause, idle)]);
         let carried = std::mem::take(&mut self.unspent);
-        let (stalls, input) = match tenant {
-            Tenant::Nobody => return all(Cause::NoWorkload),
-            Tenant::Unknown => return all(Cause::Unexplained),
-            Tenant::Stopped => return all(Cause::Stopped),
-            Tenant::Working { stalls, input } => (stalls, input),
+        let (stalls, input) = match occupant {
+            Occupant::Nobody => return all(Cause::NoWorkload),
+            Occupant::Unknown => return all(Cause::Unexplained),
+            Occupant::Stopped => return all(Cause::Stopped),
+            Occupant::Working { stalls, input } => (stalls, input),
         };
         let mut credit = carried;
         credit += stalls;
         if observed <= 0.0 {
             self.unspent = credit.within(5.0);
-            return Seconds::default();
+            return SecondsByCause::default();
         }
         let calm = credit.total() < observed * CALM;
         let usual = self.usual_idle(observed, idle / observed, calm);
         let still = busy < observed * STILL;
         // The idle start of the window in which work begins belongs to the rest before it.
         let resumes = std::mem::replace(&mut self.resting, calm && still) && !still;
-        let mut blamed = Seconds::default();
+        let mut blamed = SecondsByCause::default();
         if busy < observed * FED {
             // A stall is blamed only for the idle time that rose with it.
             let risen = idle - usual * observed;
@@ -101,14 +101,17 @@ mod tests {
 
     use super::*;
 
-    fn working(compaction: f64, input: f64) -> Tenant {
-        Tenant::Working { stalls: Seconds::from_iter([(Cause::Compaction, compaction)]), input }
+    fn working(compaction: f64, input: f64) -> Occupant {
+        Occupant::Working {
+            stalls: SecondsByCause::from_iter([(Cause::Compaction, compaction)]),
+            input,
+        }
     }
 
     #[test]
     fn idle_time_goes_only_to_what_was_measured() {
         let calm = |busy| vec![(busy, working(0.0, 0.0)); 5];
-        for (case, before, busy, tenant, expected) in [
+        for (case, before, busy, occupant, expected) in [
             ("a stall empties the queue", calm(1.0), 0.4, working(0.6, 0.0), "compaction 0.60"),
             (
                 "a stall explains only part",
@@ -157,13 +160,13 @@ mod tests {
             ("a slow loader", calm(0.5), 0.5, working(0.0, 0.45), "input 0.45, unexplained 0.05"),
             ("a stalled loader", calm(1.0), 0.5, working(0.3, 0.5), "compaction 0.30, input 0.20"),
             ("a checkpoint", calm(1.0), 0.0, working(0.0, 0.0), "unexplained 1.00"),
-            ("Ctrl-Z", calm(1.0), 0.0, Tenant::Stopped, "stopped 1.00"),
-            ("no job", vec![], 0.0, Tenant::Nobody, "no_workload 1.00"),
-            ("a job that we cannot see", vec![], 0.0, Tenant::Unknown, "unexplained 1.00"),
+            ("Ctrl-Z", calm(1.0), 0.0, Occupant::Stopped, "stopped 1.00"),
+            ("no job", vec![], 0.0, Occupant::Nobody, "no_workload 1.00"),
+            ("a job that we cannot see", vec![], 0.0, Occupant::Unknown, "unexplained 1.00"),
         ] {
             let mut splitter = IdleSplitter::default();
-            before.into_iter().for_each(|(busy, tenant)| _ = splitter.split(1.0, busy, tenant));
-            let split = splitter.split(1.0, busy, tenant);
+            before.into_iter().for_each(|(busy, occupant)| _ = splitter.split(1.0, busy, occupant));
+            let split = splitter.split(1.0, busy, occupant);
             let parts: Vec<_> = split
                 .iter()
                 .filter(|(_, s)| *s > 1e-9)

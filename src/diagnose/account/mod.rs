@@ -10,14 +10,14 @@ pub mod workloads;
 use std::sync::Arc;
 
 use self::gpu_time::GpuAccounts;
-use self::stalls::{Loss, Losses, StallLedger};
-use self::workloads::Roster;
-use crate::advice::causes::explain;
-use crate::diagnose::history::incidents::{Felt, Incidents};
+use self::stalls::{Loss, Losses, StallAccounts};
+use self::workloads::WorkloadAccounts;
+use crate::advice::causes::advise;
+use crate::diagnose::history::incidents::{Impact, Incidents};
 use crate::diagnose::history::seconds::{GpuWindow, History};
-use crate::diagnose::history::slow_steps::Spikes;
+use crate::diagnose::history::slow_steps::SlowSteps;
 use crate::diagnose::track::training::ranks::Ranks;
-use crate::model::cause::{Cause, Seconds};
+use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::gpu::Gpu;
 use crate::model::snapshot::Snapshot;
 use crate::model::training::RankReport;
@@ -32,14 +32,14 @@ const NODE_INCIDENTS: [Cause; 4] =
     [Cause::Compaction, Cause::Reclaim, Cause::Swap, Cause::MachinePause];
 
 #[derive(Default)]
-pub struct Books {
-    pub stalls: StallLedger,
-    pub roster: Roster,
+pub struct Accounts {
+    pub stalls: StallAccounts,
+    pub workloads: WorkloadAccounts,
     pub gpus: GpuAccounts,
     pub ranks: Ranks,
     pub history: History,
     pub incidents: Incidents,
-    spikes: Spikes,
+    spikes: SlowSteps,
 }
 
 fn merge(all: &mut Loss, one: Loss) {
@@ -48,13 +48,13 @@ fn merge(all: &mut Loss, one: Loss) {
     one.timed.iter().for_each(|(cause, timed)| all.timed.entry(*cause).or_default().merge(timed));
 }
 
-impl Books {
+impl Accounts {
     pub fn advance(&mut self, snapshot: &Snapshot, ticks: &[Arc<Tick>], ranks: &[RankReport]) {
         let mut losses = Losses::default();
         for tick in ticks {
-            self.roster.enrol(&tick.workloads, snapshot.limits.max_workloads);
+            self.workloads.enrol(&tick.workloads, snapshot.limits.max_workloads);
             let Some(one) = self.stalls.absorb(tick) else { continue };
-            self.roster
+            self.workloads
                 .add_stalls(one.workloads.iter().map(|(id, loss)| (id, loss.seconds)), one.window);
             losses.window += one.window;
             merge(&mut losses.node, one.node);
@@ -82,10 +82,10 @@ impl Books {
             )
         });
         for gpu in &gpus {
-            gpu.workload.as_ref().inspect(|id| self.roster.add_idle(id, gpu.idle));
+            gpu.workload.as_ref().inspect(|id| self.workloads.add_idle(id, gpu.idle));
         }
 
-        let (mut stalls, mut felt) = (vec![(None, losses.node.seconds)], Vec::new());
+        let (mut stalls, mut impact) = (vec![(None, losses.node.seconds)], Vec::new());
         for (id, loss) in &losses.workloads {
             let Some(workload) = snapshot.workload(id) else { continue };
             let wait = self.ranks.loader_wait(id, None, now);
@@ -97,14 +97,14 @@ impl Books {
                 .iter()
                 .any(|used| self.gpus.0.get(&used.uuid).is_some_and(|a| a.time.observed > 0.0));
             let reports = ranks.iter().any(|rank| rank.workload == *id);
-            felt.extend(match (watched_gpu, reports) {
-                (true, _) => felt_by_gpus(id, loss, &gpus),
-                (false, true) => felt_whole(
+            impact.extend(match (watched_gpu, reports) {
+                (true, _) => impact_on_gpus(id, loss, &gpus),
+                (false, true) => whole_impact(
                     Some(id),
                     loss,
                     through_loader(loss, wait.filter(|wait| *wait > window * NOTABLE_WAIT)),
                 ),
-                (false, false) => felt_whole(Some(id), loss, loss.blamable()),
+                (false, false) => whole_impact(Some(id), loss, loss.blamable()),
             });
         }
         let unclaimed =
@@ -113,7 +113,7 @@ impl Books {
             .into_iter()
             .filter(unclaimed)
             .map(|cause| (cause, losses.node.seconds[cause]));
-        felt.extend(felt_whole(None, &losses.node, of_node.collect()));
+        impact.extend(whole_impact(None, &losses.node, of_node.collect()));
 
         let span = if window > 0.0 {
             window
@@ -124,8 +124,8 @@ impl Books {
             self.history.record(now, span, &gpus, &stalls);
         }
         let workload = |id: &Option<WorkloadId>| snapshot.workload(id.as_ref()?);
-        self.incidents.advance(now, span, felt, |felt| {
-            explain(felt.cause, snapshot, workload(&felt.workload), ranks)
+        self.incidents.advance(now, span, impact, |impact| {
+            advise(impact.cause, snapshot, workload(&impact.workload), ranks)
         });
         let (tracked, history) = ((&mut self.ranks, ranks), (&self.history, span));
         self.spikes.judge(tracked, history, snapshot, &mut self.incidents);
@@ -133,9 +133,9 @@ impl Books {
 }
 
 /// A workload with GPUs feels only what kept one of them waiting.
-fn felt_by_gpus(id: &WorkloadId, loss: &Loss, gpus: &[GpuWindow]) -> Vec<Felt> {
+fn impact_on_gpus(id: &WorkloadId, loss: &Loss, gpus: &[GpuWindow]) -> Vec<Impact> {
     let own = || gpus.iter().filter(|gpu| gpu.workload.as_ref() == Some(id));
-    let felt = |cause: &Cause| Felt {
+    let impact = |cause: &Cause| Impact {
         workload: Some(Arc::clone(id)),
         cause: *cause,
         seconds: own().map(|gpu| gpu.idle[*cause]).fold(0.0, f64::max),
@@ -145,25 +145,25 @@ fn felt_by_gpus(id: &WorkloadId, loss: &Loss, gpus: &[GpuWindow]) -> Vec<Felt> {
     Cause::STALLS
         .iter()
         .chain(&[Cause::Input, Cause::Stopped])
-        .map(felt)
-        .filter(|felt| felt.seconds > 0.0)
+        .map(impact)
+        .filter(|impact| impact.seconds > 0.0)
         .collect()
 }
 
 /// A trainer without a GPU feels only what it waited for its loader.
-fn through_loader(loss: &Loss, wait: Option<f64>) -> Seconds {
-    let mut felt = loss.blamable().within(wait.unwrap_or(0.0));
-    felt[Cause::Input] = wait.unwrap_or(0.0) - felt.total();
-    felt
+fn through_loader(loss: &Loss, wait: Option<f64>) -> SecondsByCause {
+    let mut impact = loss.blamable().within(wait.unwrap_or(0.0));
+    impact[Cause::Input] = wait.unwrap_or(0.0) - impact.total();
+    impact
 }
 
-fn felt_whole(id: Option<&WorkloadId>, loss: &Loss, seconds: Seconds) -> Vec<Felt> {
-    let felt = |(cause, seconds)| Felt {
+fn whole_impact(id: Option<&WorkloadId>, loss: &Loss, seconds: SecondsByCause) -> Vec<Impact> {
+    let impact = |(cause, seconds)| Impact {
         workload: id.cloned(),
         cause,
         seconds,
         gpu_idle: 0.0,
         timed: loss.timed.get(&cause).cloned(),
     };
-    seconds.iter().map(felt).collect()
+    seconds.iter().map(impact).collect()
 }

@@ -1,6 +1,6 @@
 //! Tells a job's own pauses, such as start-up and checkpoints, from idle time that is a problem.
 
-use crate::model::cause::{Cause, Seconds};
+use crate::model::cause::{Cause, SecondsByCause};
 
 /// What any job waits for while it starts, saves or compiles. No phase compacts memory.
 const ROUTINE: [Cause; 3] = [Cause::DiskIo, Cause::CpuContention, Cause::Input];
@@ -12,26 +12,26 @@ const LEAST_WORK_SECONDS: f64 = 30.0;
 const MOST_OF_WORK: f64 = 1.0 / 3.0;
 
 #[derive(Default)]
-pub struct Pauses {
+pub struct Phases {
     /// The length of the last stretch of work. `None` until the job has started.
     worked: Option<f64>,
     still: f64,
     /// Counts after all, if the pause goes on for too long.
-    withheld: Seconds,
+    withheld: SecondsByCause,
 }
 
-impl Pauses {
+impl Phases {
     /// The idle time that counts towards a finding.
-    pub fn sift(&mut self, observed: f64, busy: f64, idle: Seconds) -> Seconds {
+    pub fn sift(&mut self, observed: f64, busy: f64, idle: SecondsByCause) -> SecondsByCause {
         if observed <= 0.0 {
-            return Seconds::default();
+            return SecondsByCause::default();
         }
         let (moving, was_excused) = (busy >= observed * STILL, self.is_excused());
         let resumes = moving && self.still > 0.0;
         let excused = if moving {
             let before = self.worked.filter(|_| !resumes).unwrap_or(0.0);
             (self.worked, self.still) = (Some(before + observed), 0.0);
-            self.withheld = Seconds::default();
+            self.withheld = SecondsByCause::default();
             resumes && was_excused
         } else {
             self.still += observed;

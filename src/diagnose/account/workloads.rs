@@ -4,27 +4,27 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::stalls::timeable;
-use crate::model::cause::Seconds;
+use crate::model::cause::SecondsByCause;
 use crate::model::reading::Gap;
 use crate::model::report::{Overflow, WorkloadReport};
 use crate::model::snapshot::Snapshot;
 use crate::model::workload::{Workload, WorkloadId};
 
 #[derive(Default)]
-struct Totals {
-    stalls: Seconds,
-    gpu_idle: Seconds,
+struct WorkloadAccount {
+    stalls: SecondsByCause,
+    gpu_idle: SecondsByCause,
     oom_kills: Option<u64>,
     exported: bool,
 }
 
 #[derive(Default)]
-pub struct Roster {
-    totals: BTreeMap<WorkloadId, Totals>,
+pub struct WorkloadAccounts {
+    totals: BTreeMap<WorkloadId, WorkloadAccount>,
     overflow: Overflow,
 }
 
-impl Roster {
+impl WorkloadAccounts {
     /// A workload keeps its series for life. One past the cap gets them when a place is free.
     pub fn enrol(&mut self, workloads: &[Workload], cap: usize) {
         let mut earlier = std::mem::take(&mut self.totals);
@@ -46,10 +46,10 @@ impl Roster {
 
     pub fn add_stalls<'a>(
         &mut self,
-        lost: impl Iterator<Item = (&'a WorkloadId, Seconds)>,
+        lost: impl Iterator<Item = (&'a WorkloadId, SecondsByCause)>,
         window: f64,
     ) {
-        let mut unexported = Seconds::default();
+        let mut unexported = SecondsByCause::default();
         for (id, seconds) in lost {
             match self.totals.get_mut(id) {
                 Some(totals) if totals.exported => totals.stalls += seconds,
@@ -59,7 +59,7 @@ impl Roster {
         self.overflow.stalls += unexported.within(window);
     }
 
-    pub fn add_idle(&mut self, id: &WorkloadId, idle: Seconds) {
+    pub fn add_idle(&mut self, id: &WorkloadId, idle: SecondsByCause) {
         if let Some(totals) = self.totals.get_mut(id) {
             totals.gpu_idle += idle;
         }

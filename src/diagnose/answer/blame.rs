@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::advice::causes::{Explanation, explain};
+use crate::advice::causes::{Advice, advise};
 use crate::diagnose::account::stalls::Timed;
-use crate::diagnose::history::incidents::{Record, describe};
+use crate::diagnose::history::incidents::{IncidentRecord, describe};
 use crate::diagnose::history::seconds::Summary;
-use crate::model::answer::{Advice, Share};
-use crate::model::cause::{Cause, Seconds};
+use crate::model::answer::{FixFirst, Share};
+use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::report::Report;
 use crate::model::workload::WorkloadId;
 
@@ -17,7 +17,7 @@ const WORTH_FIXING: f64 = 0.01;
 pub struct Blame<'a> {
     pub report: &'a Report,
     pub summary: &'a Summary,
-    pub records: Vec<&'a Record>,
+    pub records: Vec<&'a IncidentRecord>,
 }
 
 fn is_known(cause: Cause) -> bool {
@@ -25,7 +25,7 @@ fn is_known(cause: Cause) -> bool {
 }
 
 impl Blame<'_> {
-    pub fn shares(&self, idle: &Seconds) -> Vec<Share> {
+    pub fn shares(&self, idle: &SecondsByCause) -> Vec<Share> {
         let share = |(cause, seconds)| {
             let advice = is_known(cause).then(|| self.advise(cause, self.worst_hit(cause)));
             Share { cause, seconds, evidence: advice.unwrap_or_default().evidence }
@@ -37,15 +37,15 @@ impl Blame<'_> {
     }
 
     /// Without any GPU time to go by, the incidents decide.
-    pub fn fix_first(&self, shares: &[Share], held: f64) -> Option<Advice> {
+    pub fn fix_first(&self, shares: &[Share], held: f64) -> Option<FixFirst> {
         let (cause, id) = if held > 0.0 {
             let matters = |top: &&Share| is_known(top.cause) && top.seconds >= held * WORTH_FIXING;
             shares.first().filter(matters).map(|top| (top.cause, self.worst_hit(top.cause)))?
         } else {
             self.costliest_incidents()?
         };
-        let Explanation { summary, fix, .. } = self.advise(cause, id);
-        Some(Advice { cause, workload: id.map(ToString::to_string), summary, fix })
+        let Advice { summary, fix, .. } = self.advise(cause, id);
+        Some(FixFirst { cause, workload: id.map(ToString::to_string), summary, fix })
     }
 
     fn worst_hit(&self, cause: Cause) -> Option<&WorkloadId> {
@@ -62,15 +62,15 @@ impl Blame<'_> {
     }
 
     /// An incident's advice was written while it happened, and outlasts its workload.
-    fn advise(&self, cause: Cause, id: Option<&WorkloadId>) -> Explanation {
+    fn advise(&self, cause: Cause, id: Option<&WorkloadId>) -> Advice {
         let (snapshot, mut timed) = (&self.report.snapshot, Timed::default());
-        let is_own = |record: &&&Record| record.cause == cause && record.workload.as_ref() == id;
+        let is_own =
+            |record: &&&IncidentRecord| record.cause == cause && record.workload.as_ref() == id;
         let mut own = self.records.iter().filter(is_own);
         own.clone().for_each(|record| timed.merge(&record.timed));
-        let current = || {
-            explain(cause, snapshot, id.and_then(|id| snapshot.workload(id)), &self.report.ranks)
-        };
-        let advice = own.next_back().map_or_else(current, |record| record.explanation.clone());
-        Explanation { evidence: describe(&timed).unwrap_or(advice.evidence), ..advice }
+        let current =
+            || advise(cause, snapshot, id.and_then(|id| snapshot.workload(id)), &self.report.ranks);
+        let advice = own.next_back().map_or_else(current, |record| record.advice.clone());
+        Advice { evidence: describe(&timed).unwrap_or(advice.evidence), ..advice }
     }
 }

@@ -6,11 +6,11 @@ mod coverage;
 use std::collections::BTreeSet;
 
 use self::blame::Blame;
-use crate::diagnose::account::Books;
+use crate::diagnose::account::Accounts;
 use crate::diagnose::history::chronicle::{self, Chronicle};
 use crate::diagnose::history::seconds::{Summary, Totals};
-use crate::model::answer::{INCIDENT_SECONDS, Why, WorkloadTime};
-use crate::model::cause::{Cause, Seconds};
+use crate::model::answer::{Answer, INCIDENT_SECONDS, WorkloadTime};
+use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::finding::Finding;
 use crate::model::report::Report;
 use crate::model::workload::WorkloadId;
@@ -19,19 +19,19 @@ use crate::model::workload::WorkloadId;
 const NEGLIGIBLE: f64 = 0.005;
 
 pub fn answer(
-    books: &Books,
+    accounts: &Accounts,
     chronicle: &Chronicle,
     report: &Report,
     since: f64,
     only: Option<&WorkloadId>,
-) -> Why {
+) -> Answer {
     let (snapshot, now) = (&report.snapshot, report.snapshot.at.monotonic);
     // Whoever asks about an ended job means its last minutes, however long ago they were.
     let ended = only.and_then(|id| ended_at(chronicle, report, id));
     let since = (since + ended.map_or(0.0, |end| now - end)).min(INCIDENT_SECONDS);
     let (from, wall_offset) = (now - since, snapshot.at.wall - now);
-    let summary = summarize(books, report, from, only);
-    let records: Vec<_> = books
+    let summary = summarize(accounts, report, from, only);
+    let records: Vec<_> = accounts
         .incidents
         .since(from)
         .filter(|(record, _)| only.is_none_or(|id| record.workload.as_ref() == Some(id)))
@@ -40,7 +40,7 @@ pub fn answer(
         records.iter().map(|(record, ongoing)| record.show(wall_offset, *ongoing)).collect();
     incidents.sort_by(|a, b| a.start.total_cmp(&b.start));
 
-    let idle: Seconds = summary.all().flat_map(|totals| totals.idle.iter()).collect();
+    let idle: SecondsByCause = summary.all().flat_map(|totals| totals.idle.iter()).collect();
     let gpus: BTreeSet<u32> = summary.all().flat_map(|totals| &totals.gpus).copied().collect();
     let (held_gpus, held) = summary.held();
     let records = records.into_iter().map(|(record, _)| record).collect();
@@ -61,14 +61,14 @@ pub fn answer(
         .map(|(id, totals)| workload_time(chronicle, report, id, totals))
         .collect();
     workloads.sort_by(|a, b| b.gpu_seconds.total_cmp(&a.gpu_seconds));
-    let complete_since = books.incidents.complete_since.or(chronicle.started).unwrap_or(now);
+    let complete_since = accounts.incidents.complete_since.or(chronicle.started).unwrap_or(now);
     let concerns =
         |finding: &&Finding| only.is_none_or(|id| concerns(finding, id, &gpus, chronicle));
-    Why {
+    Answer {
         time: snapshot.at.wall,
         since_seconds: since,
         window_seconds: summary.seconds,
-        history_seconds: books.history.depth(now),
+        history_seconds: accounts.history.depth(now),
         incident_history_seconds: (now - complete_since).min(INCIDENT_SECONDS),
         gpus: gpus.len(),
         held_gpus: held_gpus.len(),
@@ -92,8 +92,13 @@ pub fn answer(
 }
 
 /// Has a row for each workload in question, even one with no figures.
-fn summarize(books: &Books, report: &Report, from: f64, only: Option<&WorkloadId>) -> Summary {
-    let mut summary = books.history.summary(from, report.snapshot.at.monotonic);
+fn summarize(
+    accounts: &Accounts,
+    report: &Report,
+    from: f64,
+    only: Option<&WorkloadId>,
+) -> Summary {
+    let mut summary = accounts.history.summary(from, report.snapshot.at.monotonic);
     let live =
         report.workloads.iter().filter(|each| !each.workload.ended).map(|each| &each.workload.id);
     live.chain(only).for_each(|id| _ = summary.workloads.entry(id.clone()).or_default());

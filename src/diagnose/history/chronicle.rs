@@ -37,8 +37,8 @@ impl Chronicle {
             let middle = median(self.titles.values().map(|(_, seen)| *seen)).unwrap_or(now);
             self.titles.retain(|_, (_, seen)| *seen >= middle);
         }
-        for standing in &report.settings {
-            let (name, Ok(value)) = (standing.setting.name, &standing.value) else { continue };
+        for status in &report.settings {
+            let (name, Ok(value)) = (status.setting.name, &status.value) else { continue };
             if self.values.get(name) != Some(value) {
                 let change = self
                     .values

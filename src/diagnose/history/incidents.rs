@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::advice::causes::Explanation;
+use crate::advice::causes::Advice;
 use crate::diagnose::account::stalls::Timed;
 use crate::model::answer::{INCIDENT_SECONDS, Incident};
 use crate::model::cause::Cause;
@@ -19,7 +19,7 @@ const LEAST_SHARE: f64 = 0.03;
 const MOST_KEPT: usize = 2048;
 
 /// What one workload, or the node, felt of one cause in one window.
-pub struct Felt {
+pub struct Impact {
     pub workload: Option<WorkloadId>,
     pub cause: Cause,
     pub seconds: f64,
@@ -29,7 +29,7 @@ pub struct Felt {
 
 /// An incident, with monotonic times: the wall clock can jump before it is shown.
 #[derive(Clone)]
-pub struct Record {
+pub struct IncidentRecord {
     pub workload: Option<WorkloadId>,
     pub cause: Cause,
     pub start: f64,
@@ -39,7 +39,7 @@ pub struct Record {
     pub timed: Timed,
     /// The slowest step that it overlaps, and the usual one.
     pub slow_step: Option<(f64, f64)>,
-    pub explanation: Explanation,
+    pub advice: Advice,
 }
 
 pub fn describe(timed: &Timed) -> Option<String> {
@@ -48,12 +48,12 @@ pub fn describe(timed: &Timed) -> Option<String> {
         .then(|| format!("{stalls}, longest {}, in {}", duration(timed.longest), timed.process))
 }
 
-impl Record {
+impl IncidentRecord {
     pub fn show(&self, wall_offset: f64, ongoing: bool) -> Incident {
         let step = self.slow_step.map(|(slow, usual)| {
             format!("a step took {}, against the usual {}", duration(slow), duration(usual))
         });
-        let detail = describe(&self.timed).unwrap_or_else(|| self.explanation.evidence.clone());
+        let detail = describe(&self.timed).unwrap_or_else(|| self.advice.evidence.clone());
         Incident {
             start: self.start + wall_offset,
             seconds: self.seconds,
@@ -64,17 +64,17 @@ impl Record {
             slow_step: self.slow_step.is_some(),
             ongoing,
             evidence: step.map_or(detail.clone(), |step| format!("{step}; {detail}")),
-            fix: self.explanation.fix.clone(),
+            fix: self.advice.fix.clone(),
         }
     }
 }
 
 #[derive(Default)]
 pub struct Incidents {
-    open: BTreeMap<(Option<WorkloadId>, Cause), Record>,
-    closed: VecDeque<Record>,
+    open: BTreeMap<(Option<WorkloadId>, Cause), IncidentRecord>,
+    closed: VecDeque<IncidentRecord>,
     /// Closed since `take_closed` was last called.
-    news: Vec<Record>,
+    news: Vec<IncidentRecord>,
     /// The end of the latest incident that was dropped to make room.
     pub complete_since: Option<f64>,
 }
@@ -84,37 +84,39 @@ impl Incidents {
         &mut self,
         now: f64,
         window: f64,
-        felt: Vec<Felt>,
-        explain: impl Fn(&Felt) -> Explanation,
+        impact: Vec<Impact>,
+        advise: impl Fn(&Impact) -> Advice,
     ) {
-        let is_over = |_: &_, open: &mut Record| {
+        let is_over = |_: &_, open: &mut IncidentRecord| {
             now - window - open.end > GAP_SECONDS || open.end - open.start >= LONGEST_SECONDS
         };
         for (_, record) in self.open.extract_if(.., is_over).collect::<Vec<_>>() {
             self.close(record);
         }
-        for felt in felt.into_iter().filter(|felt| felt.seconds >= window * LEAST_SHARE) {
+        for impact in impact.into_iter().filter(|impact| impact.seconds >= window * LEAST_SHARE) {
             let record =
-                self.open.entry((felt.workload.clone(), felt.cause)).or_insert_with(|| Record {
-                    workload: felt.workload.clone(),
-                    cause: felt.cause,
-                    start: now - window,
-                    end: now,
-                    seconds: 0.0,
-                    gpu_idle: 0.0,
-                    timed: Timed::default(),
-                    slow_step: None,
-                    explanation: Explanation::default(),
+                self.open.entry((impact.workload.clone(), impact.cause)).or_insert_with(|| {
+                    IncidentRecord {
+                        workload: impact.workload.clone(),
+                        cause: impact.cause,
+                        start: now - window,
+                        end: now,
+                        seconds: 0.0,
+                        gpu_idle: 0.0,
+                        timed: Timed::default(),
+                        slow_step: None,
+                        advice: Advice::default(),
+                    }
                 });
-            (record.end, record.explanation) = (now, explain(&felt));
-            record.seconds += felt.seconds;
-            record.gpu_idle += felt.gpu_idle;
-            felt.timed.inspect(|timed| record.timed.merge(timed));
+            (record.end, record.advice) = (now, advise(&impact));
+            record.seconds += impact.seconds;
+            record.gpu_idle += impact.gpu_idle;
+            impact.timed.inspect(|timed| record.timed.merge(timed));
         }
         while self.closed.pop_front_if(|oldest| now - oldest.end > INCIDENT_SECONDS).is_some() {}
     }
 
-    fn close(&mut self, record: Record) {
+    fn close(&mut self, record: IncidentRecord) {
         if record.seconds >= LEAST_SECONDS {
             if self.closed.len() == MOST_KEPT {
                 self.complete_since = self.closed.pop_front().map(|dropped| dropped.end);
@@ -125,9 +127,9 @@ impl Incidents {
     }
 
     /// Joins a slow step to the incident that it overlaps, or makes it one of its own.
-    pub fn add_slow_step(&mut self, step: Record) {
+    pub fn add_slow_step(&mut self, step: IncidentRecord) {
         let candidates = self.open.values_mut().chain(self.closed.iter_mut().rev().take(32));
-        let overlapping = |other: &&mut Record| {
+        let overlapping = |other: &&mut IncidentRecord| {
             (&other.workload, other.cause) == (&step.workload, step.cause)
                 && other.start <= step.end + 1.0
                 && step.start <= other.end + 1.0
@@ -156,12 +158,12 @@ impl Incidents {
         });
     }
 
-    pub fn take_closed(&mut self) -> Vec<Record> {
+    pub fn take_closed(&mut self) -> Vec<IncidentRecord> {
         std::mem::take(&mut self.news)
     }
 
     /// Those that ended after `from`, each with whether it is still going on.
-    pub fn since(&self, from: f64) -> impl Iterator<Item = (&Record, bool)> {
+    pub fn since(&self, from: f64) -> impl Iterator<Item = (&IncidentRecord, bool)> {
         let open = self
             .open
             .values()
@@ -182,14 +184,14 @@ mod tests {
     fn after(stalls: impl Fn(u32) -> f64, seconds: u32) -> Incidents {
         let mut incidents = Incidents::default();
         for now in 1..=seconds {
-            let felt = Felt {
+            let impact = Impact {
                 workload: None,
                 cause: Cause::Swap,
                 seconds: stalls(now),
                 gpu_idle: 0.0,
                 timed: None,
             };
-            incidents.advance(now.into(), 1.0, vec![felt], |_| Explanation::default());
+            incidents.advance(now.into(), 1.0, vec![impact], |_| Advice::default());
         }
         incidents
     }

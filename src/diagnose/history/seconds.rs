@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::model::answer::{HISTORY_SECONDS, Timeline};
-use crate::model::cause::{Cause, Seconds};
+use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::workload::WorkloadId;
 
 /// The most stalls kept for one second, longest first.
@@ -22,9 +22,9 @@ pub struct GpuWindow {
     pub waiting: f64,
     pub throttled: f64,
     pub dips: u64,
-    pub idle: Seconds,
+    pub idle: SecondsByCause,
     /// Idle time outside the job's own pauses, which can come to light some windows late.
-    pub hindered: Seconds,
+    pub outside_phases: SecondsByCause,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +34,7 @@ enum Figure {
     Throttled,
     Dips,
     Untraced,
-    Hindered(Cause),
+    OutsidePhases(Cause),
     Idle(Cause),
     Stall(Cause),
 }
@@ -67,11 +67,11 @@ pub struct Totals {
     pub busy: f64,
     pub waiting: f64,
     pub dips: f64,
-    pub idle: Seconds,
-    pub hindered: Seconds,
-    pub stalls: Seconds,
+    pub idle: SecondsByCause,
+    pub outside_phases: SecondsByCause,
+    pub stalls: SecondsByCause,
     /// The part of them in seconds when no GPU could be read.
-    pub unwatched_stalls: Seconds,
+    pub unwatched_stalls: SecondsByCause,
     pub untraced: BTreeMap<u32, f64>,
     pub throttled: BTreeMap<u32, f64>,
 }
@@ -123,7 +123,7 @@ impl History {
         end: f64,
         span: f64,
         gpus: &[GpuWindow],
-        stalls: &[(Option<WorkloadId>, Seconds)],
+        stalls: &[(Option<WorkloadId>, SecondsByCause)],
     ) {
         let mut stalls: Vec<_> = stalls
             .iter()
@@ -143,13 +143,13 @@ impl History {
                 (Figure::Untraced, if gpu.untraced { gpu.observed } else { 0.0 }),
             ];
             let idle = gpu.idle.iter().map(|(cause, seconds)| (Figure::Idle(cause), seconds));
-            let hindered = (gpu.hindered.iter())
+            let outside_phases = (gpu.outside_phases.iter())
                 .filter(|(cause, _)| !matches!(cause, Cause::Unexplained | Cause::NoWorkload))
-                .map(|(cause, seconds)| (Figure::Hindered(cause), seconds));
+                .map(|(cause, seconds)| (Figure::OutsidePhases(cause), seconds));
             plain
                 .into_iter()
                 .chain(idle)
-                .chain(hindered)
+                .chain(outside_phases)
                 .map(|(figure, amount)| (&gpu.workload, gpu.gpu as u8, figure, amount))
         });
 
@@ -219,7 +219,7 @@ impl History {
                     Figure::Untraced => {
                         *totals.untraced.entry(entry.gpu.into()).or_default() += amount
                     }
-                    Figure::Hindered(cause) => totals.hindered[cause] += amount,
+                    Figure::OutsidePhases(cause) => totals.outside_phases[cause] += amount,
                     Figure::Idle(cause) => totals.idle[cause] += amount,
                     Figure::Stall(cause) => {
                         totals.stalls[cause] += amount;
@@ -300,7 +300,7 @@ mod tests {
         let mut history = History::default();
         for tick in 1..=4 * 7200_u32 {
             let workload = Some(WorkloadId::from(format!("job{}", tick / 2400)));
-            let idle = Seconds::from_iter([(Cause::Swap, 0.125)]);
+            let idle = SecondsByCause::from_iter([(Cause::Swap, 0.125)]);
             let gpu = GpuWindow {
                 workload: workload.clone(),
                 observed: 0.25,

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::incidents::{Incidents, Record};
+use super::incidents::{IncidentRecord, Incidents};
 use super::seconds::{History, Totals};
-use crate::advice::causes::explain;
+use crate::advice::causes::advise;
 use crate::diagnose::account::stalls::Timed;
 use crate::diagnose::track::training::steps::SlowStep;
 use crate::diagnose::track::training::{rank::push_within, ranks::Ranks};
@@ -22,9 +22,9 @@ const MOST_REMEMBERED: usize = 256;
 
 /// The latest slow steps that became incidents.
 #[derive(Default)]
-pub struct Spikes(VecDeque<(WorkloadId, SlowStep)>);
+pub struct SlowSteps(VecDeque<(WorkloadId, SlowStep)>);
 
-impl Spikes {
+impl SlowSteps {
     /// `window` is the length of the latest one in `history`.
     pub fn judge(
         &mut self,
@@ -51,7 +51,7 @@ impl Spikes {
                 }
                 rank.slow_steps += 1;
                 if self.is_new(id, step) {
-                    incidents.add_slow_step(Record {
+                    incidents.add_slow_step(IncidentRecord {
                         workload: Some(Arc::clone(id)),
                         cause,
                         start: step.start(),
@@ -60,7 +60,7 @@ impl Spikes {
                         gpu_idle: during.idle[cause].min(step.seconds * during.gpus.len() as f64),
                         timed: Timed::default(),
                         slow_step: Some((step.seconds, step.usual)),
-                        explanation: explain(cause, snapshot, snapshot.workload(id), reports),
+                        advice: advise(cause, snapshot, snapshot.workload(id), reports),
                     });
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::Scene;
+use super::View;
 use crate::advice::allocator::{complaints, fragmentation_fix};
 use crate::diagnose::track::training::rank::{PoolSample, Rank};
 use crate::model::finding::Severity::{Info, Warning};
@@ -15,7 +15,7 @@ use crate::model::workload::Workload;
 const SMALLER: &str =
     "Lower the batch size and accumulate gradients, or use activation checkpointing.";
 
-struct View<'a> {
+struct RankPool<'a> {
     workload: &'a Workload,
     rank: &'a RankReport,
     pool: &'a Pool,
@@ -26,9 +26,9 @@ struct View<'a> {
     outlived_oom: bool,
 }
 
-pub fn find(scene: &Scene<'_>, out: &mut Vec<Finding>) {
-    for workload in scene.snapshot.tick.workloads.iter().filter(|workload| !workload.ended) {
-        let ranks = || scene.ranks.iter().filter(|rank| rank.workload == workload.id && rank.fresh);
+pub fn find(view: &View<'_>, out: &mut Vec<Finding>) {
+    for workload in view.snapshot.tick.workloads.iter().filter(|workload| !workload.ended) {
+        let ranks = || view.ranks.iter().filter(|rank| rank.workload == workload.id && rank.fresh);
         let inside = || ranks().filter(|rank| rank.message.framework.is_some());
         out.extend(match inside().next() {
             Some(_) => inside().find_map(|rank| setting(workload, Some(&rank.message))),
@@ -37,8 +37,7 @@ pub fn find(scene: &Scene<'_>, out: &mut Vec<Finding>) {
         for rank in ranks() {
             for (pool, (_, uuid)) in rank.message.devices.iter().zip(&rank.gpus) {
                 let installed = || {
-                    scene
-                        .snapshot
+                    view.snapshot
                         .gpus
                         .devices
                         .iter()
@@ -51,9 +50,9 @@ pub fn find(scene: &Scene<'_>, out: &mut Vec<Finding>) {
                     .map(|total| total as f64)
                     .or_else(installed)
                     .map(|total| total * fraction);
-                let tracked = scene.books.ranks.0.get(&rank.pid);
+                let tracked = view.accounts.ranks.0.get(&rank.pid);
                 let samples = tracked.and_then(|tracked| tracked.pools.get(&pool.index));
-                let view = View {
+                let pool = RankPool {
                     workload,
                     rank,
                     pool,
@@ -61,9 +60,9 @@ pub fn find(scene: &Scene<'_>, out: &mut Vec<Finding>) {
                     samples: samples.unwrap_or(const { &VecDeque::new() }),
                     outlived_oom: tracked.is_some_and(Rank::outlived_oom),
                 };
-                let pressure = view.fragmentation().or_else(|| view.retries());
+                let pressure = pool.fragmentation().or_else(|| pool.retries());
                 out.extend(
-                    [pressure, view.headroom(), view.growth(), view.emptied(), view.survived()]
+                    [pressure, pool.headroom(), pool.growth(), pool.emptied(), pool.survived()]
                         .into_iter()
                         .flatten(),
                 );
@@ -95,7 +94,7 @@ fn setting(workload: &Workload, inside: Option<&Message>) -> Option<Finding> {
     })
 }
 
-impl View<'_> {
+impl RankPool<'_> {
     fn finding(
         &self,
         kind: Kind,

@@ -2,7 +2,7 @@
 
 use super::gpu_health::subject;
 use super::streaks::Streaks;
-use super::{Scene, name_gpus, sentence};
+use super::{View, name_gpus, sentence};
 use crate::diagnose::account::effort::{BUSY, Effort};
 use crate::diagnose::median;
 use crate::model::finding::Severity::{Info, Warning};
@@ -19,21 +19,21 @@ const FIRST_POLL_SECONDS: f64 = 2.0;
 const LEFTOVER_BYTES: f64 = (1_u64 << 30) as f64;
 const SLOWER: f64 = 0.85;
 
-pub fn find(scene: &Scene<'_>, streaks: &mut Streaks, out: &mut Vec<Finding>) {
+pub fn find(view: &View<'_>, streaks: &mut Streaks, out: &mut Vec<Finding>) {
     // What has held since the first poll was read all at once, and needs no time to agree.
-    let patience = (scene.last_five_minutes.seconds - FIRST_POLL_SECONDS).min(SETTLED_SECONDS);
-    for gpu in &scene.snapshot.gpus.devices {
+    let patience = (view.last_five_minutes.seconds - FIRST_POLL_SECONDS).min(SETTLED_SECONDS);
+    for gpu in &view.snapshot.gpus.devices {
         let mut settled = |condition, finding: Option<Finding>| {
             finding.filter(|_| streaks.lasted(condition, &gpu.identity.uuid, patience).is_some())
         };
-        let slower = settled("slower", slower(scene, gpu));
-        out.extend(throttled(scene, gpu).or(slower));
-        out.extend(settled("leftover", leftover(scene, gpu)));
-        out.extend(settled("link", link(scene, gpu)));
-        out.extend(shared(scene, gpu));
+        let slower = settled("slower", slower(view, gpu));
+        out.extend(throttled(view, gpu).or(slower));
+        out.extend(settled("leftover", leftover(view, gpu)));
+        out.extend(settled("link", link(view, gpu)));
+        out.extend(shared(view, gpu));
     }
-    for workload in scene.snapshot.tick.workloads.iter().filter(|workload| !workload.is_stopped()) {
-        out.extend(held_idle(scene.snapshot, streaks, workload));
+    for workload in view.snapshot.tick.workloads.iter().filter(|workload| !workload.is_stopped()) {
+        out.extend(held_idle(view.snapshot, streaks, workload));
     }
 }
 
@@ -69,8 +69,8 @@ fn held_idle(snapshot: &Snapshot, streaks: &mut Streaks, workload: &Workload) ->
     )
 }
 
-fn leftover(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
-    let snapshot = scene.snapshot;
+fn leftover(view: &View<'_>, gpu: &Gpu) -> Option<Finding> {
+    let snapshot = view.snapshot;
     let listed = gpu
         .processes
         .as_ref()
@@ -96,9 +96,9 @@ fn leftover(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
     )
 }
 
-fn shared(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
+fn shared(view: &View<'_>, gpu: &Gpu) -> Option<Finding> {
     let titles: Vec<_> =
-        scene.snapshot.workloads_on(gpu).iter().take(8).map(|workload| workload.title()).collect();
+        view.snapshot.workloads_on(gpu).iter().take(8).map(|workload| workload.title()).collect();
     (titles.len() > 1 && gpu.get(Measure::MigEnabled) != Some(1.0)).then(|| {
         Finding::new(
             Kind::GpuShared,
@@ -114,9 +114,8 @@ fn shared(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
     })
 }
 
-fn siblings<'a>(scene: &Scene<'a>, gpu: &'a Gpu) -> impl Iterator<Item = &'a Gpu> {
-    scene
-        .snapshot
+fn siblings<'a>(view: &View<'a>, gpu: &'a Gpu) -> impl Iterator<Item = &'a Gpu> {
+    view.snapshot
         .gpus
         .devices
         .iter()
@@ -132,8 +131,8 @@ fn temperature(gpu: &Gpu) -> String {
         .unwrap_or_default()
 }
 
-fn throttled(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
-    let minute = &scene.last_minute;
+fn throttled(view: &View<'_>, gpu: &Gpu) -> Option<Finding> {
+    let minute = &view.last_minute;
     let seconds: f64 = minute.all().filter_map(|totals| totals.throttled.get(&gpu.index)).sum();
     let share = (seconds / minute.seconds).min(1.0);
     (seconds >= 1.0 && share >= 0.1).then(|| {
@@ -150,16 +149,16 @@ fn throttled(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
     })
 }
 
-fn slower(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
+fn slower(view: &View<'_>, gpu: &Gpu) -> Option<Finding> {
     let is_busy = |gpu: &&Gpu| gpu.get(Measure::Utilization).is_some_and(|share| share >= BUSY);
     // A GPU that only waits draws little power, and so runs at a clock that no working one reaches.
-    let working_clock = |gpu: &Gpu| match scene.books.gpus.of(gpu) {
-        Some(account) if account.effort != Effort::Working => account.level.usual_clock(),
+    let working_clock = |gpu: &Gpu| match view.accounts.gpus.of(gpu) {
+        Some(account) if account.effort != Effort::Working => account.usual_effort.usual_clock(),
         _ => gpu.get(Measure::SmClock),
     };
     // Different jobs load their GPUs differently, and are power-capped to different clocks.
-    let owner = |gpu| scene.snapshot.workloads_on(gpu).first().map(|workload| &workload.id);
-    let peers = siblings(scene, gpu).filter(is_busy).filter(|other| owner(other) == owner(gpu));
+    let owner = |gpu| view.snapshot.workloads_on(gpu).first().map(|workload| &workload.id);
+    let peers = siblings(view, gpu).filter(is_busy).filter(|other| owner(other) == owner(gpu));
     let usual = median(peers.filter_map(working_clock))?;
     let clock =
         gpu.get(Measure::SmClock).filter(|clock| is_busy(&gpu) && *clock < usual * SLOWER)?;
@@ -172,13 +171,13 @@ fn slower(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
     )
 }
 
-fn link(scene: &Scene<'_>, gpu: &Gpu) -> Option<Finding> {
+fn link(view: &View<'_>, gpu: &Gpu) -> Option<Finding> {
     // A link trains down at idle to save power.
     gpu.get(Measure::Utilization).filter(|share| *share >= 0.5)?;
     let below = |now, most| gpu.get(now).zip(gpu.get(most)).filter(|(now, most)| now < most);
     // Cards joined by a bridge leave links unused, so only siblings show how many should be up.
     let most_links =
-        siblings(scene, gpu).filter_map(|other| other.get(Measure::NvlinksUp)).reduce(f64::max);
+        siblings(view, gpu).filter_map(|other| other.get(Measure::NvlinksUp)).reduce(f64::max);
     let links =
         gpu.get(Measure::NvlinksUp).zip(most_links).filter(|(up, most)| up < most && *up > 0.0);
     let faults: Vec<String> = [

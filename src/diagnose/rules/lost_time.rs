@@ -1,7 +1,7 @@
 //! Causes that cost GPU time, and the sawtooth of a GPU that is starved for an unknown reason.
 
-use super::{Scene, sentence};
-use crate::advice::causes::explain;
+use super::{View, sentence};
+use crate::advice::causes::advise;
 use crate::diagnose::account::stalls::Timed;
 use crate::diagnose::history::incidents::describe;
 use crate::model::cause::Cause;
@@ -30,16 +30,16 @@ const KINDS: [(Cause, Kind, &str); 9] = [
     (Cause::Input, Kind::Input, "waiting for its data loader"),
 ];
 
-pub fn find(scene: &Scene<'_>, out: &mut Vec<Finding>) {
-    for workload in scene.snapshot.tick.workloads.iter().filter(|workload| !workload.ended) {
+pub fn find(view: &View<'_>, out: &mut Vec<Finding>) {
+    for workload in view.snapshot.tick.workloads.iter().filter(|workload| !workload.ended) {
         out.extend(
             KINDS
                 .iter()
-                .filter_map(|(cause, kind, name)| costly(scene, workload, *cause, *kind, name)),
+                .filter_map(|(cause, kind, name)| costly(view, workload, *cause, *kind, name)),
         );
-        out.extend(starved(scene, workload));
-        if workload.is_stopped() && !scene.snapshot.gpus_of(workload).is_empty() {
-            let advice = explain(Cause::Stopped, scene.snapshot, Some(workload), scene.ranks);
+        out.extend(starved(view, workload));
+        if workload.is_stopped() && !view.snapshot.gpus_of(workload).is_empty() {
+            let advice = advise(Cause::Stopped, view.snapshot, Some(workload), view.ranks);
             let summary =
                 sentence(&format!("{} is stopped, and still holds its GPUs", workload.title()));
             out.push(
@@ -52,15 +52,15 @@ pub fn find(scene: &Scene<'_>, out: &mut Vec<Finding>) {
 }
 
 fn costly(
-    scene: &Scene<'_>,
+    view: &View<'_>,
     workload: &Workload,
     cause: Cause,
     kind: Kind,
     name: &str,
 ) -> Option<Finding> {
-    let totals = scene.last_five_minutes.workloads.get(&workload.id)?;
+    let totals = view.last_five_minutes.workloads.get(&workload.id)?;
     let (share, seconds, of) = if totals.gpus.is_empty() {
-        let waits = scene
+        let waits = view
             .ranks
             .iter()
             .filter(|rank| rank.workload == workload.id && rank.fresh)
@@ -70,16 +70,16 @@ fn costly(
             .filter(|share| cause == Cause::Input && *share >= LOADER_BOUND)?;
         (share, totals.stalls[cause], "its time")
     } else {
-        let lost = totals.hindered[cause].min(totals.idle[cause]);
+        let lost = totals.outside_phases[cause].min(totals.idle[cause]);
         (lost / totals.observed(), lost / totals.gpus.len() as f64, "its GPU time")
     };
     if share < NOTE || seconds < LEAST_SECONDS {
         return None;
     }
     let (advice, mut timed) =
-        (explain(cause, scene.snapshot, Some(workload), scene.ranks), Timed::default());
+        (advise(cause, view.snapshot, Some(workload), view.ranks), Timed::default());
     let recent =
-        scene.books.incidents.since(scene.snapshot.at.monotonic - scene.last_five_minutes.seconds);
+        view.accounts.incidents.since(view.snapshot.at.monotonic - view.last_five_minutes.seconds);
     recent
         .filter(|(record, _)| {
             record.cause == cause && record.workload.as_ref() == Some(&workload.id)
@@ -90,7 +90,7 @@ fn costly(
     let evidence = format!(
         "{} in the last {}: {}. {}",
         duration(seconds),
-        duration(scene.last_five_minutes.seconds),
+        duration(view.last_five_minutes.seconds),
         describe(&timed).unwrap_or(advice.evidence),
         advice.summary
     );
@@ -102,9 +102,9 @@ fn costly(
 }
 
 /// Checkpoints and evaluation also empty a GPU, but not every few seconds.
-fn starved(scene: &Scene<'_>, workload: &Workload) -> Option<Finding> {
+fn starved(view: &View<'_>, workload: &Workload) -> Option<Finding> {
     let totals =
-        scene.last_minute.workloads.get(&workload.id).filter(|totals| !totals.gpus.is_empty())?;
+        view.last_minute.workloads.get(&workload.id).filter(|totals| !totals.gpus.is_empty())?;
     let (dips, unexplained) =
         (totals.dips / totals.gpus.len() as f64, totals.idle[Cause::Unexplained]);
     let sawtooth = dips >= 4.0 && totals.dips / totals.observed() >= 0.1;
@@ -114,7 +114,7 @@ fn starved(scene: &Scene<'_>, workload: &Workload) -> Option<Finding> {
     {
         return None;
     }
-    let measured = scene
+    let measured = view
         .ranks
         .iter()
         .any(|rank| rank.workload == workload.id && rank.loader_wait_share.is_some());
@@ -129,7 +129,7 @@ fn starved(scene: &Scene<'_>, workload: &Workload) -> Option<Finding> {
     let summary = format!("The GPUs of {} keep running out of work", workload.title());
     let evidence = format!(
         "Utilization fell from high to low {dips:.0} times in {}, and they were idle {} of the time. No kernel stall explains it.",
-        duration(scene.last_minute.seconds),
+        duration(view.last_minute.seconds),
         percent(totals.idle.total() / totals.observed())
     );
     Some(Finding::new(Kind::GpuStarved, Warning, &workload.id, summary).evidence(evidence).fix(fix))

@@ -11,16 +11,16 @@ pub mod settings;
 pub mod sources;
 pub mod streaks;
 
-use crate::diagnose::account::Books;
+use crate::diagnose::account::Accounts;
 use crate::diagnose::history::seconds::Summary;
 use crate::model::snapshot::Snapshot;
 use crate::model::text::list;
 use crate::model::training::RankReport;
 
 /// What the rules about time may look at.
-pub struct Scene<'a> {
+pub struct View<'a> {
     pub snapshot: &'a Snapshot,
-    pub books: &'a Books,
+    pub accounts: &'a Accounts,
     pub ranks: &'a [RankReport],
     pub last_minute: &'a Summary,
     pub last_five_minutes: &'a Summary,

@@ -1,7 +1,7 @@
 //! What a workload has been given: its CPUs, their place, and its `/dev/shm`.
 
 use super::memory::{self, DOCKER_SHM_FIX, HOST_SHM_FIX, KUBERNETES_SHM_FIX};
-use super::{Scene, sentence};
+use super::{View, sentence};
 use crate::advice::causes::more_cpus;
 use crate::model::cpus::CpuSet;
 use crate::model::finding::Severity::Warning;
@@ -13,13 +13,13 @@ use crate::model::workload::{Workload, WorkloadKind};
 const PRIVATE_SHM_FIX: &str =
     "It has a /dev/shm of its own: raise the size in the container or sandbox that starts it.";
 
-pub fn find(scene: &Scene<'_>, out: &mut Vec<Finding>) {
-    for workload in scene.snapshot.tick.workloads.iter().filter(|workload| !workload.ended) {
+pub fn find(view: &View<'_>, out: &mut Vec<Finding>) {
+    for workload in view.snapshot.tick.workloads.iter().filter(|workload| !workload.ended) {
         out.extend(
             [
-                too_few_cpus(scene, workload),
-                far_from_gpu(scene.snapshot, workload),
-                shm(scene.snapshot, workload),
+                too_few_cpus(view, workload),
+                far_from_gpu(view.snapshot, workload),
+                shm(view.snapshot, workload),
             ]
             .into_iter()
             .flatten(),
@@ -52,13 +52,13 @@ fn shm(snapshot: &Snapshot, workload: &Workload) -> Option<Finding> {
     })
 }
 
-fn too_few_cpus(scene: &Scene<'_>, workload: &Workload) -> Option<Finding> {
+fn too_few_cpus(view: &View<'_>, workload: &Workload) -> Option<Finding> {
     let (ranks, cpus) = (workload.profile.members.len(), workload.profile.cpus()?);
-    let totals = scene.last_five_minutes.workloads.get(&workload.id);
+    let totals = view.last_five_minutes.workloads.get(&workload.id);
     let idles = totals.is_some_and(|totals| totals.idle.total() > totals.observed() * 0.15);
     // Each rank keeps one CPU busy launching kernels, and its loader needs more.
     let needed = ranks as f64 * if idles { 2.0 } else { 1.0 };
-    (scene.snapshot.gpus_of(workload).len() >= 2 && ranks >= 2 && cpus < needed).then(|| {
+    (view.snapshot.gpus_of(workload).len() >= 2 && ranks >= 2 && cpus < needed).then(|| {
         let cpus = if cpus.fract() == 0.0 {
             count(cpus as usize, "CPU")
         } else {

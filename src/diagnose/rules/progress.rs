@@ -1,7 +1,7 @@
 //! Jobs that look busy and are not getting on: waiting, hung, slowed, or held up by one rank.
 
 use super::streaks::Streaks;
-use super::{Scene, name_gpus, sentence};
+use super::{View, name_gpus, sentence};
 use crate::diagnose::account::effort::{BUSY, Effort};
 use crate::diagnose::median;
 use crate::model::finding::Severity::{Info, Warning};
@@ -16,33 +16,31 @@ const SLOWDOWN: f64 = 1.2;
 /// A GPU at full power may be generating for an evaluation, so it gets this much more patience.
 const PATIENCE_AT_FULL_POWER: f64 = 5.0;
 
-pub fn find(scene: &Scene<'_>, streaks: &mut Streaks, out: &mut Vec<Finding>) {
-    for workload in scene.snapshot.tick.workloads.iter().filter(|workload| !workload.ended) {
-        let devices = scene.snapshot.gpus.devices.iter();
+pub fn find(view: &View<'_>, streaks: &mut Streaks, out: &mut Vec<Finding>) {
+    for workload in view.snapshot.tick.workloads.iter().filter(|workload| !workload.ended) {
+        let devices = view.snapshot.gpus.devices.iter();
         let gpus: Vec<&Gpu> = devices
             .filter(|gpu| gpu.compute_processes().any(|process| workload.has_member(process.pid)))
             .collect();
         let ranks: Vec<&RankReport> =
-            scene.ranks.iter().filter(|rank| rank.workload == workload.id && rank.fresh).collect();
+            view.ranks.iter().filter(|rank| rank.workload == workload.id && rank.fresh).collect();
+        out.extend(hang(view, streaks, workload, &gpus).or_else(|| waiting(view, workload, &gpus)));
         out.extend(
-            hang(scene, streaks, workload, &gpus).or_else(|| waiting(scene, workload, &gpus)),
-        );
-        out.extend(
-            [slowed(workload, &ranks), straggler(scene, workload, &gpus, &ranks)]
+            [slowed(workload, &ranks), straggler(view, workload, &gpus, &ranks)]
                 .into_iter()
                 .flatten(),
         );
     }
 }
 
-fn effort(scene: &Scene<'_>, gpu: &Gpu) -> Effort {
-    scene.books.gpus.of(gpu).map_or(Effort::Working, |account| account.effort)
+fn effort(view: &View<'_>, gpu: &Gpu) -> Effort {
+    view.accounts.gpus.of(gpu).map_or(Effort::Working, |account| account.effort)
 }
 
-fn power(scene: &Scene<'_>, gpu: &Gpu) -> String {
+fn power(view: &View<'_>, gpu: &Gpu) -> String {
     let watts = gpu
         .get(Measure::Power)
-        .zip(scene.books.gpus.of(gpu).and_then(|account| account.level.usual_power()));
+        .zip(view.accounts.gpus.of(gpu).and_then(|account| account.usual_effort.usual_power()));
     watts
         .map(|(now, usual)| {
             format!(" GPU {} draws {now:.0} W, against {usual:.0} W while it worked.", gpu.index)
@@ -51,7 +49,7 @@ fn power(scene: &Scene<'_>, gpu: &Gpu) -> String {
 }
 
 fn hang(
-    scene: &Scene<'_>,
+    view: &View<'_>,
     streaks: &mut Streaks,
     workload: &Workload,
     gpus: &[&Gpu],
@@ -59,19 +57,19 @@ fn hang(
     let is_busy = |gpu: &&&Gpu| gpu.get(Measure::Utilization).is_some_and(|share| share >= BUSY);
     // The rank that the others wait for may be idle, but none may be working.
     let busy: Vec<&Gpu> = gpus.iter().filter(is_busy).copied().collect();
-    let (first, least) = (busy.first()?, scene.snapshot.limits.hang_after.as_secs_f64());
-    let all_spin = busy.iter().all(|gpu| effort(scene, gpu) == Effort::Spinning);
+    let (first, least) = (busy.first()?, view.snapshot.limits.hang_after.as_secs_f64());
+    let all_spin = busy.iter().all(|gpu| effort(view, gpu) == Effort::Spinning);
     let spun = all_spin.then(|| streaks.lasted("spinning", &workload.id, least)).flatten();
     let long_busy = streaks.lasted("busy", &workload.id, least * PATIENCE_AT_FULL_POWER);
 
-    let own = scene
-        .books
+    let own = view
+        .accounts
         .ranks
         .0
         .values()
         .filter(|rank| rank.place.as_ref().is_some_and(|(id, _)| *id == workload.id));
     let stepping = own.filter_map(|rank| {
-        Some((scene.snapshot.at.monotonic - rank.progressed, rank.steps.usual()?))
+        Some((view.snapshot.at.monotonic - rank.progressed, rank.steps.usual()?))
     });
     let (kind, verdict, steps) = match stepping.min_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((silent, usual)) => {
@@ -101,18 +99,18 @@ fn hang(
     let pid = workload.profile.members.first().map_or(0, |member| member.pid);
     Some(
         Finding::new(kind, Warning, &workload.id, sentence(&format!("{} {verdict}", workload.title())))
-            .evidence(format!("Utilization is near 100% on {}{level}.{}{steps}", count(busy.len(), "GPU"), power(scene, first)))
+            .evidence(format!("Utilization is near 100% on {}{level}.{}{steps}", count(busy.len(), "GPU"), power(view, first)))
             .fix(format!("Find the rank that is not in the collective, on every node of the run: py-spy dump --pid {pid}"))
             .fix("Look for an Xid or a dead process on the other nodes, then restart from the last checkpoint."),
     )
 }
 
-fn waiting(scene: &Scene<'_>, workload: &Workload, gpus: &[&Gpu]) -> Option<Finding> {
-    let totals = scene.last_minute.workloads.get(&workload.id)?;
+fn waiting(view: &View<'_>, workload: &Workload, gpus: &[&Gpu]) -> Option<Finding> {
+    let totals = view.last_minute.workloads.get(&workload.id)?;
     let share = totals.waiting / totals.observed();
     let example =
-        gpus.iter().find(|gpu| effort(scene, gpu) != Effort::Working).map(|gpu| power(scene, gpu));
-    let working = gpus.iter().filter(|gpu| effort(scene, gpu) == Effort::Working);
+        gpus.iter().find(|gpu| effort(view, gpu) != Effort::Working).map(|gpu| power(view, gpu));
+    let working = gpus.iter().filter(|gpu| effort(view, gpu) == Effort::Working);
     let here = (example.is_some() && working.clone().next().is_some()).then(|| {
         format!(
             "Look first at what does not wait here: {}.\n",
@@ -121,7 +119,7 @@ fn waiting(scene: &Scene<'_>, workload: &Workload, gpus: &[&Gpu]) -> Option<Find
     });
     (share >= 0.25 && totals.waiting >= 5.0).then(|| {
         Finding::new(Kind::GpuWaiting, Info, &workload.id, format!("The GPUs of {} look busy, but are probably waiting for peers", workload.title()))
-            .evidence(format!("For {} of the last {} they were near 100% with power, tensor or memory activity far below their earlier level.{}", percent(share), duration(scene.last_minute.seconds), example.unwrap_or_default()))
+            .evidence(format!("For {} of the last {} they were near 100% with power, tensor or memory activity far below their earlier level.{}", percent(share), duration(view.last_minute.seconds), example.unwrap_or_default()))
             .fix(here.unwrap_or_default() + "Run steadyd why on the run's other nodes. The slow one is the one whose GPUs do not wait.")
     })
 }
@@ -138,7 +136,7 @@ fn slowed(workload: &Workload, ranks: &[&RankReport]) -> Option<Finding> {
 
 /// Synchronous ranks all have the same step time, so the slow one shows only in what it waits for.
 fn straggler(
-    scene: &Scene<'_>,
+    view: &View<'_>,
     workload: &Workload,
     gpus: &[&Gpu],
     ranks: &[&RankReport],
@@ -166,12 +164,12 @@ fn straggler(
                 .fix(format!("Check its shard of the data, and the CPUs it may use: taskset -cp {}", rank.pid)),
         );
     }
-    let totals = scene
+    let totals = view
         .last_minute
         .workloads
         .get(&workload.id)
         .filter(|totals| totals.waiting >= totals.observed() * 0.25)?;
-    let mut working = gpus.iter().filter(|gpu| effort(scene, gpu) == Effort::Working);
+    let mut working = gpus.iter().filter(|gpu| effort(view, gpu) == Effort::Working);
     let gpu = working
         .next()
         .filter(|_| gpus.len() >= 3 && totals.waiting >= 5.0 && working.next().is_none())?;

@@ -2,10 +2,10 @@
 
 use crate::model::finding::Severity::{Info, Warning};
 use crate::model::finding::{Finding, Kind};
-use crate::model::setting::{Home, Observed, Owner, Standing, THP_DEFRAG, THP_ENABLED};
+use crate::model::setting::{Home, Observed, Owner, SettingStatus, THP_DEFRAG, THP_ENABLED};
 use crate::model::snapshot::Snapshot;
 use crate::model::text::duration;
-use crate::policy::drift::{self, Step};
+use crate::policy::drift::{self, Correction};
 
 pub const ENFORCE: &str = "sudo systemctl enable --now steadyd-enforce";
 pub const NUMPY_FIX: &str = "For one job: start it with NUMPY_MADVISE_HUGEPAGE=0.";
@@ -20,13 +20,18 @@ pub fn only_madvised_regions_stall(snapshot: &Snapshot) -> bool {
     })
 }
 
-pub fn find(snapshot: &Snapshot, observed: &Observed, standing: &Standing, out: &mut Vec<Finding>) {
+pub fn find(
+    snapshot: &Snapshot,
+    observed: &Observed,
+    status: &SettingStatus,
+    out: &mut Vec<Finding>,
+) {
     let steps = drift::steps(observed, &snapshot.policy);
-    let (Some(step), Ok(value), Some(wanted)) = (steps.first(), &standing.value, &standing.wanted)
+    let (Some(step), Ok(value), Some(wanted)) = (steps.first(), &status.value, &status.wanted)
     else {
         return;
     };
-    let (setting, policy) = (standing.setting, &snapshot.policy);
+    let (setting, policy) = (status.setting, &snapshot.policy);
     let name = setting.name;
     let owner = drift::likely_owner(&snapshot.settings.claims, step);
     let set_by = owner.map(|owner| format!(" Probably set by {owner}.")).unwrap_or_default();
@@ -94,11 +99,11 @@ pub fn find(snapshot: &Snapshot, observed: &Observed, standing: &Standing, out: 
 }
 
 /// One command for all of `steps`, which write the same value as `step`.
-fn command(step: &Step, steps: &[Step]) -> String {
+fn command(step: &Correction, steps: &[Correction]) -> String {
     let (name, to) = (step.setting.name, &step.to);
     match step.setting.home {
         Home::Thp(file) => {
-            let path = |Step { knob, .. }: &Step| {
+            let path = |Correction { knob, .. }: &Correction| {
                 let slash = if knob.part.is_empty() { "" } else { "/" };
                 format!(" /sys/kernel/mm/transparent_hugepage/{}{slash}{file}", knob.part)
             };
@@ -113,7 +118,7 @@ fn command(step: &Step, steps: &[Step]) -> String {
     }
 }
 
-fn lasting(step: &Step, owner: Option<&Owner>) -> String {
+fn lasting(step: &Correction, owner: Option<&Owner>) -> String {
     let (name, to) = (step.setting.name, &step.to);
     match owner {
         Some(Owner::SysctlFile(file)) if file.starts_with("/etc/") => {

@@ -23,7 +23,7 @@ struct Entry {
     energy: Option<f64>,
 }
 
-pub struct GpuLedger {
+pub struct GpuTracker {
     /// How late a reading may be before it is withdrawn.
     patience: f64,
     entries: Vec<Entry>,
@@ -31,7 +31,7 @@ pub struct GpuLedger {
     polled: f64,
 }
 
-impl GpuLedger {
+impl GpuTracker {
     pub fn new(patience: f64, shown_processes: usize) -> Self {
         let summary = Gpus { shown_processes, ..Gpus::default() };
         Self { patience, entries: Vec::new(), summary, polled: f64::NEG_INFINITY }
@@ -258,7 +258,7 @@ mod tests {
     }
 
     fn after(polls: Vec<(f64, Vec<GpuPoll>)>, now: f64) -> Vec<Gpu> {
-        let mut ledger = GpuLedger::new(10.0, 8);
+        let mut ledger = GpuTracker::new(10.0, 8);
         for (at, gpus) in polls {
             ledger.absorb(Poll { gpus, ..Poll::default() }, at);
         }

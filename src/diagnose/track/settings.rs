@@ -5,14 +5,14 @@ use std::sync::Arc;
 use crate::diagnose::rules;
 use crate::model::finding::Finding;
 use crate::model::policy::Policy;
-use crate::model::setting::{Observed, Settings, Standing};
+use crate::model::setting::{Observed, SettingStatus, Settings};
 use crate::model::snapshot::Snapshot;
 use crate::model::state::Maintenance;
 use crate::policy::drift;
 
 #[derive(Default)]
-pub struct Standings {
-    pub standings: Vec<Standing>,
+pub struct SettingStatuses {
+    pub statuses: Vec<SettingStatus>,
     pub findings: Vec<Finding>,
     // All that they follow from.
     settings: Arc<Settings>,
@@ -21,7 +21,7 @@ pub struct Standings {
     circumstances: [bool; 2],
 }
 
-impl Standings {
+impl SettingStatuses {
     pub fn update(&mut self, snapshot: &Snapshot) {
         let circumstances =
             [snapshot.node.in_container, rules::settings::only_madvised_regions_stall(snapshot)];
@@ -32,7 +32,7 @@ impl Standings {
             return;
         }
         *self = Self {
-            standings: Vec::new(),
+            statuses: Vec::new(),
             findings: Vec::new(),
             settings: Arc::clone(&snapshot.settings),
             policy: snapshot.policy.clone(),
@@ -40,7 +40,7 @@ impl Standings {
             circumstances,
         };
         for observed in &snapshot.settings.observed {
-            self.standings.push(judge(snapshot, observed, true, &mut self.findings));
+            self.statuses.push(judge(snapshot, observed, true, &mut self.findings));
         }
     }
 }
@@ -51,11 +51,11 @@ pub fn judge(
     observed: &Observed,
     counts: bool,
     found: &mut Vec<Finding>,
-) -> Standing {
-    let mut standing = drift::standing(observed, &snapshot.policy);
-    standing.drifted &= counts;
-    if standing.drifted {
-        rules::settings::find(snapshot, observed, &standing, found);
+) -> SettingStatus {
+    let mut status = drift::status_of(observed, &snapshot.policy);
+    status.drifted &= counts;
+    if status.drifted {
+        rules::settings::find(snapshot, observed, &status, found);
     }
-    standing
+    status
 }

@@ -39,9 +39,9 @@ impl Entry {
 }
 
 #[derive(Default)]
-pub struct XidLedger(BTreeMap<(PciAddress, u32), Entry>);
+pub struct XidTracker(BTreeMap<(PciAddress, u32), Entry>);
 
-impl XidLedger {
+impl XidTracker {
     pub fn logged(&mut self, at: f64, event: LogEvent) {
         match event {
             LogEvent::Xid(pci, xid) => self.add(Origin::Log, at, pci, xid),
@@ -123,7 +123,7 @@ mod tests {
 
     const PCI: PciAddress = PciAddress { domain: 0, bus: 1, device: 0 };
 
-    fn only(ledger: &mut XidLedger) -> XidCount {
+    fn only(ledger: &mut XidTracker) -> XidCount {
         ledger.counts(Moment { monotonic: 500.0, wall: 9500.0 }, &Gpus::default()).remove(0)
     }
 
@@ -138,7 +138,7 @@ mod tests {
             ("NVML is far behind", 13, vec![(Log, 1.0), (Log, 1.0), (Nvml, 50.0), (Nvml, 99.0)], 2),
             ("one fall, two lines", 79, vec![(Log, 1.0), (Log, 1.0), (Nvml, 2.0)], 1),
         ] {
-            let mut ledger = XidLedger::default();
+            let mut ledger = XidTracker::default();
             reports.into_iter().for_each(|(origin, at)| ledger.add(origin, at, PCI, xid));
             assert_eq!(only(&mut ledger).count, expected, "{case}");
         }
@@ -146,7 +146,7 @@ mod tests {
 
     #[test]
     fn a_reset_class_xid_stays_until_the_reset() {
-        let mut ledger = XidLedger::default();
+        let mut ledger = XidTracker::default();
         ledger.logged(10.0, LogEvent::Xid(PCI, 48));
         ledger.logged(5.0, LogEvent::DriverLoaded);
         ledger.logged(20.0, LogEvent::Recovered(PciAddress { bus: 2, ..PCI }));
@@ -160,7 +160,7 @@ mod tests {
 
     #[test]
     fn a_flood_of_codes_cannot_hide_a_hardware_fault() {
-        let mut ledger = XidLedger::default();
+        let mut ledger = XidTracker::default();
         (1000..9000).chain([79]).for_each(|xid| ledger.signalled(1.0, PCI, xid));
         assert_eq!((ledger.0.len(), only(&mut ledger).xid), (MAX_ENTRIES + 1, 79));
     }

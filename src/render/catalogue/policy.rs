@@ -2,18 +2,18 @@
 
 use super::at_most_one;
 use crate::model::report::Report;
-use crate::model::setting::{Home, Standing};
+use crate::model::setting::{Home, SettingStatus};
 use crate::model::state::{EnforcerStatus, SettingRecord};
 use crate::render::metric::{Metric, Scope, counter, gauge};
 
 at_most_one! { EnforcerStatus: |snapshot| snapshot.maintenance.enforcer; }
 
-impl Scope for Standing {
+impl Scope for SettingStatus {
     const LABELS: &'static [&'static str] = &["setting"];
 
     fn each(report: &Report, visit: &mut dyn FnMut(&[&str], &Self)) {
-        let readable = report.settings.iter().filter(|standing| standing.value.is_ok());
-        readable.for_each(|standing| visit(&[standing.setting.name], standing));
+        let readable = report.settings.iter().filter(|status| status.value.is_ok());
+        readable.for_each(|status| visit(&[status.setting.name], status));
     }
 }
 
@@ -26,7 +26,7 @@ impl Scope for SettingRecord {
         if snapshot.source("state").is_none_or(|source| source.reason.is_some()) {
             return;
         }
-        for Standing { setting, value, wanted, .. } in &report.settings {
+        for SettingStatus { setting, value, wanted, .. } in &report.settings {
             let status = snapshot.maintenance.enforcer.as_ref();
             match status.and_then(|status| status.settings.get(setting.name)) {
                 Some(record) => visit(&[setting.name], record),
@@ -47,11 +47,11 @@ pub fn metrics() -> Vec<Metric> {
         gauge("policy_info", "Always 1. The label is the profile in force.")
             .by(&["profile"], |report: &Report, out| out.add(&[report.snapshot.policy.profile.name()], 1)),
         gauge("setting_info", "Always 1, for each setting that this kernel has. `wanted` is empty where the policy has no rule.")
-            .by(&["value", "wanted"], |standing: &Standing, out| {
-                out.add(&[standing.value.as_deref().unwrap_or(""), standing.wanted.as_deref().unwrap_or("")], 1);
+            .by(&["value", "wanted"], |status: &SettingStatus, out| {
+                out.add(&[status.value.as_deref().unwrap_or(""), status.wanted.as_deref().unwrap_or("")], 1);
             }),
         gauge("setting_drifted", "1 if a setting differs from its rule. Alert only where steadyd_policy_chosen is 1.")
-            .of(|standing: &Standing| standing.wanted.as_ref().map(|_| standing.drifted)),
+            .of(|status: &SettingStatus| status.wanted.as_ref().map(|_| status.drifted)),
         counter("setting_reverts_total", "Times the enforcer reverted a setting.")
             .of(|record: &SettingRecord| record.reverts),
         counter("setting_revert_failures_total", "Times it tried and could not.")

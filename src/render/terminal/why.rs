@@ -1,7 +1,7 @@
 //! The answer that `steadyd why` prints.
 
 use super::{BOLD, DIM, PLAIN, Page, Style, YELLOW};
-use crate::model::answer::{Incident, Why, WorkloadTime};
+use crate::model::answer::{Answer, Incident, WorkloadTime};
 use crate::model::cause::Cause;
 use crate::model::finding::{Finding, Severity};
 use crate::model::text::{count, duration, list, percent};
@@ -11,7 +11,7 @@ const MOST_ROWS: usize = 8;
 /// Below this share of idle time, a job is simply doing well.
 const NOTABLE_IDLE: f64 = 0.1;
 
-pub fn answer(why: &Why, style: Style) -> String {
+pub fn answer(why: &Answer, style: Style) -> String {
     let mut page = Page::new(style);
     let seconds_of = |cause| {
         why.idle.iter().find(|share| share.cause == cause).map_or(0.0, |share| share.seconds)
@@ -47,7 +47,7 @@ pub fn answer(why: &Why, style: Style) -> String {
 }
 
 /// Notes about the node belong to `check`; those about a job or a GPU may be the answer.
-fn is_about_time(why: &Why, finding: &Finding) -> bool {
+fn is_about_time(why: &Answer, finding: &Finding) -> bool {
     let subject = &finding.subject;
     subject.starts_with("GPU ") || why.workloads.iter().any(|each| each.workload == *subject)
 }
@@ -61,7 +61,7 @@ fn titles<'a>(workloads: impl Iterator<Item = &'a WorkloadTime>) -> Option<Strin
         .filter(|text| !text.is_empty())
 }
 
-fn headline(why: &Why) -> String {
+fn headline(why: &Answer) -> String {
     let held = why.held_seconds;
     let lost = why.idle.iter().filter(|share| share.cause != Cause::NoWorkload);
     let idle = lost.map(|share| share.seconds / held).sum::<f64>().min(1.0);
@@ -97,7 +97,7 @@ fn headline(why: &Why) -> String {
     line
 }
 
-fn headline_without_gpu_time(why: &Why) -> String {
+fn headline_without_gpu_time(why: &Answer) -> String {
     let last = format!("Last {}", duration(why.window_seconds));
     let ended = |each: &WorkloadTime| Some(why.time - each.ended_at?);
     let start = match &why.workloads[..] {
@@ -128,7 +128,7 @@ fn headline_without_gpu_time(why: &Why) -> String {
     }
 }
 
-fn bars(page: &mut Page, why: &Why, held: f64) {
+fn bars(page: &mut Page, why: &Answer, held: f64) {
     let shown: Vec<_> = why
         .idle
         .iter()
@@ -154,7 +154,7 @@ fn bars(page: &mut Page, why: &Why, held: f64) {
     }
 }
 
-fn incidents(page: &mut Page, why: &Why) {
+fn incidents(page: &mut Page, why: &Answer) {
     let mut worst: Vec<&Incident> = why.incidents.iter().collect();
     worst.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
     worst.truncate(MOST_ROWS);
@@ -188,7 +188,7 @@ fn incidents(page: &mut Page, why: &Why) {
 }
 
 /// Shows the latest of each kind, so that a setting that flaps cannot push an Xid out.
-fn events(page: &mut Page, why: &Why) {
+fn events(page: &mut Page, why: &Answer) {
     if !why.events.is_empty() {
         page.end_line().line(BOLD, "Also in this window");
     }
@@ -206,7 +206,7 @@ fn events(page: &mut Page, why: &Why) {
     }
 }
 
-fn closing_notes(page: &mut Page, why: &Why, mysterious: bool) {
+fn closing_notes(page: &mut Page, why: &Answer, mysterious: bool) {
     page.end_line();
     for each in why.workloads.iter().take(MOST_ROWS) {
         let absorbed = each.stalls.iter().filter(|(cause, seconds)| {
@@ -268,7 +268,7 @@ mod tests {
     use super::*;
     use crate::model::answer::{Event, Share};
 
-    fn text(why: &Why) -> String {
+    fn text(why: &Answer) -> String {
         answer(why, Style { colour: false, width: 400 })
     }
 
@@ -279,19 +279,19 @@ mod tests {
 
     #[test]
     fn the_first_line_counts_only_the_gpus_that_were_held() {
-        let node = Why {
+        let node = Answer {
             time: 9000.0,
             window_seconds: 100.0,
             gpus: 8,
             observed_seconds: 800.0,
-            ..Why::default()
+            ..Answer::default()
         };
         let idle = [(Cause::Swap, 50.0), (Cause::NoWorkload, 570.0)];
         let idle =
             idle.map(|(cause, seconds)| Share { cause, seconds, evidence: String::new() }).into();
         for (why, expected) in [
             (
-                Why {
+                Answer {
                     held_gpus: 2,
                     held_seconds: 200.0,
                     idle,
@@ -301,11 +301,11 @@ mod tests {
                 "Last 100 s: 2 of 8 GPUs sat idle 25% of the time while Slurm job 7 held them. No workload had 75% of the node's GPU time.",
             ),
             (
-                Why { busy_seconds: 30.0, ..node.clone() },
+                Answer { busy_seconds: 30.0, ..node.clone() },
                 "Last 100 s: no workload used the 8 GPUs, and there was no incident.",
             ),
             (
-                Why { gpus: 0, workloads: job(0.0, Some(1800.0)), ..node.clone() },
+                Answer { gpus: 0, workloads: job(0.0, Some(1800.0)), ..node.clone() },
                 "No figures are left of Slurm job 7, which ended 2.0 h ago, and there was no incident.",
             ),
         ] {
@@ -318,7 +318,7 @@ mod tests {
         let event =
             |kind: &str| Event { time: None, kind: kind.into(), text: format!("one {kind}") };
         let events = [vec![event("xid")], vec![event("setting"); 50]].concat();
-        let text = text(&Why { events, ..Why::default() });
+        let text = text(&Answer { events, ..Answer::default() });
         assert!(text.contains("one xid") && text.contains("and 42 more"), "{text}");
     }
 }

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use steadyd::collect::host::HostFiles;
-use steadyd::collect::workload::{Tracker, Wanted};
+use steadyd::collect::workload::{WorkloadReader, Wanted};
 use steadyd::config::Config;
 use steadyd::diagnose::Diagnoser;
-use steadyd::diagnose::track::gpus::GpuLedger;
+use steadyd::diagnose::track::gpus::GpuTracker;
 use steadyd::model::gpu::Poll;
 use steadyd::model::reading::Source;
 use steadyd::model::report::Report;
 use steadyd::model::snapshot::{Moment, Snapshot};
-use steadyd::model::answer::Why;
+use steadyd::model::answer::Answer;
 use steadyd::model::workload::Tick;
 use steadyd::render::{catalogue, json, terminal};
 
@@ -33,7 +33,7 @@ static HALF_BUSY_GPU: LazyLock<Poll> =
 /// Forced before any edit of the tree.
 static TICK: LazyLock<Tick> = LazyLock::new(|| {
     let wanted = Wanted { pids: &PIDS, complete: true, facts: &BTreeMap::new() };
-    let workloads = Tracker::new(&CONFIG).sample(&wanted, 0.0);
+    let workloads = WorkloadReader::new(&CONFIG).sample(&wanted, 0.0);
     assert_eq!(workloads.len(), 2);
     let host = HostFiles::new(&CONFIG.paths).read();
     Tick { host, workloads, sees_all_processes: true, ..Tick::default() }
@@ -45,7 +45,7 @@ pub struct Daemon {
     /// The next sample's.
     pub poll: Poll,
     pub now: f64,
-    gpus: GpuLedger,
+    gpus: GpuTracker,
 }
 
 impl Daemon {
@@ -56,7 +56,7 @@ impl Daemon {
             report: Report::default(),
             poll: HALF_BUSY_GPU.clone(),
             now: 1000.0,
-            gpus: GpuLedger::new(2.0 * STEP_SECONDS, 8),
+            gpus: GpuTracker::new(2.0 * STEP_SECONDS, 8),
         }
     }
 
@@ -89,7 +89,7 @@ impl Daemon {
         let why = serde_json::to_value(self.diagnoser.why(report, 900.0, None).unwrap()).unwrap();
         check::json(&why);
         // As `steadyd why` reads it. JSON has no NaN or infinity, so one would fail here.
-        let why: Why = serde_json::from_value(why).unwrap();
+        let why: Answer = serde_json::from_value(why).unwrap();
         check::lines(&terminal::why::answer(&why, check::PLAIN));
     }
 }

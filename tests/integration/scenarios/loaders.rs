@@ -3,7 +3,7 @@
 use crate::simulator::golden::Golden;
 use steadyd::model::cause::Cause;
 use steadyd::model::training::{Loader, Message};
-use steadyd::model::workload::{LoaderCensus, Profile, WorkloadShm};
+use steadyd::model::workload::{LoaderCensus, WorkloadProfile, WorkloadShm};
 
 use crate::simulator::job::{GIB, Job, assert_rows};
 use crate::simulator::trainer::{Step, step};
@@ -38,12 +38,12 @@ fn reasons(job: &Job) -> String {
 #[test]
 fn the_advice_names_the_reason() {
     let _golden = Golden::start();
-    type Row = (&'static str, fn(&mut Loader), fn(&mut Profile), &'static str);
+    type Row = (&'static str, fn(&mut Loader), fn(&mut WorkloadProfile), &'static str);
     const FULL: &str = "cheaper --cpus-per-task";
-    fn shm(profile: &mut Profile, size: u64) {
+    fn shm(profile: &mut WorkloadProfile, size: u64) {
         profile.facts.shm = Some(WorkloadShm { size, used: None });
     }
-    fn threads(profile: &mut Profile, other_malloc: bool) {
+    fn threads(profile: &mut WorkloadProfile, other_malloc: bool) {
         (profile.loader.most_threads, profile.facts.details.other_malloc) =
             (32, Some(other_malloc));
     }

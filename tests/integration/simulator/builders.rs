@@ -5,8 +5,8 @@ use std::sync::Arc;
 use steadyd::model::finding::Finding;
 use steadyd::model::gpu::{Driver, Gpu, Gpus, Identity};
 use steadyd::model::measure::Measure;
-use steadyd::model::snapshot::{Node, Snapshot};
-use steadyd::model::workload::{Member, Profile, Usage, Workload, WorkloadKind};
+use steadyd::model::snapshot::{NodeFacts, Snapshot};
+use steadyd::model::workload::{Member, Usage, Workload, WorkloadKind, WorkloadProfile};
 use steadyd::model::xid::PciAddress;
 
 pub fn pci(index: u32) -> PciAddress {
@@ -24,7 +24,7 @@ pub fn gpu(index: u32, measures: &[(Measure, f64)]) -> Gpu {
 
 pub fn node_with(devices: Vec<Gpu>) -> Snapshot {
     Snapshot {
-        node: Node { sees_every_gpu: true, ..Node::default() },
+        node: NodeFacts { sees_every_gpu: true, ..NodeFacts::default() },
         gpus: Gpus { driver: Some(Driver::default()), devices, ..Gpus::default() },
         ..Snapshot::default()
     }
@@ -41,7 +41,7 @@ pub fn workload(id: &str, pids: &[u32]) -> Workload {
     Workload {
         id: id.into(),
         kind: WorkloadKind::Slurm,
-        profile: Arc::new(Profile { members, ..Profile::default() }),
+        profile: Arc::new(WorkloadProfile { members, ..WorkloadProfile::default() }),
         usage: Usage::default(),
         has_pressure: true,
         stopped: None,

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use steadyd::model::answer::Why;
+use steadyd::model::answer::Answer;
 use steadyd::render::terminal::{self, Style};
 
 thread_local! {
@@ -37,7 +37,7 @@ impl Drop for Golden {
 }
 
 /// What the terminal shows, and then the figures that it rounds or leaves out.
-pub fn note(why: &Why, ever_raised: &[String]) {
+pub fn note(why: &Answer, ever_raised: &[String]) {
     let mut text = terminal::why::answer(why, Style { colour: false, width: 1000 });
     let joined = |items: Vec<String>| items.join(", ");
     let idle = why.idle.iter().filter(|share| share.seconds >= 0.005);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use steadyd::diagnose::Diagnoser;
-use steadyd::model::answer::Why;
+use steadyd::model::answer::Answer;
 use steadyd::model::cause::Cause;
 use steadyd::model::finding::Finding;
 use steadyd::model::gpu::{Driver, Gpu, GpuProcess, Identity};
@@ -14,7 +14,7 @@ use steadyd::model::report::Report;
 use steadyd::model::snapshot::{Moment, Snapshot};
 use steadyd::model::training::{Message, Pool, Received};
 use steadyd::model::workload::{
-    Member, Profile, Tick, Trace, TracedStall, Usage, Workload, WorkloadKind,
+    Member, Tick, Trace, TracedStall, Usage, Workload, WorkloadKind, WorkloadProfile,
 };
 use steadyd::render::catalogue::exposition;
 
@@ -39,7 +39,7 @@ pub struct Job {
     pub has_gpus: bool,
     /// Seconds between samples.
     pub interval: u64,
-    pub profile: Profile,
+    pub profile: WorkloadProfile,
     /// By rank and step number.
     pub plan: Box<dyn Fn(u32, u64) -> Step>,
     pub edit: Edit,
@@ -57,7 +57,7 @@ impl Default for Job {
             ranks: 1,
             has_gpus: true,
             interval: 1,
-            profile: Profile { allowed_cpus: Some(16), ..Profile::default() },
+            profile: WorkloadProfile { allowed_cpus: Some(16), ..WorkloadProfile::default() },
             plan: Box::new(|_, _| step(0.25)),
             edit: Box::new(|_, _| ()),
             is_alive: |_| true,
@@ -187,7 +187,7 @@ impl Job {
             id: "7".into(),
             kind: WorkloadKind::Slurm,
             ended: members.is_empty(),
-            profile: Arc::new(Profile { members, ..self.profile.clone() }),
+            profile: Arc::new(WorkloadProfile { members, ..self.profile.clone() }),
             usage: Usage { pressure: Some(pressure), ..Usage::default() },
             has_pressure: true,
             stopped: None,
@@ -208,7 +208,7 @@ fn gpu(index: u32) -> Gpu {
 
 pub struct Outcome {
     pub report: Report,
-    pub why: Why,
+    pub why: Answer,
     /// Each that was raised about the job at any time, as it last stood.
     pub findings: BTreeMap<String, Finding>,
 }

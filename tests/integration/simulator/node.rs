@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::simulator::builders::{gpu, node_with, verdicts, workload};
 use steadyd::diagnose::Diagnoser;
-use steadyd::model::answer::Why;
+use steadyd::model::answer::Answer;
 use steadyd::model::cause::Cause;
 use steadyd::model::finding::{Finding, Kind};
 use steadyd::model::gpu::GpuProcess;
@@ -12,7 +12,7 @@ use steadyd::model::host::{Memory, Pressures, Shm, Vmstat};
 use steadyd::model::measure::Measure::{self, *};
 use steadyd::model::report::Report;
 use steadyd::model::snapshot::{Moment, Snapshot};
-use steadyd::model::workload::{Profile, Tick, Usage, Workload};
+use steadyd::model::workload::{Tick, Usage, Workload, WorkloadProfile};
 
 pub const GIB: u64 = 1 << 30;
 pub const JOB: &str = "4412";
@@ -109,7 +109,7 @@ impl Node {
         &mut self.tick.workloads[0]
     }
 
-    pub fn profile(&mut self, change: impl FnOnce(&mut Profile)) -> &mut Self {
+    pub fn profile(&mut self, change: impl FnOnce(&mut WorkloadProfile)) -> &mut Self {
         change(Arc::make_mut(&mut self.job().profile));
         self
     }
@@ -240,11 +240,11 @@ impl Node {
         found.unwrap_or_else(|| panic!("no {kind} among {:?}", self.verdicts()))
     }
 
-    pub fn ask(&self, since: f64, workload: Option<&str>) -> Result<Why, String> {
+    pub fn ask(&self, since: f64, workload: Option<&str>) -> Result<Answer, String> {
         self.diagnoser.why(&self.report, since, workload)
     }
 
-    pub fn why(&self, since: f64) -> Why {
+    pub fn why(&self, since: f64) -> Answer {
         self.ask(since, None).expect("an answer")
     }
 }
@@ -262,7 +262,7 @@ fn no_pressure() -> Pressures {
 }
 
 /// Idle seconds by cause, in the answer's order.
-pub fn idle(why: &Why) -> String {
+pub fn idle(why: &Answer) -> String {
     let notable = why.idle.iter().filter(|share| share.seconds >= 0.5);
     notable
         .map(|share| format!("{} {:.0}", share.cause, share.seconds))

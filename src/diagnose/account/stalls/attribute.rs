@@ -1,6 +1,6 @@
 //! Splits one window's waiting among the causes. Pressure gives the seconds; counters only name them.
 
-use crate::model::cause::{Cause, Seconds};
+use crate::model::cause::{Cause, SecondsByCause};
 
 /// Any busy task waits this share of the time for a CPU. It is scheduling, not a stall.
 const CPU_WAIT_FLOOR: f64 = 0.05;
@@ -25,7 +25,7 @@ pub struct Evidence {
     pub memory: Option<f64>,
     pub io: Option<f64>,
     /// Compaction and reclaim as eBPF timed them.
-    pub traced: Option<Seconds>,
+    pub traced: Option<SecondsByCause>,
     pub limit_events: f64,
     pub huge_faults: f64,
     /// From any kind of swap. The kernel brings a cgroup's count up to date as late as 2 s after.
@@ -48,11 +48,11 @@ pub struct Evidence {
 #[derive(Debug, Default)]
 pub struct Attributor {
     /// The weights that last named memory pressure, and their age.
-    names: (Seconds, f64),
+    names: (SecondsByCause, f64),
     /// Memory pressure that no counter has named yet, and its age.
     unnamed: (f64, f64),
     /// Traced time beyond a window's length: a stall is reported whole, when it ends.
-    backlog: Seconds,
+    backlog: SecondsByCause,
     /// Throttled time that has not met its pressure, and its age: it is booked once a period.
     throttled: (f64, f64),
     /// For how much longer the node's reads from swap are taken to be its own.
@@ -62,7 +62,7 @@ pub struct Attributor {
 }
 
 impl Attributor {
-    pub fn attribute(&mut self, evidence: &Evidence) -> Seconds {
+    pub fn attribute(&mut self, evidence: &Evidence) -> SecondsByCause {
         let pause = evidence.pause.min(evidence.window);
         let running = evidence.window - pause;
         // Whatever was waiting when the machine stopped seems to have waited all along.
@@ -133,7 +133,7 @@ impl Attributor {
         named
     }
 
-    fn name_memory(&mut self, seconds: f64, evidence: &Evidence) -> Seconds {
+    fn name_memory(&mut self, seconds: f64, evidence: &Evidence) -> SecondsByCause {
         let weights = weights(evidence);
         self.names = if weights.total() > 0.0 {
             (weights, 0.0)
@@ -151,12 +151,12 @@ impl Attributor {
         if evidence.traced.is_none() && waiting + seconds > 0.0 {
             self.unnamed = (waiting + seconds, age + evidence.window);
         }
-        Seconds::default()
+        SecondsByCause::default()
     }
 }
 
-fn weights(evidence: &Evidence) -> Seconds {
-    let mut weights = Seconds::default();
+fn weights(evidence: &Evidence) -> SecondsByCause {
+    let mut weights = SecondsByCause::default();
     weights[Cause::MemoryLimit] = evidence.limit_events * LIMIT_WEIGHT;
     weights[Cause::Swap] = evidence.swapped_in * SWAP_WEIGHT_PER_BYTE;
     // Its own counters outrank the node's, which may be a neighbour's doing.
@@ -187,7 +187,7 @@ mod tests {
     }
 
     fn charged(windows: &[Evidence]) -> String {
-        let (mut attributor, mut total) = (Attributor::default(), Seconds::default());
+        let (mut attributor, mut total) = (Attributor::default(), SecondsByCause::default());
         windows.iter().for_each(|evidence| total += attributor.attribute(evidence));
         let notable = total.iter().filter(|(_, seconds)| *seconds >= 0.05);
         notable
@@ -199,7 +199,7 @@ mod tests {
     #[test]
     fn each_cause_is_told_from_its_look_alikes() {
         let memory = Evidence { memory: Some(0.6), ..quiet() };
-        let traced = |seconds| Some(Seconds::from_iter([(Cause::Compaction, seconds)]));
+        let traced = |seconds| Some(SecondsByCause::from_iter([(Cause::Compaction, seconds)]));
         let swapping =
             Evidence { swapped_in: 4e5, swapped_in_from_device: 4e5, read_bytes: 4e5, ..quiet() };
         for (case, evidence, expected) in [
@@ -290,7 +290,7 @@ mod tests {
         let counted = Evidence { limit_events: 1.0, ..sleeping.clone() };
         assert_eq!(charged(&[counted, sleeping.clone(), sleeping]), "memory_limit 3.0");
         let traced = |seconds| Evidence {
-            traced: Some(Seconds::from_iter([(Cause::Reclaim, seconds)])),
+            traced: Some(SecondsByCause::from_iter([(Cause::Reclaim, seconds)])),
             ..quiet()
         };
         assert_eq!(charged(&[traced(2.5), traced(0.0), traced(0.0)]), "reclaim 2.5");
@@ -341,7 +341,7 @@ mod tests {
             for [window, pause, cpu, memory, io, traced, limit_events, swapped_in, read_bytes, throttled, compaction_stalls, choice] in windows {
                 let lost = attributor.attribute(&Evidence {
                     window, pause: pause - pause.min(2.0), cpu: Some(cpu), memory: Some(memory), io: Some(io),
-                    traced: (choice > 1.5).then(|| Seconds::from_iter([(Cause::Reclaim, traced)])),
+                    traced: (choice > 1.5).then(|| SecondsByCause::from_iter([(Cause::Reclaim, traced)])),
                     limit_events, swapped_in, swapped_in_from_device: swapped_in, read_bytes, read_beyond_files: choice, throttled, compaction_stalls,
                     ..Evidence::default()
                 });

@@ -1,7 +1,7 @@
 //! The differences between two ticks. A counter that fell, or is missing, gives none.
 
 use super::attribute::Evidence;
-use crate::model::cause::{Cause, Seconds};
+use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::host::{Pressures, Vmstat};
 use crate::model::workload::{Tick, Usage};
 
@@ -71,7 +71,12 @@ impl Window {
         self.common.window
     }
 
-    pub fn of_workload(&self, before: &Usage, after: &Usage, traced: Option<Seconds>) -> Evidence {
+    pub fn of_workload(
+        &self,
+        before: &Usage,
+        after: &Usage,
+        traced: Option<SecondsByCause>,
+    ) -> Evidence {
         let node = &self.common;
         let swapped_in = match after.swapped_in_bytes {
             Some(_) => rise(before.swapped_in_bytes, after.swapped_in_bytes),
@@ -109,7 +114,7 @@ impl Window {
     }
 
     /// `worst` has the most that any workload lost: only a cgroup's own files show its limits.
-    pub fn of_node(&self, worst: &Seconds, traced: Option<Seconds>) -> Evidence {
+    pub fn of_node(&self, worst: &SecondsByCause, traced: Option<SecondsByCause>) -> Evidence {
         let evidence =
             Evidence { traced, throttled: worst[Cause::CpuLimit], ..self.common.clone() };
         let mut evidence = with_pressure(evidence, self.pressure.0, self.pressure.1);

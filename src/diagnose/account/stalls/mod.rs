@@ -10,7 +10,7 @@ use std::sync::Arc;
 use self::attribute::Attributor;
 use self::evidence::{Window, rise};
 use self::pauses::RecentPauses;
-use crate::model::cause::{Cause, Seconds};
+use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::histogram::Histogram;
 use crate::model::report::Stalls;
 use crate::model::workload::{Tick, TracedStall, Workload, WorkloadId};
@@ -40,7 +40,7 @@ impl Timed {
 /// What the node or one workload lost in one window.
 #[derive(Clone, Debug, Default)]
 pub struct Loss {
-    pub seconds: Seconds,
+    pub seconds: SecondsByCause,
     pub timed: BTreeMap<Cause, Timed>,
     /// It is at its memory limit only because it streams through clean cache, which is healthy.
     pub recycles_cache: bool,
@@ -48,7 +48,7 @@ pub struct Loss {
 
 impl Loss {
     /// The stalls that could be the reason for a slow job.
-    pub fn blamable(&self) -> Seconds {
+    pub fn blamable(&self) -> SecondsByCause {
         self.seconds
             .iter()
             .filter(|(cause, _)| *cause != Cause::MemoryLimit || !self.recycles_cache)
@@ -64,22 +64,22 @@ pub struct Losses {
 }
 
 #[derive(Default)]
-struct Account {
+struct StallAccount {
     attributor: Attributor,
     /// For each traced cause, the end of the time already counted.
     counted_until: [f64; 2],
     short_of_memory_at: Option<f64>,
 }
 
-impl Account {
+impl StallAccount {
     /// Stalls of different tasks overlap, so their union is what was lost.
     fn traced<'a>(
         &mut self,
         stalls: impl Iterator<Item = &'a TracedStall>,
-    ) -> (Seconds, BTreeMap<Cause, Timed>) {
+    ) -> (SecondsByCause, BTreeMap<Cause, Timed>) {
         let mut stalls: Vec<_> = stalls.collect();
         stalls.sort_by(|a, b| a.start.total_cmp(&b.start));
-        let (mut union, mut timed) = (Seconds::default(), BTreeMap::<Cause, Timed>::new());
+        let (mut union, mut timed) = (SecondsByCause::default(), BTreeMap::<Cause, Timed>::new());
         for stall in stalls {
             let (until, end) = (
                 &mut self.counted_until[usize::from(stall.cause == Cause::Reclaim)],
@@ -110,17 +110,17 @@ impl Account {
     }
 }
 
-pub struct StallLedger {
+pub struct StallAccounts {
     previous: Option<Arc<Tick>>,
     pauses: RecentPauses,
-    node: Account,
-    workloads: BTreeMap<WorkloadId, Account>,
+    node: StallAccount,
+    workloads: BTreeMap<WorkloadId, StallAccount>,
     /// For a cause that has no events, a stall is a run of windows that each lost time to it.
-    runs: Seconds,
+    runs: SecondsByCause,
     pub totals: Stalls,
 }
 
-impl Default for StallLedger {
+impl Default for StallAccounts {
     fn default() -> Self {
         let durations =
             Cause::STALLS.iter().map(|cause| (*cause, Histogram::new(BUCKETS))).collect();
@@ -128,9 +128,9 @@ impl Default for StallLedger {
         Self {
             previous: None,
             pauses: RecentPauses::default(),
-            node: Account::default(),
+            node: StallAccount::default(),
             workloads: BTreeMap::new(),
-            runs: Seconds::default(),
+            runs: SecondsByCause::default(),
             totals,
         }
     }
@@ -145,7 +145,7 @@ pub fn timeable(has_pressure: bool, has_ebpf: bool) -> Vec<Cause> {
     Cause::STALLS.iter().copied().filter(|cause| has_pressure || without_pressure(cause)).collect()
 }
 
-impl StallLedger {
+impl StallAccounts {
     /// `None` for the first tick, which only opens a window.
     pub fn absorb(&mut self, tick: &Arc<Tick>) -> Option<Losses> {
         self.totals.causes = timeable(tick.host.pressure.is_ok(), tick.trace.is_some());
@@ -163,7 +163,8 @@ impl StallLedger {
         let stalls = || unpaused.iter();
 
         let mut losses = Losses { window: window.seconds(), ..Losses::default() };
-        let (mut worst, mut accounts) = (Seconds::default(), std::mem::take(&mut self.workloads));
+        let (mut worst, mut accounts) =
+            (SecondsByCause::default(), std::mem::take(&mut self.workloads));
         let earlier: BTreeMap<_, _> =
             before.workloads.iter().map(|workload| (&workload.id, workload)).collect();
         for workload in tick.workloads.iter().filter(|workload| !workload.ended) {
@@ -188,7 +189,7 @@ impl StallLedger {
         let own =
             self.node.attributor.attribute(&window.of_node(&worst, complete.then_some(traced)));
         // The node's pressure is an average over its busy CPUs, which hides one job's stall.
-        let seconds: Seconds =
+        let seconds: SecondsByCause =
             Cause::STALLS.iter().map(|cause| (*cause, own[*cause].max(worst[*cause]))).collect();
         losses.node = Loss { seconds: seconds.within(losses.window), timed, recycles_cache: false };
         self.totals.seconds += losses.node.seconds;
@@ -196,7 +197,7 @@ impl StallLedger {
         Some(losses)
     }
 
-    fn observe_lengths(&mut self, tick: &Tick, stalls: &[TracedStall], lost: &Seconds) {
+    fn observe_lengths(&mut self, tick: &Tick, stalls: &[TracedStall], lost: &SecondsByCause) {
         for (cause, histogram) in &mut self.totals.durations {
             match &tick.trace {
                 _ if *cause == Cause::MachinePause => {
@@ -248,7 +249,7 @@ mod tests {
             ("it is too short to hold the pause", vec![stall(0.25, 0.5, "a")], vec![], 0.5),
             ("it comes after the pause", vec![], vec![stall(3.0, 2.5, "a")], 2.5),
         ] {
-            let mut ledger = StallLedger::default();
+            let mut ledger = StallAccounts::default();
             ledger.absorb(&tick(0.0, vec![], vec![]));
             ledger.absorb(&tick(3.0, vec![2.0], early));
             ledger.absorb(&tick(6.0, vec![], late));
@@ -266,12 +267,12 @@ mod tests {
         let mut job = crate::diagnose::testing::workload("job", &[]);
         let usage = &mut job.usage;
         (usage.anonymous, usage.shared, usage.cache) = (Some(4096), Some(u64::MAX), Some(8192));
-        assert!(!Account::default().recycles_cache(&job, &job, 0.0));
+        assert!(!StallAccount::default().recycles_cache(&job, &job, 0.0));
     }
 
     #[test]
     fn overlapping_stalls_count_once_even_across_ticks() {
-        let mut account = Account::default();
+        let mut account = StallAccount::default();
         let (union, timed) = account.traced([stall(1.25, 0.5, "b"), stall(1.0, 0.375, "a")].iter());
         assert_eq!(union[Cause::Compaction], 0.75);
         assert_eq!(

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use steadyd::collect::host::HostFiles;
 use steadyd::collect::kmsg::KernelLog;
-use steadyd::collect::workload::{Tracker, Wanted, inspect};
+use steadyd::collect::workload::{WorkloadReader, Wanted, inspect};
 use steadyd::collect::{node, owners, pci, settings, state};
-use steadyd::diagnose::track::xids::XidLedger;
+use steadyd::diagnose::track::xids::XidTracker;
 use steadyd::model::policy::Profile;
 use steadyd::model::reading::Source;
 use steadyd::model::setting::Settings;
 use steadyd::model::state::Maintenance;
-use steadyd::model::workload::{Facts, ProcessKey, Question};
+use steadyd::model::workload::{Facts, ProcessKey, ProcessQuery};
 
 use crate::check;
 use crate::daemon::{CONFIG, Daemon, PIDS};
@@ -73,7 +73,7 @@ fn only_value(text: &str, key: &str, unit: &str) -> Option<u64> {
 }
 
 fn workloads(input: &[u8], files: &[&str], learn: fn() -> BTreeMap<ProcessKey, Facts>) {
-    let (mut daemon, mut tracker) = (Daemon::new(), Tracker::new(&CONFIG));
+    let (mut daemon, mut tracker) = (Daemon::new(), WorkloadReader::new(&CONFIG));
     tree::edit(input, files, || {
         let wanted = Wanted { pids: &PIDS, complete: true, facts: &learn() };
         daemon.sample(|_, tick| tick.workloads = tracker.sample(&wanted, tick.at.monotonic));
@@ -94,7 +94,7 @@ pub fn process(input: &[u8]) {
     workloads(input, PROCESS, || {
         let process = ProcessKey { pid: 7, started: 100 };
         let pod = Some("1f2e3d4c-0000-4111-8222-0123456789ab".into());
-        let question = Question { process, pod, container: Some("a".repeat(64)), thorough: true };
+        let question = ProcessQuery { process, pod, container: Some("a".repeat(64)), thorough: true };
         let facts = inspect(&PATHS, &question);
         check::json(&serde_json::to_value(&facts).unwrap());
         for name in facts.details.environment.iter().flat_map(BTreeMap::keys) {
@@ -147,7 +147,7 @@ pub fn settings(input: &[u8]) {
 pub const DEVICES: &[&str] = &["dev/kmsg", "sys/bus/pci/"];
 
 pub fn devices(input: &[u8]) {
-    let (mut daemon, mut xids) = (Daemon::new(), XidLedger::default());
+    let (mut daemon, mut xids) = (Daemon::new(), XidTracker::default());
     tree::edit(input, DEVICES, || {
         let (mut log, now) = (KernelLog::open(&PATHS).unwrap(), daemon.now);
         log.drain(|at, event| xids.logged(at.map_or(now, |at| at.min(now)), event)).unwrap();

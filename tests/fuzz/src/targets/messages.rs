@@ -13,7 +13,7 @@ use steadyd::model::gpu::Poll;
 use steadyd::model::reading::Reading;
 use steadyd::model::report::Report;
 use steadyd::model::training::Received;
-use steadyd::model::answer::{Timeline, Why};
+use steadyd::model::answer::{Timeline, Answer};
 use steadyd::model::workload::{Facts, Trace};
 use steadyd::sample::worker::{Fault, Worker};
 use steadyd::web::guard::passwords;
@@ -113,7 +113,7 @@ impl web::Answers for Daemon {
         Some(Arc::new(self.report.clone()))
     }
 
-    fn why(&self, since: f64, workload: Option<&str>) -> Result<Why, String> {
+    fn why(&self, since: f64, workload: Option<&str>) -> Result<Answer, String> {
         self.diagnoser.why(&self.report, since, workload)
     }
 

@@ -10,7 +10,7 @@ use super::tracked::Tracked;
 use super::{MAX_TRACKED, Memberships, process};
 use crate::config::Config;
 use crate::model::workload::{
-    Facts, ProcessKey, Question, TracedStall, Workload, WorkloadId, WorkloadKind,
+    Facts, ProcessKey, ProcessQuery, TracedStall, Workload, WorkloadId, WorkloadKind,
 };
 
 /// How long an ended workload stays, so that its last counts are scraped.
@@ -28,7 +28,7 @@ pub struct Wanted<'a> {
     pub facts: &'a BTreeMap<ProcessKey, Facts>,
 }
 
-pub struct Tracker<'a> {
+pub struct WorkloadReader<'a> {
     config: &'a Config,
     processes: BTreeMap<u32, Process>,
     /// By the path of the workload's cgroup.
@@ -38,7 +38,7 @@ pub struct Tracker<'a> {
     buffer: Vec<u8>,
 }
 
-impl<'a> Tracker<'a> {
+impl<'a> WorkloadReader<'a> {
     pub fn new(config: &'a Config) -> Self {
         Self {
             config,
@@ -84,7 +84,7 @@ impl<'a> Tracker<'a> {
     }
 
     /// One process of each workload, and of each job that still waits for its number.
-    pub fn questions(&self) -> Vec<Question> {
+    pub fn questions(&self) -> Vec<ProcessQuery> {
         let unnamed = self
             .processes
             .values()
@@ -96,7 +96,7 @@ impl<'a> Tracker<'a> {
             .workloads
             .values()
             .filter_map(|tracked| Some((tracked.spokesman?, &tracked.placement)));
-        let question = |(process, placement): (ProcessKey, &Placement)| Question {
+        let question = |(process, placement): (ProcessKey, &Placement)| ProcessQuery {
             process,
             pod: (placement.kind == WorkloadKind::Kubernetes).then(|| placement.id.clone()),
             container: placement.container.clone(),
