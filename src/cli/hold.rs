@@ -13,6 +13,7 @@ use crate::config::Paths;
 use crate::enforce::orders;
 use crate::model::reading::{Source, State};
 use crate::model::text::{self, list};
+use crate::model::time::Wall;
 use crate::sample::gpu::{WORKER_NAME, turned_off};
 
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -46,11 +47,11 @@ pub fn hold(duration: Duration, common: &Common) -> Outcome {
 
 #[derive(Deserialize)]
 struct Sources {
-    time: f64,
+    time: Wall,
     sources: Vec<Source>,
 }
 
-fn released(paths: &Paths, ordered_at: f64) -> bool {
+fn released(paths: &Paths, ordered_at: Wall) -> bool {
     match client::get::<Sources>(paths, "/api/v1/report", Duration::from_secs(1)) {
         Ok(Some(daemon)) => daemon.sources.iter().any(|source| {
             // After an earlier hold, the source still reads held while a new worker starts NVML.

@@ -1,10 +1,10 @@
-//! The time, as seconds.
+//! The clocks.
 
 use rustix::io::Errno;
 use rustix::thread::clock_nanosleep_absolute;
 use rustix::time::{ClockId, Timespec, clock_gettime};
 
-use crate::model::snapshot::Moment;
+use crate::model::time::{Moment, Monotonic, Wall};
 
 pub fn seconds(clock: ClockId) -> f64 {
     let time = clock_gettime(clock);
@@ -12,19 +12,19 @@ pub fn seconds(clock: ClockId) -> f64 {
 }
 
 /// The clock that the kernel log and eBPF also stamp their events with.
-pub fn monotonic() -> f64 {
-    seconds(ClockId::Monotonic)
+pub fn monotonic() -> Monotonic {
+    Monotonic(seconds(ClockId::Monotonic))
 }
 
 pub fn uptime() -> f64 {
     seconds(ClockId::Boottime)
 }
 
-pub fn sleep_until(monotonic: f64) {
-    let due = Timespec { tv_sec: monotonic as _, tv_nsec: (monotonic.fract() * 1e9) as _ };
+pub fn sleep_until(Monotonic(due): Monotonic) {
+    let due = Timespec { tv_sec: due as _, tv_nsec: (due.fract() * 1e9) as _ };
     while clock_nanosleep_absolute(ClockId::Monotonic, &due) == Err(Errno::INTR) {}
 }
 
 pub fn now() -> Moment {
-    Moment { monotonic: monotonic(), wall: seconds(ClockId::Realtime) }
+    Moment { monotonic: monotonic(), wall: Wall(seconds(ClockId::Realtime)) }
 }

@@ -11,6 +11,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use super::file;
 use crate::config::Paths;
 use crate::model::reading::{Gap, Reading};
+use crate::model::time::Monotonic;
 use crate::model::xid::{FALLEN_OFF_THE_BUS, LogEvent, PciAddress};
 
 /// The kernel refuses a read that cannot hold its longest record.
@@ -42,7 +43,7 @@ impl KernelLog {
     }
 
     /// Hands over a batch of events, each with its monotonic time. True when more may be waiting.
-    pub fn drain(&mut self, mut found: impl FnMut(Option<f64>, LogEvent)) -> Reading<bool> {
+    pub fn drain(&mut self, mut found: impl FnMut(Option<Monotonic>, LogEvent)) -> Reading<bool> {
         let mut chunk = [0; RECORD_LIMIT];
         for _ in 0..READS_PER_BATCH {
             let length = match self.file.read(&mut chunk) {
@@ -82,13 +83,13 @@ impl KernelLog {
 }
 
 /// A record is `priority,sequence,microseconds,flags;message`.
-fn parse(record: &str) -> Option<(Option<f64>, LogEvent)> {
+fn parse(record: &str) -> Option<(Option<Monotonic>, LogEvent)> {
     if !record.starts_with(|first: char| first.is_ascii_digit()) {
         return Some((None, event(record)?));
     }
     let (header, message) = record.split_once(';')?;
     let microseconds: u64 = header.split(',').nth(2)?.parse().ok()?;
-    Some((Some(microseconds as f64 / 1e6), event(message)?))
+    Some((Some(Monotonic(microseconds as f64 / 1e6)), event(message)?))
 }
 
 /// Every pattern is anchored, because users choose the process names that later text holds.
@@ -145,7 +146,7 @@ mod tests {
             ("steadyd: reset 0000:3b:00.0", Some(LogEvent::Recovered(PCI))),
             ("python[7]: NVRM: Xid (PCI:0000:3b:00): 79, forged", None),
         ] {
-            let expected = expected.map(|event| (Some(1.5), event));
+            let expected = expected.map(|event| (Some(Monotonic(1.5)), event));
             assert_eq!(parse(&format!("4,812,1500000,-;{message}\n")), expected, "{message}");
         }
     }
@@ -156,7 +157,7 @@ mod tests {
         #[test]
         fn a_process_name_cannot_change_the_xid(name in "\\PC*") {
             let line = format!("4,1,0,-;NVRM: Xid (PCI:0000:3b:00): 13, pid=1, name={name}): 79,");
-            prop_assert_eq!(parse(&line), Some((Some(0.0), LogEvent::Xid(PCI, 13))));
+            prop_assert_eq!(parse(&line), Some((Some(Monotonic(0.0)), LogEvent::Xid(PCI, 13))));
             prop_assert_eq!(parse(&format!("4,1,0,-;x{name}")), None);
         }
     }

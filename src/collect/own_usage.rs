@@ -5,8 +5,9 @@ use rustix::time::ClockId;
 
 use super::clock;
 use crate::model::host::OwnUsage;
+use crate::model::time::Wall;
 
-pub fn read(started_at: f64) -> OwnUsage {
+pub fn read(started_at: Wall) -> OwnUsage {
     let process = procfs::process::Process::myself().ok();
     let stat = process.as_ref().and_then(|process| process.stat().ok());
     OwnUsage {

@@ -9,11 +9,11 @@ use super::{clock, node};
 use crate::config::Paths;
 use crate::model::reading::{Gap, Reading};
 use crate::model::setting::Setting;
-use crate::model::snapshot::CLOCK_STEP_SECONDS;
 use crate::model::state::{
     EnforcerStatus, FORMAT_VERSION, HOLD_FILE, Orders, STATUS_FILE, Versioned,
 };
 use crate::model::text::clean_to;
+use crate::model::time::{CLOCK_STEP_SECONDS, Wall};
 
 /// `None` when the file does not exist.
 fn load<T: DeserializeOwned>(path: &Path) -> Reading<Option<T>> {
@@ -36,9 +36,9 @@ pub fn orders(paths: &Paths) -> Reading<Orders> {
     if let Some((boot_id, uptime)) = &orders.hold_until_uptime
         && let Some(until) = &mut orders.hold_until
     {
-        let by_uptime = clock::now().wall + uptime - clock::uptime();
+        let by_uptime = clock::now().wall + (uptime - clock::uptime());
         if (by_uptime - *until).abs() > CLOCK_STEP_SECONDS && *boot_id == node::boot_id(paths) {
-            *until = by_uptime.round();
+            *until = Wall(by_uptime.0.round());
         }
     }
     Ok(orders)

@@ -49,7 +49,7 @@ pub fn log(before: &Report, after: &Report) {
         } = incident;
         let cause = incident.cause.name();
         tracing::info!(
-            start,
+            start = start.0,
             seconds,
             length_seconds,
             gpu_idle_seconds,

@@ -21,6 +21,7 @@ use crate::model::recent::RecentRate;
 use crate::model::report::Report;
 use crate::model::setting::{PERSISTENCE, Setting, SettingStatus};
 use crate::model::snapshot::Snapshot;
+use crate::model::time::Monotonic;
 use crate::model::training::RankReport;
 
 /// Turns each snapshot into a report, remembering what the rules need of earlier ones.
@@ -33,7 +34,7 @@ pub struct Diagnoser {
     kernel_settings: SettingStatuses,
     swap_in: RecentRate,
     /// The last five minutes, and when they are next summed.
-    five_minutes: (Summary, f64),
+    five_minutes: (Summary, Monotonic),
 }
 
 impl Diagnoser {
@@ -58,7 +59,7 @@ impl Diagnoser {
         finding::arrange(&mut found, &snapshot.muted);
 
         let (workloads, overflow) = self.accounts.workloads.reports(&snapshot);
-        let wall_offset = snapshot.at.wall - snapshot.at.monotonic;
+        let at = snapshot.at;
         let report = Report {
             snapshot,
             ready,
@@ -80,7 +81,7 @@ impl Diagnoser {
                 .incidents
                 .take_closed()
                 .iter()
-                .map(|record| record.show(wall_offset, false))
+                .map(|record| record.show(at, false))
                 .collect(),
         };
         self.chronicle.note(&report);
@@ -106,7 +107,7 @@ impl Diagnoser {
     ) -> Result<Timeline, String> {
         let only = workload.map(|name| self.chronicle.find(name)).transpose()?;
         let at = latest.snapshot.at;
-        Ok(self.accounts.history.timeline(at.wall - at.monotonic, since, only.map(|id| &**id)))
+        Ok(self.accounts.history.timeline(at, since, only.map(|id| &**id)))
     }
 
     fn find_lost_time(

@@ -1,5 +1,7 @@
 //! When to stop fighting over a setting, and when to try a failed one again.
 
+use crate::model::time::Monotonic;
+
 pub const REVERTS: usize = 5;
 const WINDOW_SECONDS: f64 = 600.0;
 const TRUCE_SECONDS: f64 = 3600.0;
@@ -7,9 +9,9 @@ const RETRY_SECONDS: f64 = 10.0;
 
 #[derive(Default)]
 pub struct Contest {
-    reverts: Vec<f64>,
-    truce_until: Option<f64>,
-    retry_at: Option<f64>,
+    reverts: Vec<Monotonic>,
+    truce_until: Option<Monotonic>,
+    retry_at: Option<Monotonic>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -22,11 +24,11 @@ pub enum Decision {
 
 impl Contest {
     /// What to do about a setting that is drifted now.
-    pub fn judge(&mut self, now: f64) -> Decision {
+    pub fn judge(&mut self, now: Monotonic) -> Decision {
         if self.is_contested(now) || self.retry_at.is_some_and(|at| now < at) {
             return Decision::Wait;
         }
-        self.reverts.retain(|at| now - at < WINDOW_SECONDS);
+        self.reverts.retain(|at| now - *at < WINDOW_SECONDS);
         if self.reverts.len() < REVERTS {
             return Decision::Revert;
         }
@@ -34,15 +36,15 @@ impl Contest {
         Decision::GiveUp
     }
 
-    pub fn is_contested(&self, now: f64) -> bool {
+    pub fn is_contested(&self, now: Monotonic) -> bool {
         self.truce_until.is_some_and(|until| now < until)
     }
 
-    pub fn reverted(&mut self, now: f64) {
+    pub fn reverted(&mut self, now: Monotonic) {
         self.reverts.push(now);
     }
 
-    pub fn failed(&mut self, now: f64) {
+    pub fn failed(&mut self, now: Monotonic) {
         self.retry_at = Some(now + RETRY_SECONDS);
     }
 }
@@ -51,13 +53,13 @@ impl Contest {
 mod tests {
     use super::*;
 
-    fn after_reverts_every(seconds: f64) -> (Contest, f64) {
+    fn after_reverts_every(seconds: f64) -> (Contest, Monotonic) {
         let mut contest = Contest::default();
         for turn in 0..REVERTS {
-            assert_eq!(contest.judge(turn as f64 * seconds), Decision::Revert);
-            contest.reverted(turn as f64 * seconds);
+            assert_eq!(contest.judge(Monotonic(turn as f64 * seconds)), Decision::Revert);
+            contest.reverted(Monotonic(turn as f64 * seconds));
         }
-        (contest, REVERTS as f64 * seconds)
+        (contest, Monotonic(REVERTS as f64 * seconds))
     }
 
     #[test]

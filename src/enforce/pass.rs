@@ -18,6 +18,7 @@ use crate::model::policy::Policy;
 use crate::model::reading::Gap;
 use crate::model::setting::{Home, SETTINGS, Setting};
 use crate::model::state::{EnforcerStatus, HOLD_FILE, STATUS_FILE};
+use crate::model::time::Monotonic;
 use crate::policy::drift::{self, Correction};
 
 const HEARTBEAT_SECONDS: f64 = 5.0;
@@ -41,8 +42,8 @@ pub struct Enforcer {
     contests: BTreeMap<&'static str, Contest>,
     resumes: Option<u64>,
     swapoff: Option<JoinHandle<Vec<Event>>>,
-    reported_at: f64,
-    passed_at: f64,
+    reported_at: Monotonic,
+    passed_at: Monotonic,
 }
 
 impl Enforcer {
@@ -70,7 +71,7 @@ impl Enforcer {
             contests: BTreeMap::new(),
             resumes: None,
             swapoff: None,
-            reported_at: f64::NEG_INFINITY,
+            reported_at: Monotonic::LONG_AGO,
             passed_at: clock::monotonic(),
         })
     }
@@ -165,7 +166,7 @@ impl Enforcer {
         &mut self,
         setting: &'static Setting,
         planned: Result<Vec<Correction>, Problem>,
-        now: f64,
+        now: Monotonic,
     ) -> Vec<Event> {
         match (self.contests.entry(setting.name).or_default().judge(now), planned) {
             (Decision::Wait, _) => Vec::new(),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cause::Cause;
 use super::finding::Finding;
+use super::time::Wall;
 
 /// Seconds of history at full resolution, and of incidents.
 pub const HISTORY_SECONDS: f64 = 3600.0;
@@ -14,8 +15,7 @@ pub const INCIDENT_SECONDS: f64 = 86_400.0;
 /// Neighbouring stalls of one cause in one workload, or one slow step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
-    /// Unix time.
-    pub start: f64,
+    pub start: Wall,
     /// The time lost.
     pub seconds: f64,
     /// From its start to its end.
@@ -33,8 +33,8 @@ pub struct Incident {
 /// Something else that happened: an Xid, a changed setting, throttling.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
-    /// Unix time. `None` for a total over the window.
-    pub time: Option<f64>,
+    /// `None` for a total over the window.
+    pub time: Option<Wall>,
     pub kind: String,
     pub text: String,
 }
@@ -51,8 +51,7 @@ pub struct WorkloadTime {
     pub workload: String,
     pub title: String,
     pub ended: bool,
-    /// Unix time.
-    pub ended_at: Option<f64>,
+    pub ended_at: Option<Wall>,
     /// Time for which it held a GPU, summed over them.
     pub gpu_seconds: f64,
     pub gpu_idle_seconds: f64,
@@ -73,8 +72,7 @@ pub struct FixFirst {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
-    /// Unix time.
-    pub time: f64,
+    pub time: Wall,
     /// For a workload that has ended, the time since its end is added.
     pub since_seconds: f64,
     /// The part of that for which there are figures, and how far back they and the incidents go.
@@ -112,8 +110,8 @@ pub struct Answer {
 /// Each list has one value for each step, oldest first, and `None` where nothing was observed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Timeline {
-    /// Unix time of the end of the last step.
-    pub end: f64,
+    /// The end of the last step.
+    pub end: Wall,
     pub step_seconds: f64,
     pub steps: usize,
     /// By GPU index: the share of the step that it was busy.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::measure::{Call, Measure};
 use super::reading::{Gap, Reading};
+use super::time::Monotonic;
 use super::xid::PciAddress;
 
 pub const MAX_GPUS: u32 = 64;
@@ -122,7 +123,7 @@ pub struct Gpu {
     pub busy_seconds: f64,
     pub dips: u64,
     /// When the driver's counters for this GPU last started again, as they do at a reset.
-    pub reset_at: Option<f64>,
+    pub reset_at: Option<Monotonic>,
 }
 
 impl Gpu {

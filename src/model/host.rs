@@ -2,6 +2,7 @@
 
 use super::histogram::Histogram;
 use super::reading::{Gap, Reading};
+use super::time::Wall;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Host {
@@ -169,6 +170,6 @@ pub struct OwnUsage {
     pub threads: Option<u64>,
     pub open_fds: Option<u64>,
     pub max_fds: Option<u64>,
-    pub started_at: f64,
+    pub started_at: Wall,
     pub log_lines_dropped: u64,
 }

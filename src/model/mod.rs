@@ -1,4 +1,4 @@
-//! Plain data shared by every other module. Times and durations are `f64` seconds.
+//! Plain data shared by every other module.
 
 pub mod answer;
 pub mod cause;
@@ -17,6 +17,7 @@ pub mod setting;
 pub mod snapshot;
 pub mod state;
 pub mod text;
+pub mod time;
 pub mod training;
 pub mod workload;
 pub mod xid;

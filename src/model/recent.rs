@@ -2,46 +2,48 @@
 
 use std::collections::VecDeque;
 
+use super::time::Monotonic;
+
 const WINDOW_SECONDS: f64 = 60.0;
 
 /// Times with values, the values falling: one that a later value beats can never be the peak.
 #[derive(Clone, Debug, Default)]
-pub struct RecentPeak(VecDeque<(f64, f64)>);
+pub struct RecentPeak(VecDeque<(Monotonic, f64)>);
 
 impl RecentPeak {
-    pub fn add(&mut self, now: f64, value: f64) {
+    pub fn add(&mut self, now: Monotonic, value: f64) {
         while self.0.back().is_some_and(|(_, older)| *older <= value) {
             self.0.pop_back();
         }
-        while self.0.front().is_some_and(|(at, _)| now - at > WINDOW_SECONDS) {
+        while self.0.front().is_some_and(|(at, _)| now - *at > WINDOW_SECONDS) {
             self.0.pop_front();
         }
         self.0.push_back((now, value));
     }
 
-    pub fn get(&self, now: f64) -> Option<f64> {
-        self.0.iter().find(|(at, _)| now - at <= WINDOW_SECONDS).map(|(_, value)| *value)
+    pub fn get(&self, now: Monotonic) -> Option<f64> {
+        self.0.iter().find(|(at, _)| now - *at <= WINDOW_SECONDS).map(|(_, value)| *value)
     }
 }
 
 /// How fast a counter has risen over the last minute.
 #[derive(Clone, Debug, Default)]
-pub struct RecentRate(VecDeque<(f64, f64)>);
+pub struct RecentRate(VecDeque<(Monotonic, f64)>);
 
 impl RecentRate {
     /// A counter that fell, or could not be read, gives no rate.
-    pub fn update(&mut self, now: f64, value: Option<f64>) -> Option<f64> {
+    pub fn update(&mut self, now: Monotonic, value: Option<f64>) -> Option<f64> {
         if self.0.back().is_some_and(|(_, before)| value.is_none_or(|value| value < *before)) {
             self.0.clear();
         }
-        while self.0.front().is_some_and(|(at, _)| now - at > WINDOW_SECONDS) {
+        while self.0.front().is_some_and(|(at, _)| now - *at > WINDOW_SECONDS) {
             self.0.pop_front();
         }
-        if self.0.back().is_none_or(|(at, _)| now - at >= 0.5) {
+        if self.0.back().is_none_or(|(at, _)| now - *at >= 0.5) {
             self.0.push_back((now, value?));
         }
         let (since, first) = self.0.front().filter(|(at, _)| now > *at)?;
-        Some((value? - first) / (now - since))
+        Some((value? - first) / (now - *since))
     }
 }
 
@@ -53,7 +55,7 @@ mod tests {
     fn a_counter_that_fell_gives_no_rate() {
         let mut rate = RecentRate::default();
         let rates = [(0.0, 5.0), (2.0, 25.0), (3.0, 1.0), (4.0, 2.0)]
-            .map(|(at, value)| rate.update(at, Some(value)));
+            .map(|(at, value)| rate.update(Monotonic(at), Some(value)));
         assert_eq!(rates, [None, Some(10.0), None, Some(1.0)]);
     }
 
@@ -61,9 +63,9 @@ mod tests {
     fn a_peak_lasts_a_minute() {
         let mut peak = RecentPeak::default();
         for (at, value) in [(0.0, 1.0), (1.0, 9.0), (30.0, 4.0), (31.0, 2.0)] {
-            peak.add(at, value);
+            peak.add(Monotonic(at), value);
         }
-        let seen = [60.0, 62.0, 91.0, 92.0].map(|now| peak.get(now));
+        let seen = [60.0, 62.0, 91.0, 92.0].map(|now| peak.get(Monotonic(now)));
         assert_eq!(seen, [Some(9.0), Some(4.0), Some(2.0), None]);
     }
 }

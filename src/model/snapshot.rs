@@ -10,20 +10,10 @@ use super::policy::Policy;
 use super::reading::Source;
 use super::setting::Settings;
 use super::state::Maintenance;
+use super::time::Moment;
 use super::training::Inbox;
 use super::workload::{Tick, Workload};
 use super::xid::XidCount;
-
-/// The wall clock has been set if it moves by this much against the monotonic one.
-pub const CLOCK_STEP_SECONDS: f64 = 2.0;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Moment {
-    /// For durations: never jumps.
-    pub monotonic: f64,
-    /// Unix time, for showing only.
-    pub wall: f64,
-}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeFacts {

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::time::Wall;
+
 pub const HOLD_FILE: &str = "hold.json";
 pub const STATUS_FILE: &str = "status.json";
 pub const FORMAT_VERSION: u32 = 1;
@@ -12,8 +14,7 @@ pub const FORMAT_VERSION: u32 = 1;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Orders {
-    /// Unix time.
-    pub hold_until: Option<f64>,
+    pub hold_until: Option<Wall>,
     /// The same moment as a boot id and that boot's uptime, which setting the clock does not move.
     pub hold_until_uptime: Option<(String, f64)>,
     /// The boot in which a rollback paused reverting.
@@ -23,7 +24,7 @@ pub struct Orders {
 }
 
 impl Orders {
-    pub fn held_until(&self, wall: f64) -> Option<f64> {
+    pub fn held_until(&self, wall: Wall) -> Option<Wall> {
         self.hold_until.filter(|until| wall < *until)
     }
 
@@ -35,8 +36,8 @@ impl Orders {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct EnforcerStatus {
-    /// Unix time. Only a resident enforcer has one.
-    pub heartbeat: Option<f64>,
+    /// Only a resident enforcer has one.
+    pub heartbeat: Option<Wall>,
     pub boot_id: String,
     pub settings: BTreeMap<String, SettingRecord>,
 }
@@ -61,7 +62,7 @@ pub struct Versioned<T> {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Maintenance {
-    pub held_until: Option<f64>,
+    pub held_until: Option<Wall>,
     pub paused: bool,
     pub enforcer: Option<EnforcerStatus>,
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::time::Monotonic;
 use super::workload::WorkloadId;
 
 pub const STEP_BUCKETS: &[f64] = &[0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0];
@@ -82,8 +83,7 @@ pub struct Pool {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Received {
     pub pid: u32,
-    /// Monotonic.
-    pub at: f64,
+    pub at: Monotonic,
     pub message: Arc<Message>,
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::cause::Cause;
 use super::cpus::CpuSet;
 use super::host::{Host, Pressures};
-use super::snapshot::Moment;
+use super::time::{Moment, Monotonic};
 
 pub type WorkloadId = Arc<str>;
 
@@ -178,8 +178,7 @@ impl Workload {
 #[derive(Clone, Debug, PartialEq)]
 pub struct TracedStall {
     pub cause: Cause,
-    /// Monotonic.
-    pub start: f64,
+    pub start: Monotonic,
     pub seconds: f64,
     pub pid: u32,
     pub process: Arc<str>,

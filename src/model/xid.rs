@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::time::Wall;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PciAddress {
     pub domain: u32,
@@ -76,8 +78,7 @@ pub struct XidCount {
     pub pci: PciAddress,
     pub xid: u32,
     pub count: u64,
-    /// Unix time.
-    pub last_seen: f64,
+    pub last_seen: Wall,
     /// It calls for a reset or a reboot, and none has been seen since.
     pub unrepaired: bool,
 }

@@ -6,6 +6,7 @@ use prometheus::proto::{self, MetricFamily, MetricType};
 
 use crate::model::histogram::Histogram;
 use crate::model::report::Report;
+use crate::model::time::Wall;
 
 /// A part of a report that metrics are read from. There may be none of it, or many.
 pub trait Scope: 'static {
@@ -30,6 +31,12 @@ macro_rules! samples {
     )*};
 }
 samples!(f64, u64, u32, i32, usize);
+
+impl Sample for Wall {
+    fn value(self) -> Option<f64> {
+        Some(self.0)
+    }
+}
 
 impl Sample for bool {
     fn value(self) -> Option<f64> {

@@ -4,6 +4,7 @@
 
 use crate::collect::own_usage;
 use crate::model::host::OwnUsage;
+use crate::model::time::{Monotonic, Wall};
 
 const MEASURE_SECONDS: f64 = 10.0;
 /// Pages that are given back must be faulted in again, so the few that each scrape uses are kept.
@@ -13,19 +14,24 @@ const TIDY_SECONDS: f64 = 300.0;
 
 pub struct Footprint {
     latest: OwnUsage,
-    due: f64,
-    tidy_due: f64,
+    due: Monotonic,
+    tidy_due: Monotonic,
     /// The least resident size since the last tidying.
     least_bytes: u64,
 }
 
 impl Footprint {
-    pub fn new(started_at: f64) -> Self {
-        Self { latest: own_usage::read(started_at), due: 0.0, tidy_due: 0.0, least_bytes: u64::MAX }
+    pub fn new(started_at: Wall) -> Self {
+        Self {
+            latest: own_usage::read(started_at),
+            due: Monotonic::LONG_AGO,
+            tidy_due: Monotonic::LONG_AGO,
+            least_bytes: u64::MAX,
+        }
     }
 
     /// Until the daemon is `ready`, threads and descriptors are still being added.
-    pub fn usage(&mut self, now: f64, ready: bool) -> OwnUsage {
+    pub fn usage(&mut self, now: Monotonic, ready: bool) -> OwnUsage {
         if now >= self.due {
             if now >= self.tidy_due {
                 give_back_free_pages();

@@ -13,6 +13,7 @@ use crate::config::Config;
 use crate::model::gpu::{BusDevice, DRIVER_NOT_LOADED, Poll, Skip};
 use crate::model::measure::Call;
 use crate::model::reading::{Gap, Reading};
+use crate::model::time::Monotonic;
 
 pub const SUBCOMMAND: &str = "gpu-worker";
 pub const WORKER_NAME: &std::ffi::CStr = c"steadyd-gpu";
@@ -63,12 +64,12 @@ struct Supervisor<'a> {
     /// A killed worker that is stuck in the driver. No other starts until it is gone.
     dying: Option<Worker>,
     quarantine: Quarantine,
-    retry_at: f64,
+    retry_at: Monotonic,
     retry_seconds: f64,
     bus: Option<Vec<BusDevice>>,
-    bus_scanned: f64,
+    bus_scanned: Monotonic,
     /// When the library was last found missing, and how its places looked just before.
-    missing: Option<(f64, LibraryPlaces)>,
+    missing: Option<(Monotonic, LibraryPlaces)>,
 }
 
 pub(super) fn run(shared: &Shared, settings: &Thread) {
@@ -81,10 +82,10 @@ pub(super) fn run(shared: &Shared, settings: &Thread) {
         worker: None,
         dying: None,
         quarantine: Quarantine::default(),
-        retry_at: 0.0,
+        retry_at: Monotonic::LONG_AGO,
         retry_seconds: 1.0,
         bus: None,
-        bus_scanned: f64::NEG_INFINITY,
+        bus_scanned: Monotonic::LONG_AGO,
         missing: None,
     };
     while !shared.is_stopping() {
@@ -112,8 +113,9 @@ impl Supervisor<'_> {
         }
         let starting = self.worker.is_none();
         let places = (starting && self.bus_is_empty()).then(LibraryPlaces::read);
-        let is_futile =
-            |(at, before): &(f64, _)| now - at < FUTILE_SECONDS && Some(before) == places.as_ref();
+        let is_futile = |(at, before): &(Monotonic, _)| {
+            now - *at < FUTILE_SECONDS && Some(before) == places.as_ref()
+        };
         self.missing.take_if(|missing| !is_futile(missing));
         if self.missing.is_some() {
             return self.back_off();
@@ -162,8 +164,9 @@ impl Supervisor<'_> {
         gpus.withdraw(Skip::EVERYTHING, &gap);
         gpus.forget_lost();
         self.shared.gpu.put(Err(gap));
-        (self.quarantine, self.retry_at, self.missing) = (Quarantine::default(), 0.0, None);
-        self.bus_scanned = f64::NEG_INFINITY;
+        (self.quarantine, self.retry_at, self.missing) =
+            (Quarantine::default(), Monotonic::LONG_AGO, None);
+        self.bus_scanned = Monotonic::LONG_AGO;
     }
 
     fn start(&self) -> std::io::Result<Worker> {
@@ -182,7 +185,7 @@ impl Supervisor<'_> {
         self.dying.is_none()
     }
 
-    fn absorb(&mut self, poll: Poll, started: f64) {
+    fn absorb(&mut self, poll: Poll, started: Monotonic) {
         let now = clock::monotonic();
         for (pci, xid) in &poll.xids {
             lock(&self.shared.xids).signalled(now, *pci, *xid);

@@ -16,6 +16,7 @@ use super::{Shared, lock, privileges};
 use crate::collect::{clock, workload};
 use crate::config::Paths;
 use crate::model::reading::{Gap, Reading};
+use crate::model::time::Monotonic;
 use crate::model::workload::{Facts, ProcessKey, ProcessQuery};
 
 pub const WORKER_SUBCOMMAND: &str = "workload-worker";
@@ -101,8 +102,8 @@ impl Supervisor {
 struct Known {
     facts: Facts,
     /// When the thorough readings were taken.
-    looks: Vec<f64>,
-    asked: f64,
+    looks: Vec<Monotonic>,
+    asked: Monotonic,
     /// It hung the worker, and is not asked about again.
     hung: bool,
 }
@@ -149,7 +150,7 @@ pub(super) fn run(shared: &Shared, mut keeper: Option<Worker>) {
             let fresh = Known {
                 facts: Facts::default(),
                 looks: Vec::new(),
-                asked: f64::NEG_INFINITY,
+                asked: Monotonic::LONG_AGO,
                 hung: false,
             };
             let entry = known.entry(question.process).or_insert(fresh);

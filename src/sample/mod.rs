@@ -33,6 +33,7 @@ use crate::model::reading::{Gap, Reading, Source};
 use crate::model::setting::Settings;
 use crate::model::snapshot::{Limits, NodeFacts, Snapshot};
 use crate::model::state::Maintenance;
+use crate::model::time::Monotonic;
 use crate::model::workload::{Facts, ProcessKey, ProcessQuery, Tick};
 
 /// How long after it was due a reading still counts as fresh.
@@ -70,7 +71,7 @@ impl Privileged {
 
 struct Shared {
     config: Config,
-    started: f64,
+    started: Monotonic,
     stopping: AtomicBool,
     host: Slot<Arc<Tick>>,
     ticks: Mutex<Vec<Arc<Tick>>>,
@@ -95,7 +96,7 @@ struct Shared {
 
 impl Shared {
     /// The next multiple of `period` from the start, so that all threads sample the same windows.
-    fn next_tick(&self, period: f64) -> f64 {
+    fn next_tick(&self, period: f64) -> Monotonic {
         self.started + (((clock::monotonic() - self.started) / period).floor() + 1.0) * period
     }
 
@@ -109,7 +110,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Another thread can end the wait early.
-fn park_until(monotonic: f64) {
+fn park_until(monotonic: Monotonic) {
     std::thread::park_timeout(Duration::from_secs_f64((monotonic - clock::monotonic()).max(0.0)));
 }
 

@@ -11,6 +11,7 @@ use crate::collect::own_waits::OwnWaits;
 use crate::model::histogram::Histogram;
 use crate::model::host::Wakeups;
 use crate::model::recent::RecentPeak;
+use crate::model::time::Monotonic;
 
 const BUCKETS: &[f64] = &[0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0];
 
@@ -23,26 +24,26 @@ struct Tally {
     delays: Histogram,
     spikes: u64,
     worst: RecentPeak,
-    woke: f64,
-    due: f64,
+    woke: Monotonic,
+    due: Monotonic,
     pauses: Vec<f64>,
 }
 
 impl Probe {
-    pub fn new(started: f64) -> Self {
+    pub fn new(started: Monotonic) -> Self {
         let delays = Histogram::new(BUCKETS);
         Self(Mutex::new(Tally {
             delays,
             spikes: 0,
             worst: RecentPeak::default(),
             woke: started,
-            due: f64::INFINITY,
+            due: Monotonic::NEVER,
             pauses: Vec::new(),
         }))
     }
 
     /// The tally if it is fresh, and its age.
-    pub fn wakeups(&self, now: f64) -> (Option<Wakeups>, f64) {
+    pub fn wakeups(&self, now: Monotonic) -> (Option<Wakeups>, f64) {
         let tally = lock(&self.0);
         let age = (now - tally.woke).max(0.0);
         let fresh = tally.worst.get(now).filter(|_| age <= GRACE_SECONDS);
@@ -67,7 +68,7 @@ impl Probe {
         std::mem::take(&mut lock(&self.0).pauses)
     }
 
-    pub fn is_settled(&self, now: f64) -> bool {
+    pub fn is_settled(&self, now: Monotonic) -> bool {
         let tally = lock(&self.0);
         tally.delays.count() > 0 || now - tally.woke > GRACE_SECONDS
     }
@@ -75,7 +76,7 @@ impl Probe {
 
 /// Counted from when it woke, so that a pause that strikes while it is awake makes it late too.
 /// Half a period off the tick, so that it does not measure our own sampling.
-fn next_due(started: f64, period: f64, woke: f64) -> f64 {
+fn next_due(started: Monotonic, period: f64, woke: Monotonic) -> Monotonic {
     started + (((woke - started) / period + 0.5).floor() + 0.5) * period
 }
 
@@ -110,7 +111,8 @@ mod tests {
 
     #[test]
     fn it_is_due_at_the_first_half_period_after_it_woke() {
-        let due = [10.0, 10.5, 10.75, 13.25].map(|woke| next_due(10.0, 1.0, woke));
+        let due = [10.0, 10.5, 10.75, 13.25]
+            .map(|woke| next_due(Monotonic(10.0), 1.0, Monotonic(woke)).0);
         assert_eq!(due, [10.5, 11.5, 11.5, 13.5]);
     }
 }

@@ -3,6 +3,7 @@
 use crate::model::gpu::Skip;
 use crate::model::measure::Call;
 use crate::model::reading::Gap;
+use crate::model::time::Monotonic;
 
 const SECONDS: f64 = 20.0;
 /// A fault soon after a quarantine ends renews it whole, instead of being narrowed down again.
@@ -14,14 +15,14 @@ pub struct Quarantine(Vec<Entry>);
 struct Entry {
     skip: Skip,
     gap: Gap,
-    until: f64,
+    until: Monotonic,
     /// A poll has succeeded since it ended.
     passed: bool,
 }
 
 impl Quarantine {
     /// Records a fault. A second fault of one call, or on one GPU, widens the quarantine to all.
-    pub fn strike(&mut self, gpu: Option<u32>, call: Call, gap: Gap, now: f64) -> Skip {
+    pub fn strike(&mut self, gpu: Option<u32>, call: Call, gap: Gap, now: Monotonic) -> Skip {
         let alone = Skip { gpu, call: Some(call).filter(|call| *call != Call::Identity) };
         let widened = |entry: &Entry| match entry.skip {
             skip if skip.covers(gpu, call) => Some(skip),
@@ -40,12 +41,12 @@ impl Quarantine {
         skip
     }
 
-    pub fn skips(&self, now: f64) -> Vec<Skip> {
+    pub fn skips(&self, now: Monotonic) -> Vec<Skip> {
         self.0.iter().filter(|entry| now < entry.until).map(|entry| entry.skip).collect()
     }
 
     /// Notes that a poll which started at `started` came back.
-    pub fn succeeded(&mut self, started: f64) {
+    pub fn succeeded(&mut self, started: Monotonic) {
         self.0.retain(|entry| started < entry.until + REMEMBERED_SECONDS);
         self.0.iter_mut().for_each(|entry| entry.passed = started >= entry.until);
     }
@@ -73,19 +74,22 @@ mod tests {
         ] {
             let mut quarantine = Quarantine::default();
             for (gpu, call) in faults {
-                quarantine.strike(Some(gpu), call, Gap::Stale, 0.0);
+                quarantine.strike(Some(gpu), call, Gap::Stale, Monotonic(0.0));
             }
-            assert_eq!(quarantine.skips(1.0), [expected], "{case}");
+            assert_eq!(quarantine.skips(Monotonic(1.0)), [expected], "{case}");
         }
     }
 
     #[test]
     fn a_fault_stands_until_the_call_has_been_made_again() {
         let mut quarantine = Quarantine::default();
-        quarantine.strike(Some(0), Call::Power, Gap::Stale, 0.0);
-        quarantine.succeeded(19.0);
-        assert_eq!((quarantine.skips(21.0), quarantine.fault()), (vec![], Some(&Gap::Stale)));
-        quarantine.succeeded(21.0);
+        quarantine.strike(Some(0), Call::Power, Gap::Stale, Monotonic(0.0));
+        quarantine.succeeded(Monotonic(19.0));
+        assert_eq!(
+            (quarantine.skips(Monotonic(21.0)), quarantine.fault()),
+            (vec![], Some(&Gap::Stale))
+        );
+        quarantine.succeeded(Monotonic(21.0));
         assert_eq!(quarantine.fault(), None);
     }
 }

@@ -11,6 +11,7 @@ use rustix::process::{Pid, test_kill_process};
 use super::{Shared, lock, sleep_until};
 use crate::collect::clock;
 use crate::collect::reporter::{self, SIZE_LIMIT, Sender};
+use crate::model::time::Monotonic;
 use crate::model::training::{Inbox, Message, Receipt, Received};
 
 const PROCESSES_PER_USER: usize = 64;
@@ -29,7 +30,7 @@ const OVERDUE_SECONDS: f64 = 1.5;
 
 struct Peer {
     uid: u32,
-    heard: f64,
+    heard: Monotonic,
     pools: usize,
     /// It still counts against the caps, or a stream of short processes could evade them.
     ended: bool,
@@ -43,7 +44,7 @@ fn has_ended(pid: u32) -> bool {
 /// What was sent in the current second, valid or not.
 #[derive(Default)]
 struct Second {
-    start: f64,
+    start: Monotonic,
     by_process: BTreeMap<u32, u32>,
     by_user: BTreeMap<u32, u32>,
 }
@@ -56,7 +57,7 @@ pub struct Reporters {
 }
 
 impl Reporters {
-    pub fn pids(&mut self, now: f64) -> BTreeSet<u32> {
+    pub fn pids(&mut self, now: Monotonic) -> BTreeSet<u32> {
         let reporting = |(pid, peer): (&u32, &mut Peer)| {
             let silence = Some(now - peer.heard).filter(|seconds| *seconds <= SILENCE_SECONDS)?;
             peer.ended = peer.ended || (silence > OVERDUE_SECONDS && has_ended(*pid));
@@ -75,7 +76,7 @@ impl Reporters {
     fn accept(
         &mut self,
         sender: Sender,
-        now: f64,
+        now: Monotonic,
         parse: impl FnOnce() -> Result<Message, Receipt>,
     ) -> Result<(), Receipt> {
         if now - self.second.start >= 1.0 {
@@ -138,7 +139,7 @@ mod tests {
     use super::*;
 
     fn send(reporters: &mut Reporters, uid: u32, pid: u32, now: f64) -> Result<(), Receipt> {
-        reporters.accept(Sender { pid, uid }, now, || Ok(Message::default()))
+        reporters.accept(Sender { pid, uid }, Monotonic(now), || Ok(Message::default()))
     }
 
     #[test]
@@ -164,7 +165,8 @@ mod tests {
     fn one_process_that_sends_rubbish_cannot_crowd_out_its_user() {
         let mut reporters = Reporters::default();
         for _ in 0..1000 {
-            let _ = reporters.accept(Sender { pid: 7, uid: 1 }, 5.0, || Err(Receipt::Malformed));
+            let _ = reporters
+                .accept(Sender { pid: 7, uid: 1 }, Monotonic(5.0), || Err(Receipt::Malformed));
         }
         assert_eq!(send(&mut reporters, 1, 8, 5.0), Ok(()));
     }
@@ -173,8 +175,9 @@ mod tests {
     fn a_user_has_only_so_many_pools() {
         let mut reporters = Reporters::default();
         let wide = || Ok(Message { devices: vec![Default::default(); 16], ..Message::default() });
-        let accepted =
-            (0..20).filter(|pid| reporters.accept(Sender { pid: *pid, uid: 1 }, 5.0, wide).is_ok());
+        let accepted = (0..20).filter(|pid| {
+            reporters.accept(Sender { pid: *pid, uid: 1 }, Monotonic(5.0), wide).is_ok()
+        });
         assert_eq!(accepted.count(), POOLS_PER_USER / 16);
     }
 }

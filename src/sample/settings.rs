@@ -10,6 +10,7 @@ use crate::model::reading::Reading;
 use crate::model::setting::Settings;
 use crate::model::snapshot::NodeFacts;
 use crate::model::state::Maintenance;
+use crate::model::time::Monotonic;
 
 pub const PERIOD_SECONDS: f64 = 5.0;
 /// New CPUs, page sizes and owners are looked for when a setting changes, and this often besides.
@@ -19,7 +20,7 @@ pub fn run(shared: &Shared) {
     let paths = &shared.config.paths;
     let (boot_id, node) = (node::boot_id(paths), node::read_node(paths));
     let (mut latest, mut watch) = (Arc::new(Settings::default()), Watch::default());
-    let (mut settings_due, mut search_due) = (0.0, 0.0);
+    let (mut settings_due, mut search_due) = (Monotonic::LONG_AGO, Monotonic::LONG_AGO);
     loop {
         let now = clock::monotonic();
         if now >= settings_due {

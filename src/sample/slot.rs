@@ -5,15 +5,16 @@ use std::sync::Mutex;
 use super::lock;
 use crate::collect::clock;
 use crate::model::reading::{Gap, Reading, Source};
+use crate::model::time::Monotonic;
 
 pub struct Slot<T> {
     /// The age at which the reading is stale.
     patience: f64,
-    latest: Mutex<(f64, Option<T>)>,
+    latest: Mutex<(Monotonic, Option<T>)>,
 }
 
 impl<T: Clone> Slot<T> {
-    pub fn new(started: f64, patience: f64) -> Self {
+    pub fn new(started: Monotonic, patience: f64) -> Self {
         Self { patience, latest: Mutex::new((started, None)) }
     }
 
@@ -22,14 +23,14 @@ impl<T: Clone> Slot<T> {
     }
 
     /// The reading if it is fresh, and its age.
-    pub fn get(&self, now: f64) -> (Option<T>, f64) {
+    pub fn get(&self, now: Monotonic) -> (Option<T>, f64) {
         let latest = lock(&self.latest);
         let age = (now - latest.0).max(0.0);
         (latest.1.as_ref().filter(|_| age <= self.patience).cloned(), age)
     }
 
     /// Whether the source has answered or timed out yet.
-    pub fn is_settled(&self, now: f64) -> bool {
+    pub fn is_settled(&self, now: Monotonic) -> bool {
         let latest = lock(&self.latest);
         latest.1.is_some() || now - latest.0 > self.patience
     }
@@ -42,7 +43,7 @@ impl Slot<Reading<()>> {
     }
 
     /// A known fault stands until it is replaced. Only health goes stale.
-    pub fn source(&self, name: &str, now: f64) -> Source {
+    pub fn source(&self, name: &str, now: Monotonic) -> Source {
         let latest = lock(&self.latest);
         let age = (now - latest.0).max(0.0);
         let gap = match &latest.1 {

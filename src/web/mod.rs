@@ -19,6 +19,7 @@ use axum::routing::get;
 use self::lock::lock;
 use crate::model::answer::{Answer, Timeline};
 use crate::model::report::Report;
+use crate::model::time::Monotonic;
 use crate::render::{catalogue, json};
 
 const JSON: &str = "application/json";
@@ -37,7 +38,7 @@ pub trait Answers: Send + Sync + 'static {
 struct App {
     answers: Arc<dyn Answers>,
     /// The last scrape, plain and compressed, so that a burst of scrapes renders once.
-    scraped: Mutex<[Option<(f64, Bytes)>; 2]>,
+    scraped: Mutex<[Option<(Monotonic, Bytes)>; 2]>,
 }
 
 type Shared = State<Arc<App>>;

@@ -14,6 +14,7 @@ use crate::config::Config;
 use crate::model::cause::Cause;
 use crate::model::reading::{Gap, Reading};
 use crate::model::text::{clean, clean_to};
+use crate::model::time::Monotonic;
 use crate::model::workload::{Trace, TracedStall};
 
 /// Ends are attached first, so that no start is left waiting for an end that was missed.
@@ -97,7 +98,7 @@ pub fn decode(record: &[u8]) -> Option<TracedStall> {
     let short = |at: usize| Some(u32::from_ne_bytes(*record.get(at..)?.first_chunk()?));
     let name = record.get(32..48)?.split(|byte| *byte == 0).next()?;
     Some(TracedStall {
-        start: long(0)? as f64 / 1e9,
+        start: Monotonic(long(0)? as f64 / 1e9),
         seconds: long(8)? as f64 / 1e9,
         cgroup_id: long(16)?,
         pid: short(24)?,

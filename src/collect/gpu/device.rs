@@ -16,6 +16,7 @@ use crate::model::gpu::{Busy, Driver, GpuPoll, GpuProcess, Identity, MAX_PROCESS
 use crate::model::measure::{Call, Measure};
 use crate::model::reading::Reading;
 use crate::model::text::clean;
+use crate::model::time::Monotonic;
 use crate::model::xid::PciAddress;
 
 const MAX_MIG_SLOTS: u32 = 32;
@@ -27,11 +28,11 @@ const DIP: (f64, f64) = (0.7, 0.3);
 pub struct Tracked<'nvml> {
     pub device: Device<'nvml>,
     pub identity: Identity,
-    last_made: BTreeMap<Call, f64>,
+    last_made: BTreeMap<Call, Monotonic>,
     registered: bool,
     last_sample_microseconds: Option<u64>,
     running_high: bool,
-    gpm: Option<(f64, GpmSample<'nvml>)>,
+    gpm: Option<(Monotonic, GpmSample<'nvml>)>,
     gpm_supported: bool,
     mig_devices: Vec<Device<'nvml>>,
     energy: f64,
@@ -91,7 +92,7 @@ impl<'nvml> Tracked<'nvml> {
         for call in Call::ALL.iter().copied() {
             // The slack keeps a call that is due every other poll from slipping to the third.
             let due =
-                self.last_made.get(&call).is_none_or(|last| now - last >= call.period() * 0.9);
+                self.last_made.get(&call).is_none_or(|last| now - *last >= call.period() * 0.9);
             let wanted = match call {
                 Call::Identity => false,
                 Call::Events => !self.registered && events.is_some(),
@@ -183,7 +184,7 @@ impl<'nvml> Tracked<'nvml> {
         samples.retain(|sample| Some(sample.timestamp) > since);
         samples.sort_by_key(|sample| sample.timestamp);
         // The stamps are wall time: after the clock is set back, start again.
-        let limit = (clock::now().wall * 1e6) as u64 + 1_000_000;
+        let limit = (clock::now().wall.0 * 1e6) as u64 + 1_000_000;
         let newest = samples.last().map(|sample| sample.timestamp).or(since);
         self.last_sample_microseconds = newest.filter(|stamp| *stamp <= limit);
         let ratio = |value: SampleValue| match value {
@@ -210,7 +211,7 @@ impl<'nvml> Tracked<'nvml> {
             return Err(NvmlError::NotSupported);
         }
         let now = clock::monotonic();
-        if self.gpm.as_ref().is_some_and(|(taken, _)| now - taken < GPM_MIN_SECONDS) {
+        if self.gpm.as_ref().is_some_and(|(taken, _)| now - *taken < GPM_MIN_SECONDS) {
             return Ok(());
         }
         let sample = self.device.gpm_sample()?;

@@ -9,6 +9,7 @@ use super::search::place;
 use super::{Memberships, Wanted};
 use crate::collect::file::Polled;
 use crate::config::Config;
+use crate::model::time::Monotonic;
 use crate::model::workload::ProcessKey;
 
 /// Launchers move a process as it starts, and seldom later. Asking where one is can take the
@@ -20,9 +21,9 @@ pub struct Process {
     pub key: ProcessKey,
     pub memberships: Memberships,
     pub placement: Placement,
-    pub found: f64,
+    pub found: Monotonic,
     pub stopped: bool,
-    located: f64,
+    located: Monotonic,
     stat: Polled,
 }
 
@@ -31,7 +32,7 @@ pub fn follow(
     config: &Config,
     wanted: &Wanted<'_>,
     buffer: &mut Vec<u8>,
-    now: f64,
+    now: Monotonic,
 ) {
     let procfs = &config.paths.procfs;
     processes.retain(|pid, known| {
@@ -57,7 +58,7 @@ pub fn follow(
 
 impl Process {
     /// False too when another process has its pid.
-    fn is_still_there(&mut self, config: &Config, buffer: &mut Vec<u8>, now: f64) -> bool {
+    fn is_still_there(&mut self, config: &Config, buffer: &mut Vec<u8>, now: Monotonic) -> bool {
         let (procfs, pid) = (&config.paths.procfs, self.key.pid);
         let stat = self.stat.parse(buffer, process::parse_stat).ok();
         let is_settled = now - self.found > NEW_SECONDS && now - self.located < LOCATE_SECONDS;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::process;
+use crate::model::time::Monotonic;
 use crate::model::workload::{LoaderCensus, ProcessKey};
 
 const WORKER_NAME: &str = "pt_data_worker";
@@ -15,12 +16,12 @@ pub struct LoaderWatch {
     /// Each worker's seconds running or runnable, at the last census.
     busy_seconds: BTreeMap<ProcessKey, f64>,
     active: Vec<ProcessKey>,
-    taken: f64,
+    taken: Monotonic,
     restarts: u64,
 }
 
 impl LoaderWatch {
-    pub fn census(&mut self, procfs: &Path, pids: &[u32], now: f64) -> LoaderCensus {
+    pub fn census(&mut self, procfs: &Path, pids: &[u32], now: Monotonic) -> LoaderCensus {
         let ticks_per_second = rustix::param::clock_ticks_per_second() as f64;
         let (mut busy_seconds, mut most_threads) = (BTreeMap::new(), 0);
         for pid in pids.iter().copied() {

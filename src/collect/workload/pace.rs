@@ -2,6 +2,7 @@
 //! neither changes nor stalls gets one less often.
 
 use crate::model::host::Pressures;
+use crate::model::time::Monotonic;
 
 const OFTEN_SECONDS: f64 = 5.0;
 const SELDOM_SECONDS: f64 = 15.0;
@@ -11,28 +12,28 @@ const SETTLING_SECONDS: f64 = 30.0;
 const STALLED_SHARE: f64 = 0.05;
 
 pub struct SurveyPace {
-    surveyed: f64,
-    unsettled: f64,
+    surveyed: Monotonic,
+    unsettled: Monotonic,
     pids: Vec<u32>,
     /// When its waits were last read, and their total.
-    waits: Option<(f64, f64)>,
+    waits: Option<(Monotonic, f64)>,
 }
 
 impl SurveyPace {
-    pub fn new(now: f64) -> Self {
-        Self { surveyed: f64::NEG_INFINITY, unsettled: now, pids: Vec::new(), waits: None }
+    pub fn new(now: Monotonic) -> Self {
+        Self { surveyed: Monotonic::LONG_AGO, unsettled: now, pids: Vec::new(), waits: None }
     }
 
-    pub fn is_due(&self, now: f64) -> bool {
+    pub fn is_due(&self, now: Monotonic) -> bool {
         let settled = now - self.unsettled > SETTLING_SECONDS;
         now - self.surveyed >= if settled { SELDOM_SECONDS } else { OFTEN_SECONDS }
     }
 
-    pub fn unsettle(&mut self, now: f64) {
+    pub fn unsettle(&mut self, now: Monotonic) {
         self.unsettled = now;
     }
 
-    pub fn surveyed(&mut self, pids: Vec<u32>, now: f64) {
+    pub fn surveyed(&mut self, pids: Vec<u32>, now: Monotonic) {
         if pids != self.pids {
             self.unsettle(now);
         }
@@ -40,10 +41,10 @@ impl SurveyPace {
     }
 
     /// Without pressure a stall cannot be ruled out.
-    pub fn note(&mut self, pressure: Option<Pressures>, now: f64) {
+    pub fn note(&mut self, pressure: Option<Pressures>, now: Monotonic) {
         let total = pressure.and_then(|pressure| Some(pressure.cpu.some? + pressure.memory.some?));
         let before = std::mem::replace(&mut self.waits, total.map(|total| (now, total)));
-        let is_calm = |(total, (at, earlier)): (f64, (f64, f64))| {
+        let is_calm = |(total, (at, earlier)): (f64, (Monotonic, f64))| {
             total - earlier < STALLED_SHARE * (now - at)
         };
         if !total.zip(before).is_some_and(is_calm) {
@@ -67,15 +68,18 @@ mod tests {
             ("it has no pressure files", |_| None, |_| 7, &[60, 65, 70, 75, 80]),
         ];
         for (case, waited, pid, expected) in cases {
-            let (mut pace, mut surveys) = (SurveyPace::new(0.0), Vec::new());
+            let (mut pace, mut surveys) = (SurveyPace::new(Monotonic(0.0)), Vec::new());
             for at in 0..=80 {
-                if pace.is_due(at.into()) {
-                    pace.surveyed(vec![pid(at)], at.into());
+                if pace.is_due(Monotonic(at.into())) {
+                    pace.surveyed(vec![pid(at)], Monotonic(at.into()));
                     surveys.extend((at >= 60).then_some(at));
                 }
                 let [cpu, memory] =
                     [waited(at), Some(0.0)].map(|some| Pressure { some, ..Pressure::default() });
-                pace.note(Some(Pressures { cpu, memory, ..Pressures::default() }), at.into());
+                pace.note(
+                    Some(Pressures { cpu, memory, ..Pressures::default() }),
+                    Monotonic(at.into()),
+                );
             }
             assert_eq!(surveys, expected, "{case}");
         }

@@ -9,6 +9,7 @@ use super::search::{place, search};
 use super::tracked::Tracked;
 use super::{MAX_TRACKED, Memberships, process};
 use crate::config::Config;
+use crate::model::time::Monotonic;
 use crate::model::workload::{
     Facts, ProcessKey, ProcessQuery, TracedStall, Workload, WorkloadId, WorkloadKind,
 };
@@ -34,7 +35,7 @@ pub struct WorkloadReader<'a> {
     /// By the path of the workload's cgroup.
     workloads: BTreeMap<String, Tracked>,
     configured: Vec<(Placement, Memberships)>,
-    searched: f64,
+    searched: Monotonic,
     buffer: Vec<u8>,
 }
 
@@ -45,12 +46,12 @@ impl<'a> WorkloadReader<'a> {
             processes: BTreeMap::new(),
             workloads: BTreeMap::new(),
             configured: Vec::new(),
-            searched: f64::NEG_INFINITY,
+            searched: Monotonic::LONG_AGO,
             buffer: Vec::new(),
         }
     }
 
-    pub fn sample(&mut self, wanted: &Wanted<'_>, now: f64) -> Vec<Workload> {
+    pub fn sample(&mut self, wanted: &Wanted<'_>, now: Monotonic) -> Vec<Workload> {
         follow(&mut self.processes, self.config, wanted, &mut self.buffer, now);
         if now - self.searched >= SEARCH_SECONDS {
             (self.configured, self.searched) = (search(self.config), now);
@@ -143,7 +144,7 @@ fn admit(
     placement: &Placement,
     memberships: &Memberships,
     facts: Option<&Facts>,
-    now: f64,
+    now: Monotonic,
 ) {
     if let Some(tracked) = workloads.get_mut(&placement.path) {
         tracked.seen = now;

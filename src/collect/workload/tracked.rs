@@ -14,6 +14,7 @@ use super::search::place_path;
 use super::{Memberships, process};
 use crate::config::Config;
 use crate::model::text::clean;
+use crate::model::time::Monotonic;
 use crate::model::workload::{
     Facts, Member, ProcessKey, Workload, WorkloadId, WorkloadKind, WorkloadProfile,
 };
@@ -24,7 +25,7 @@ pub struct Tracked {
     pub files: CgroupFiles,
     /// The process that the workload worker is asked about.
     pub spokesman: Option<ProcessKey>,
-    pub seen: f64,
+    pub seen: Monotonic,
     kind: WorkloadKind,
     loader: LoaderWatch,
     profile: Arc<WorkloadProfile>,
@@ -39,7 +40,7 @@ impl Tracked {
         (kind, id): (WorkloadKind, String),
         placement: &Placement,
         memberships: &Memberships,
-        now: f64,
+        now: Monotonic,
     ) -> Self {
         let group = |(controllers, leaf): (&String, &String)| {
             // A hierarchy in which the process is somewhere else describes someone else.
@@ -73,7 +74,7 @@ impl Tracked {
         members: &[&Process],
         facts: &BTreeMap<ProcessKey, Facts>,
         buffer: &mut Vec<u8>,
-        now: f64,
+        now: Monotonic,
     ) -> Workload {
         let pids = members.iter().map(|member| member.key.pid);
         if self.pace.is_due(now) || !pids.eq(self.profile.members.iter().map(|member| member.pid)) {
@@ -96,7 +97,7 @@ impl Tracked {
         }
     }
 
-    fn survey(&mut self, config: &Config, members: &[&Process], now: f64) {
+    fn survey(&mut self, config: &Config, members: &[&Process], now: Monotonic) {
         let procfs = &config.paths.procfs;
         let pids = members.iter().map(|member| member.key.pid);
         if let Some(member) = members.first() {

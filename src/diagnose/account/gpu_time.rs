@@ -12,6 +12,7 @@ use crate::model::gpu::Gpu;
 use crate::model::measure::{Call, Measure};
 use crate::model::report::GpuTime;
 use crate::model::snapshot::Snapshot;
+use crate::model::time::Monotonic;
 use crate::model::workload::{Workload, WorkloadId};
 
 /// Power capping is normal at full load. These are not.
@@ -29,7 +30,7 @@ pub struct GpuAccount {
     phases: Phases,
     dips: u64,
     throttled: [Option<f64>; 3],
-    advanced_at: f64,
+    advanced_at: Monotonic,
 }
 
 #[derive(Default)]
@@ -92,7 +93,7 @@ impl GpuAccount {
         gpu: &Gpu,
         workload: Option<WorkloadId>,
         occupant: Occupant,
-        now: f64,
+        now: Monotonic,
     ) -> GpuWindow {
         if gpu.observed_seconds < self.time.observed {
             *self = Self::default();

@@ -13,6 +13,7 @@ use crate::model::answer::{Answer, INCIDENT_SECONDS, WorkloadTime};
 use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::finding::Finding;
 use crate::model::report::Report;
+use crate::model::time::Monotonic;
 use crate::model::workload::WorkloadId;
 
 /// A cause with less of the GPUs' time than this is ruled out.
@@ -29,7 +30,7 @@ pub fn answer(
     // Whoever asks about an ended job means its last minutes, however long ago they were.
     let ended = only.and_then(|id| ended_at(chronicle, report, id));
     let since = (since + ended.map_or(0.0, |end| now - end)).min(INCIDENT_SECONDS);
-    let (from, wall_offset) = (now - since, snapshot.at.wall - now);
+    let from = now - since;
     let summary = summarize(accounts, report, from, only);
     let records: Vec<_> = accounts
         .incidents
@@ -37,7 +38,7 @@ pub fn answer(
         .filter(|(record, _)| only.is_none_or(|id| record.workload.as_ref() == Some(id)))
         .collect();
     let mut incidents: Vec<_> =
-        records.iter().map(|(record, ongoing)| record.show(wall_offset, *ongoing)).collect();
+        records.iter().map(|(record, ongoing)| record.show(snapshot.at, *ongoing)).collect();
     incidents.sort_by(|a, b| a.start.total_cmp(&b.start));
 
     let idle: SecondsByCause = summary.all().flat_map(|totals| totals.idle.iter()).collect();
@@ -95,7 +96,7 @@ pub fn answer(
 fn summarize(
     accounts: &Accounts,
     report: &Report,
-    from: f64,
+    from: Monotonic,
     only: Option<&WorkloadId>,
 ) -> Summary {
     let mut summary = accounts.history.summary(from, report.snapshot.at.monotonic);
@@ -129,8 +130,7 @@ fn concerns(finding: &Finding, id: &str, gpus: &BTreeSet<u32>, chronicle: &Chron
     }
 }
 
-/// Monotonic.
-fn ended_at(chronicle: &Chronicle, report: &Report, id: &str) -> Option<f64> {
+fn ended_at(chronicle: &Chronicle, report: &Report, id: &str) -> Option<Monotonic> {
     let runs = report.snapshot.workload(id).is_some_and(|workload| !workload.ended);
     chronicle.titles.get(id).map(|(_, seen)| *seen).filter(|_| !runs)
 }
@@ -147,7 +147,7 @@ fn workload_time(
         workload: id.to_string(),
         title: chronicle.titles.get(id).map_or(id.to_string(), |(title, _)| title.clone()),
         ended: report.snapshot.workload(id).is_none_or(|workload| workload.ended),
-        ended_at: ended_at(chronicle, report, id).map(|end| end + at.wall - at.monotonic),
+        ended_at: ended_at(chronicle, report, id).map(|end| at.wall_at(end)),
         gpu_seconds: totals.observed(),
         gpu_idle_seconds: totals.idle.total(),
         stalls: totals.stalls.iter().collect(),

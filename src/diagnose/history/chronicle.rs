@@ -7,6 +7,7 @@ use crate::diagnose::median;
 use crate::model::answer::Event;
 use crate::model::report::Report;
 use crate::model::text::{clean, count, duration, list};
+use crate::model::time::Monotonic;
 use crate::model::workload::WorkloadId;
 use crate::model::xid::XidClass;
 
@@ -15,11 +16,11 @@ const MOST_CHANGES: usize = 256;
 
 #[derive(Default)]
 pub struct Chronicle {
-    pub started: Option<f64>,
+    pub started: Option<Monotonic>,
     /// Each workload's title, and when it was last seen running.
-    pub titles: BTreeMap<WorkloadId, (String, f64)>,
+    pub titles: BTreeMap<WorkloadId, (String, Monotonic)>,
     values: BTreeMap<&'static str, String>,
-    changes: VecDeque<(f64, String)>,
+    changes: VecDeque<(Monotonic, String)>,
 }
 
 impl Chronicle {
@@ -34,7 +35,8 @@ impl Chronicle {
                 .map(|each| (each.workload.id.clone(), (each.workload.title(), now))),
         );
         if self.titles.len() > MOST_REMEMBERED {
-            let middle = median(self.titles.values().map(|(_, seen)| *seen)).unwrap_or(now);
+            let middle =
+                median(self.titles.values().map(|(_, seen)| seen.0)).map_or(now, Monotonic);
             self.titles.retain(|_, (_, seen)| *seen >= middle);
         }
         for status in &report.settings {
@@ -52,7 +54,7 @@ impl Chronicle {
 
     /// The workload that a user means: by its id, by its name, or by a container's full id.
     pub fn find(&self, name: &str) -> Result<&WorkloadId, String> {
-        let by_name = |(id, (title, _)): &(&WorkloadId, &(String, f64))| {
+        let by_name = |(id, (title, _)): &(&WorkloadId, &(String, Monotonic))| {
             title.rsplit(' ').next() == Some(name)
                 || (name.len() == 64 && id.len() == 12 && name.starts_with(&***id))
         };
@@ -78,11 +80,11 @@ impl Chronicle {
 pub fn events<'a>(
     chronicle: &Chronicle,
     report: &Report,
-    from: f64,
+    from: Monotonic,
     totals: impl Iterator<Item = &'a Totals>,
 ) -> Vec<Event> {
     let snapshot = &report.snapshot;
-    let wall_offset = snapshot.at.wall - snapshot.at.monotonic;
+
     let mut throttled = BTreeMap::<u32, f64>::new();
     totals
         .flat_map(|totals| &totals.throttled)
@@ -98,23 +100,24 @@ pub fn events<'a>(
             ),
         )
     });
-    let xids = snapshot.xids.iter().filter(|xid| xid.last_seen >= from + wall_offset).map(|xid| {
-        let gpu =
-            snapshot.gpus.at(xid.pci).map_or(xid.pci.to_string(), |gpu| gpu.index.to_string());
-        let text = format!(
-            "Xid {} ({}) on GPU {gpu}, {} in all",
-            xid.xid,
-            XidClass::of(xid.xid),
-            count(xid.count as usize, "time")
-        );
-        event(Some(xid.last_seen), "xid", text)
-    });
+    let xids =
+        snapshot.xids.iter().filter(|xid| xid.last_seen >= snapshot.at.wall_at(from)).map(|xid| {
+            let gpu =
+                snapshot.gpus.at(xid.pci).map_or(xid.pci.to_string(), |gpu| gpu.index.to_string());
+            let text = format!(
+                "Xid {} ({}) on GPU {gpu}, {} in all",
+                xid.xid,
+                XidClass::of(xid.xid),
+                count(xid.count as usize, "time")
+            );
+            event(Some(xid.last_seen), "xid", text)
+        });
     let changes = chronicle
         .changes
         .iter()
         .filter(|(at, _)| *at >= from)
-        .map(|(at, text)| event(Some(at + wall_offset), "setting", text.clone()));
+        .map(|(at, text)| event(Some(snapshot.at.wall_at(*at)), "setting", text.clone()));
     let mut events: Vec<_> = throttling.chain(xids).chain(changes).collect();
-    events.sort_by(|a, b| a.time.unwrap_or(0.0).total_cmp(&b.time.unwrap_or(0.0)));
+    events.sort_by(|a, b| a.time.unwrap_or_default().total_cmp(&b.time.unwrap_or_default()));
     events
 }

@@ -7,6 +7,7 @@ use crate::diagnose::account::stalls::Timed;
 use crate::model::answer::{INCIDENT_SECONDS, Incident};
 use crate::model::cause::Cause;
 use crate::model::text::{count, duration};
+use crate::model::time::{Moment, Monotonic};
 use crate::model::workload::WorkloadId;
 
 /// Stalls closer together than this are one incident.
@@ -32,8 +33,8 @@ pub struct Impact {
 pub struct IncidentRecord {
     pub workload: Option<WorkloadId>,
     pub cause: Cause,
-    pub start: f64,
-    pub end: f64,
+    pub start: Monotonic,
+    pub end: Monotonic,
     pub seconds: f64,
     pub gpu_idle: f64,
     pub timed: Timed,
@@ -49,13 +50,13 @@ pub fn describe(timed: &Timed) -> Option<String> {
 }
 
 impl IncidentRecord {
-    pub fn show(&self, wall_offset: f64, ongoing: bool) -> Incident {
+    pub fn show(&self, now: Moment, ongoing: bool) -> Incident {
         let step = self.slow_step.map(|(slow, usual)| {
             format!("a step took {}, against the usual {}", duration(slow), duration(usual))
         });
         let detail = describe(&self.timed).unwrap_or_else(|| self.advice.evidence.clone());
         Incident {
-            start: self.start + wall_offset,
+            start: now.wall_at(self.start),
             seconds: self.seconds,
             length_seconds: self.end - self.start,
             gpu_idle_seconds: self.gpu_idle,
@@ -76,13 +77,13 @@ pub struct Incidents {
     /// Closed since `take_closed` was last called.
     news: Vec<IncidentRecord>,
     /// The end of the latest incident that was dropped to make room.
-    pub complete_since: Option<f64>,
+    pub complete_since: Option<Monotonic>,
 }
 
 impl Incidents {
     pub fn advance(
         &mut self,
-        now: f64,
+        now: Monotonic,
         window: f64,
         impact: Vec<Impact>,
         advise: impl Fn(&Impact) -> Advice,
@@ -150,7 +151,7 @@ impl Incidents {
     }
 
     /// Takes back a slow step that has turned out to be the first of a recurring phase.
-    pub fn retract_step(&mut self, workload: &WorkloadId, end: f64) {
+    pub fn retract_step(&mut self, workload: &WorkloadId, end: Monotonic) {
         self.closed.retain(|record| {
             record.slow_step.is_none()
                 || record.workload.as_ref() != Some(workload)
@@ -163,7 +164,7 @@ impl Incidents {
     }
 
     /// Those that ended after `from`, each with whether it is still going on.
-    pub fn since(&self, from: f64) -> impl Iterator<Item = (&IncidentRecord, bool)> {
+    pub fn since(&self, from: Monotonic) -> impl Iterator<Item = (&IncidentRecord, bool)> {
         let open = self
             .open
             .values()
@@ -191,7 +192,7 @@ mod tests {
                 gpu_idle: 0.0,
                 timed: None,
             };
-            incidents.advance(now.into(), 1.0, vec![impact], |_| Advice::default());
+            incidents.advance(Monotonic(now.into()), 1.0, vec![impact], |_| Advice::default());
         }
         incidents
     }
@@ -209,16 +210,19 @@ mod tests {
         let found: Vec<_> = incidents
             .take_closed()
             .iter()
-            .map(|record| (record.start, record.end, record.seconds))
+            .map(|record| (record.start.0, record.end.0, record.seconds))
             .collect();
         assert_eq!(found, [(9.0, 15.0, 1.5), (39.0, 40.0, 0.5)]);
     }
 
     #[test]
     fn memory_is_bounded_by_age_and_by_count() {
-        assert_eq!(after(|now| f64::from(now == 5), 86_000).since(0.0).count(), 1);
-        assert_eq!(after(|now| f64::from(now == 5), 86_410).since(0.0).count(), 0);
+        assert_eq!(after(|now| f64::from(now == 5), 86_000).since(Monotonic(0.0)).count(), 1);
+        assert_eq!(after(|now| f64::from(now == 5), 86_410).since(Monotonic(0.0)).count(), 0);
         let crowded = after(|now| f64::from(now % 10 == 0), 30_009);
-        assert_eq!((crowded.since(0.0).count(), crowded.complete_since), (MOST_KEPT, Some(9520.0)));
+        assert_eq!(
+            (crowded.since(Monotonic(0.0)).count(), crowded.complete_since),
+            (MOST_KEPT, Some(Monotonic(9520.0)))
+        );
     }
 }

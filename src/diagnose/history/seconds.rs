@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::model::answer::{HISTORY_SECONDS, Timeline};
 use crate::model::cause::{Cause, SecondsByCause};
+use crate::model::time::{Moment, Monotonic};
 use crate::model::workload::WorkloadId;
 
 /// The most stalls kept for one second, longest first.
@@ -54,8 +55,7 @@ struct Entry {
 }
 
 struct Second {
-    /// Monotonic.
-    end: f64,
+    end: Monotonic,
     span: f64,
     entries: Vec<Entry>,
 }
@@ -113,14 +113,14 @@ impl Summary {
 pub struct History {
     seconds: VecDeque<Second>,
     /// Each workload's index, and when it was last used.
-    indices: BTreeMap<WorkloadId, (u32, f64)>,
+    indices: BTreeMap<WorkloadId, (u32, Monotonic)>,
     last_index: u32,
 }
 
 impl History {
     pub fn record(
         &mut self,
-        end: f64,
+        end: Monotonic,
         span: f64,
         gpus: &[GpuWindow],
         stalls: &[(Option<WorkloadId>, SecondsByCause)],
@@ -178,7 +178,7 @@ impl History {
         self.indices.retain(|_, (_, used)| end - *used < HISTORY_SECONDS + 2.0);
     }
 
-    fn index(&mut self, id: &WorkloadId, now: f64) -> u32 {
+    fn index(&mut self, id: &WorkloadId, now: Monotonic) -> u32 {
         let entry = self.indices.entry(id.clone()).or_insert_with(|| {
             self.last_index = self.last_index.checked_add(1).unwrap_or(1);
             (self.last_index, now)
@@ -188,19 +188,19 @@ impl History {
     }
 
     /// How far back it goes.
-    pub fn depth(&self, now: f64) -> f64 {
+    pub fn depth(&self, now: Monotonic) -> f64 {
         self.seconds.front().map_or(0.0, |oldest| now - oldest.end + oldest.span)
     }
 
-    /// The seconds whose middle lies between two monotonic times.
-    fn between(&self, from: f64, to: f64) -> impl Iterator<Item = &Second> {
+    /// The seconds whose middle lies between two times.
+    fn between(&self, from: Monotonic, to: Monotonic) -> impl Iterator<Item = &Second> {
         let middle = |second: &Second| second.end - second.span / 2.0;
         self.seconds
             .range(self.seconds.partition_point(|second| middle(second) < from)..)
             .take_while(move |second| middle(second) <= to)
     }
 
-    pub fn summary(&self, from: f64, to: f64) -> Summary {
+    pub fn summary(&self, from: Monotonic, to: Monotonic) -> Summary {
         let (mut by_index, mut seconds, mut unwatched) = (BTreeMap::<u32, Totals>::new(), 0.0, 0.0);
         for second in self.between(from, to) {
             let watched = second.entries.iter().any(|entry| entry.figure.is_gpu_time());
@@ -240,7 +240,7 @@ impl History {
     }
 
     /// The last `since` seconds, for all GPUs and the node's stalls, or for one workload's.
-    pub fn timeline(&self, wall_offset: f64, since: f64, workload: Option<&str>) -> Timeline {
+    pub fn timeline(&self, now: Moment, since: f64, workload: Option<&str>) -> Timeline {
         let Some(last) = self.seconds.back() else { return Timeline::default() };
         let since = since.min(HISTORY_SECONDS);
         let step = (since / TIMELINE_STEPS as f64).ceil().max(last.span.round()).max(1.0);
@@ -274,7 +274,7 @@ impl History {
             (whole > 0.0).then(|| (part / whole * 1000.0).round() / 1000.0)
         };
         Timeline {
-            end: last.end + wall_offset,
+            end: now.wall_at(last.end),
             step_seconds: step,
             steps,
             busy: gpus
@@ -308,19 +308,19 @@ mod tests {
                 idle,
                 ..GpuWindow::default()
             };
-            history.record(f64::from(tick) / 4.0, 0.25, &[gpu], &[(workload, idle)]);
+            history.record(Monotonic(f64::from(tick) / 4.0), 0.25, &[gpu], &[(workload, idle)]);
         }
         assert_eq!(
-            (history.seconds.len(), history.indices.len(), history.depth(7200.0)),
+            (history.seconds.len(), history.indices.len(), history.depth(Monotonic(7200.0))),
             (3600, 8, 3600.0)
         );
-        let summary = history.summary(6100.0, 6200.0);
+        let summary = history.summary(Monotonic(6100.0), Monotonic(6200.0));
         let job = &summary.workloads["job10"];
         assert_eq!(
             (summary.seconds, job.observed(), job.busy, job.stalls[Cause::Swap]),
             (100.0, 100.0, 50.0, 50.0)
         );
-        let timeline = history.timeline(0.0, 900.0, Some("job11"));
+        let timeline = history.timeline(Moment::default(), 900.0, Some("job11"));
         assert_eq!(
             (timeline.steps, timeline.busy[&0][0], timeline.busy[&0][200]),
             (300, None, Some(0.5))

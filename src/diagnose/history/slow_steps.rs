@@ -11,6 +11,7 @@ use crate::diagnose::track::training::steps::SlowStep;
 use crate::diagnose::track::training::{rank::push_within, ranks::Ranks};
 use crate::model::cause::Cause;
 use crate::model::snapshot::Snapshot;
+use crate::model::time::Monotonic;
 use crate::model::training::RankReport;
 use crate::model::workload::WorkloadId;
 
@@ -87,7 +88,7 @@ fn blame(
     id: &WorkloadId,
     step: &SlowStep,
     margin: (f64, f64),
-    booked_from: f64,
+    booked_from: Monotonic,
 ) -> (Cause, Totals) {
     let measured = |from, to| {
         let mut summary = history.summary(from, to);

@@ -165,6 +165,7 @@ mod tests {
     use super::*;
     use crate::diagnose::testing::{gpu, node_with, pci, verdicts};
     use crate::model::gpu::BusDevice;
+    use crate::model::time::Wall;
 
     fn judged(snapshot: &Snapshot) -> String {
         let mut findings = Vec::new();
@@ -203,7 +204,7 @@ mod tests {
         ] {
             let mut snapshot = node_with(vec![gpu(0, &[])]);
             snapshot.xids =
-                vec![XidCount { pci: pci(0), xid, count: 1, last_seen: -age, unrepaired }];
+                vec![XidCount { pci: pci(0), xid, count: 1, last_seen: Wall(-age), unrepaired }];
             assert_eq!(judged(&snapshot), expected, "{case}");
         }
     }

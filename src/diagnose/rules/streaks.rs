@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use crate::model::time::Monotonic;
+
 #[derive(Default)]
 pub struct Streaks {
-    now: f64,
-    before: BTreeMap<(&'static str, String), f64>,
-    current: BTreeMap<(&'static str, String), f64>,
+    now: Monotonic,
+    before: BTreeMap<(&'static str, String), Monotonic>,
+    current: BTreeMap<(&'static str, String), Monotonic>,
 }
 
 impl Streaks {
     /// Starts a round. A condition that is not confirmed in a round has ended.
-    pub fn advance(&mut self, now: f64) {
+    pub fn advance(&mut self, now: Monotonic) {
         (self.now, self.before) = (now, std::mem::take(&mut self.current));
     }
 

@@ -8,6 +8,7 @@ use crate::model::gpu::{
 use crate::model::measure::{Call, Measure};
 use crate::model::reading::{Gap, Reading};
 use crate::model::recent::RecentPeak;
+use crate::model::time::Monotonic;
 
 /// The `uuid` of a GPU that was lost before it could be asked.
 const UNKNOWN: &str = "unknown";
@@ -15,11 +16,11 @@ const UNKNOWN: &str = "unknown";
 struct Entry {
     gpu: Gpu,
     /// When each group of calls last answered.
-    answered: BTreeMap<Call, f64>,
+    answered: BTreeMap<Call, Monotonic>,
     compute: Reading<Vec<GpuProcess>>,
     graphics: Vec<GpuProcess>,
     peak: RecentPeak,
-    busy_until: Option<f64>,
+    busy_until: Option<Monotonic>,
     energy: Option<f64>,
 }
 
@@ -28,13 +29,13 @@ pub struct GpuTracker {
     patience: f64,
     entries: Vec<Entry>,
     summary: Gpus,
-    polled: f64,
+    polled: Monotonic,
 }
 
 impl GpuTracker {
     pub fn new(patience: f64, shown_processes: usize) -> Self {
         let summary = Gpus { shown_processes, ..Gpus::default() };
-        Self { patience, entries: Vec::new(), summary, polled: f64::NEG_INFINITY }
+        Self { patience, entries: Vec::new(), summary, polled: Monotonic::LONG_AGO }
     }
 
     pub fn set_bus(&mut self, bus: Option<Vec<BusDevice>>) {
@@ -45,7 +46,7 @@ impl GpuTracker {
         self.summary.worker_restarts += 1;
     }
 
-    pub fn absorb(&mut self, poll: Poll, now: f64) {
+    pub fn absorb(&mut self, poll: Poll, now: Monotonic) {
         self.polled = now;
         self.summary.driver = Some(poll.driver);
         for (call, (count, seconds)) in poll.calls {
@@ -111,13 +112,13 @@ impl GpuTracker {
         self.entries.retain(|entry| !matches!(entry.gpu.presence, Presence::Down(_)));
     }
 
-    pub fn view(&mut self, now: f64) -> Gpus {
+    pub fn view(&mut self, now: Monotonic) -> Gpus {
         if now - self.polled > self.patience && self.summary.driver.is_some() {
             self.withdraw(Skip::EVERYTHING, &Gap::Stale);
         }
         let patience = self.patience;
         let view = |entry: &mut Entry| {
-            let is_late = |call: &Call, at: &mut f64| now - *at > call.period() + patience;
+            let is_late = |call: &Call, at: &mut Monotonic| now - *at > call.period() + patience;
             let late: Vec<Call> =
                 entry.answered.extract_if(.., is_late).map(|(call, _)| call).collect();
             if !late.is_empty() {
@@ -148,7 +149,7 @@ impl Entry {
         }
     }
 
-    fn absorb(&mut self, poll: GpuPoll, now: f64, patience: f64) {
+    fn absorb(&mut self, poll: GpuPoll, now: Monotonic, patience: f64) {
         self.gpu.index = poll.index;
         if let Some(mut identity) = poll.identity {
             if identity.uuid.is_empty() {
@@ -176,7 +177,7 @@ impl Entry {
             self.gpu.measures.insert(measure, reading);
         }
         let since = std::mem::replace(&mut self.busy_until, poll.busy.map(|_| now));
-        if let (Some(busy), Some(since)) = (poll.busy, since.filter(|at| now - at <= patience)) {
+        if let (Some(busy), Some(since)) = (poll.busy, since.filter(|at| now - *at <= patience)) {
             self.gpu.observed_seconds += now - since;
             self.gpu.busy_seconds += (now - since) * busy.mean;
             self.gpu.dips += u64::from(busy.dips);
@@ -230,7 +231,7 @@ impl Entry {
         }
     }
 
-    fn view(&self, now: f64) -> Gpu {
+    fn view(&self, now: Monotonic) -> Gpu {
         let processes = self.compute.clone().map(|mut processes| {
             let computing: Vec<u32> = processes.iter().map(|process| process.pid).collect();
             processes.extend(self.graphics.iter().filter(|p| !computing.contains(&p.pid)).cloned());
@@ -260,9 +261,9 @@ mod tests {
     fn after(polls: Vec<(f64, Vec<GpuPoll>)>, now: f64) -> Vec<Gpu> {
         let mut ledger = GpuTracker::new(10.0, 8);
         for (at, gpus) in polls {
-            ledger.absorb(Poll { gpus, ..Poll::default() }, at);
+            ledger.absorb(Poll { gpus, ..Poll::default() }, Monotonic(at));
         }
-        ledger.view(now).devices
+        ledger.view(Monotonic(now)).devices
     }
 
     #[test]

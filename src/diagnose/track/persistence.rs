@@ -5,13 +5,14 @@ use crate::model::measure::Measure;
 use crate::model::reading::Gap;
 use crate::model::setting::{Knob, Observed, Setting};
 use crate::model::snapshot::Snapshot;
+use crate::model::time::Monotonic;
 
 const GRACE_SECONDS: f64 = 300.0;
 
 #[derive(Default)]
 pub struct Persistence {
     /// The last time that it was on everywhere, or that the node was held.
-    excused_at: Option<f64>,
+    excused_at: Option<Monotonic>,
 }
 
 impl Persistence {
@@ -59,7 +60,7 @@ mod tests {
             let mut persistence = Persistence::default();
             let counts = readings.into_iter().map(|(at, on)| {
                 let mut snapshot = node_with(vec![gpu(0, &[(Measure::Persistence, on)])]);
-                (snapshot.at.monotonic, snapshot.node.uptime) = (at, Some(uptime));
+                (snapshot.at.monotonic, snapshot.node.uptime) = (Monotonic(at), Some(uptime));
                 persistence.observe(Setting::named(PERSISTENCE).unwrap(), &snapshot).1
             });
             assert_eq!(counts.collect::<Vec<_>>().pop(), Some(expected), "{case}");

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::gpu::Gpus;
-use crate::model::snapshot::{CLOCK_STEP_SECONDS, Moment};
+use crate::model::time::{CLOCK_STEP_SECONDS, Moment, Monotonic, Wall};
 use crate::model::xid::{FALLEN_OFF_THE_BUS, LogEvent, PciAddress, XidClass, XidCount};
 
 /// Reports from the two origins this close together are of one event.
@@ -20,18 +20,18 @@ enum Origin {
 
 struct Entry {
     count: u64,
-    last: f64,
+    last: Monotonic,
     /// The last report from either origin. NVML can be minutes behind the log in a flood.
-    heard: f64,
-    /// Unix time. It follows a step of the wall clock, but not its jitter.
-    last_seen: Option<f64>,
+    heard: Monotonic,
+    /// It follows a step of the wall clock, but not its jitter.
+    last_seen: Option<Wall>,
     /// Reports from one origin that the other has not yet matched.
     unmatched: (Origin, u64),
     repaired: bool,
 }
 
 impl Entry {
-    fn last_seen(&mut self, now: Moment) -> f64 {
+    fn last_seen(&mut self, now: Moment) -> Wall {
         let afresh = now.wall - (now.monotonic - self.last).max(0.0);
         self.last_seen.take_if(|shown| (*shown - afresh).abs() > CLOCK_STEP_SECONDS);
         *self.last_seen.get_or_insert(afresh)
@@ -42,7 +42,7 @@ impl Entry {
 pub struct XidTracker(BTreeMap<(PciAddress, u32), Entry>);
 
 impl XidTracker {
-    pub fn logged(&mut self, at: f64, event: LogEvent) {
+    pub fn logged(&mut self, at: Monotonic, event: LogEvent) {
         match event {
             LogEvent::Xid(pci, xid) => self.add(Origin::Log, at, pci, xid),
             LogEvent::DriverLoaded => self.repair(at, |_| true),
@@ -50,17 +50,17 @@ impl XidTracker {
         }
     }
 
-    pub fn signalled(&mut self, at: f64, pci: PciAddress, xid: u32) {
+    pub fn signalled(&mut self, at: Monotonic, pci: PciAddress, xid: u32) {
         self.add(Origin::Nvml, at, pci, xid);
     }
 
-    fn repair(&mut self, at: f64, covers: impl Fn(PciAddress) -> bool) {
+    fn repair(&mut self, at: Monotonic, covers: impl Fn(PciAddress) -> bool) {
         for ((pci, _), entry) in &mut self.0 {
             entry.repaired |= covers(*pci) && entry.last <= at;
         }
     }
 
-    fn add(&mut self, origin: Origin, at: f64, pci: PciAddress, xid: u32) {
+    fn add(&mut self, origin: Origin, at: Monotonic, pci: PciAddress, xid: u32) {
         let room = match XidClass::of(xid) {
             XidClass::Unclassified => MAX_ENTRIES,
             class if class.needs_repair() => 3 * MAX_ENTRIES,
@@ -124,7 +124,9 @@ mod tests {
     const PCI: PciAddress = PciAddress { domain: 0, bus: 1, device: 0 };
 
     fn only(ledger: &mut XidTracker) -> XidCount {
-        ledger.counts(Moment { monotonic: 500.0, wall: 9500.0 }, &Gpus::default()).remove(0)
+        ledger
+            .counts(Moment { monotonic: Monotonic(500.0), wall: Wall(9500.0) }, &Gpus::default())
+            .remove(0)
     }
 
     #[test]
@@ -139,7 +141,9 @@ mod tests {
             ("one fall, two lines", 79, vec![(Log, 1.0), (Log, 1.0), (Nvml, 2.0)], 1),
         ] {
             let mut ledger = XidTracker::default();
-            reports.into_iter().for_each(|(origin, at)| ledger.add(origin, at, PCI, xid));
+            reports
+                .into_iter()
+                .for_each(|(origin, at)| ledger.add(origin, Monotonic(at), PCI, xid));
             assert_eq!(only(&mut ledger).count, expected, "{case}");
         }
     }
@@ -147,21 +151,21 @@ mod tests {
     #[test]
     fn a_reset_class_xid_stays_until_the_reset() {
         let mut ledger = XidTracker::default();
-        ledger.logged(10.0, LogEvent::Xid(PCI, 48));
-        ledger.logged(5.0, LogEvent::DriverLoaded);
-        ledger.logged(20.0, LogEvent::Recovered(PciAddress { bus: 2, ..PCI }));
+        ledger.logged(Monotonic(10.0), LogEvent::Xid(PCI, 48));
+        ledger.logged(Monotonic(5.0), LogEvent::DriverLoaded);
+        ledger.logged(Monotonic(20.0), LogEvent::Recovered(PciAddress { bus: 2, ..PCI }));
         assert!(only(&mut ledger).unrepaired);
-        assert_eq!(only(&mut ledger).last_seen, 9010.0);
-        ledger.logged(30.0, LogEvent::Recovered(PCI));
+        assert_eq!(only(&mut ledger).last_seen, Wall(9010.0));
+        ledger.logged(Monotonic(30.0), LogEvent::Recovered(PCI));
         assert!(!only(&mut ledger).unrepaired);
-        ledger.logged(40.0, LogEvent::Xid(PCI, 48));
+        ledger.logged(Monotonic(40.0), LogEvent::Xid(PCI, 48));
         assert!(only(&mut ledger).unrepaired);
     }
 
     #[test]
     fn a_flood_of_codes_cannot_hide_a_hardware_fault() {
         let mut ledger = XidTracker::default();
-        (1000..9000).chain([79]).for_each(|xid| ledger.signalled(1.0, PCI, xid));
+        (1000..9000).chain([79]).for_each(|xid| ledger.signalled(Monotonic(1.0), PCI, xid));
         assert_eq!((ledger.0.len(), only(&mut ledger).xid), (MAX_ENTRIES + 1, 79));
     }
 }

@@ -267,12 +267,13 @@ fn closing_notes(page: &mut Page, why: &Answer, mysterious: bool) {
 mod tests {
     use super::*;
     use crate::model::answer::{Event, Share};
+    use crate::model::time::Wall;
 
     fn text(why: &Answer) -> String {
         answer(why, Style { colour: false, width: 400 })
     }
 
-    fn job(gpu_seconds: f64, ended_at: Option<f64>) -> Vec<WorkloadTime> {
+    fn job(gpu_seconds: f64, ended_at: Option<Wall>) -> Vec<WorkloadTime> {
         let (title, ended) = ("Slurm job 7".into(), ended_at.is_some());
         vec![WorkloadTime { title, gpu_seconds, ended, ended_at, ..WorkloadTime::default() }]
     }
@@ -280,7 +281,7 @@ mod tests {
     #[test]
     fn the_first_line_counts_only_the_gpus_that_were_held() {
         let node = Answer {
-            time: 9000.0,
+            time: Wall(9000.0),
             window_seconds: 100.0,
             gpus: 8,
             observed_seconds: 800.0,
@@ -305,7 +306,7 @@ mod tests {
                 "Last 100 s: no workload used the 8 GPUs, and there was no incident.",
             ),
             (
-                Answer { gpus: 0, workloads: job(0.0, Some(1800.0)), ..node.clone() },
+                Answer { gpus: 0, workloads: job(0.0, Some(Wall(1800.0))), ..node.clone() },
                 "No figures are left of Slurm job 7, which ended 2.0 h ago, and there was no incident.",
             ),
         ] {

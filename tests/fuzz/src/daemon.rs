@@ -11,7 +11,7 @@ use steadyd::diagnose::track::gpus::GpuTracker;
 use steadyd::model::gpu::Poll;
 use steadyd::model::reading::Source;
 use steadyd::model::report::Report;
-use steadyd::model::snapshot::{Moment, Snapshot};
+use steadyd::model::snapshot::{Snapshot};
 use steadyd::model::answer::Answer;
 use steadyd::model::workload::Tick;
 use steadyd::render::{catalogue, json, terminal};

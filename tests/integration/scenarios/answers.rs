@@ -5,6 +5,7 @@ use crate::simulator::node::{JOB, Node, idle};
 use steadyd::model::cause::Cause::{self, Compaction, DiskIo, Swap};
 use steadyd::model::measure::Measure::Utilization;
 use steadyd::model::reading::Gap;
+use steadyd::model::time::Wall;
 
 #[test]
 fn busy_and_idle_make_up_the_time_observed() {
@@ -49,7 +50,7 @@ fn neighbouring_stalls_are_one_incident_which_is_logged_once() {
     let incidents = node.why(900.0).incidents;
     let figures: Vec<_> = (incidents.iter())
         .map(|each| {
-            [each.start - 1.7e9, each.length_seconds, each.seconds, each.gpu_idle_seconds]
+            [each.start.0 - 1.7e9, each.length_seconds, each.seconds, each.gpu_idle_seconds]
                 .map(f64::round)
         })
         .collect();
@@ -66,7 +67,7 @@ fn an_ended_workload_can_be_asked_about_for_a_day() {
     node.start_job("5000", 500, 0..1).busy(0.48).stall(Swap, 0.5, 20).busy(0.98).run(1800);
     let why = node.ask(60.0, Some(JOB)).expect("an answer");
     assert_eq!(idle(&why), "cpu_limit 30, unexplained 1");
-    assert_eq!(why.workloads[0].ended_at, Some(1.7e9 + 120.0));
+    assert_eq!(why.workloads[0].ended_at, Some(Wall(1.7e9 + 120.0)));
     assert!(why.fix_first.is_some_and(|first| first.fix.contains("--cpus-per-task")));
     assert_eq!(why.reporter_hint, None);
 

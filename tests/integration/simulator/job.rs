@@ -11,7 +11,7 @@ use steadyd::model::gpu::{Driver, Gpu, GpuProcess, Identity};
 use steadyd::model::host::Pressures;
 use steadyd::model::measure::Measure;
 use steadyd::model::report::Report;
-use steadyd::model::snapshot::{Moment, Snapshot};
+use steadyd::model::snapshot::Snapshot;
 use steadyd::model::training::{Message, Pool, Received};
 use steadyd::model::workload::{
     Member, Tick, Trace, TracedStall, Usage, Workload, WorkloadKind, WorkloadProfile,
@@ -20,6 +20,7 @@ use steadyd::render::catalogue::exposition;
 
 use super::trainer::{Step, Trainer, step};
 use crate::support::Metrics;
+use steadyd::model::time::{Moment, Monotonic, Wall};
 
 pub const GIB: u64 = 1 << 30;
 const FIRST_PID: u32 = 100;
@@ -111,7 +112,8 @@ impl Job {
                     message.rank = Some(rank);
                     message.devices.extend(self.has_gpus.then(|| healthy_pool(rank)));
                     (self.edit)(at, &mut message);
-                    let received = Received { pid, at: second as f64, message: Arc::new(message) };
+                    let received =
+                        Received { pid, at: Monotonic(second as f64), message: Arc::new(message) };
                     messages.extend((self.is_heard)(at).then_some(received));
                 }
             }
@@ -166,7 +168,7 @@ impl Job {
             Cause::CpuContention => *pressure.cpu.some.get_or_insert(0.0) += seconds,
             _ => traced.push(TracedStall {
                 cause,
-                start: second as f64 - seconds,
+                start: Monotonic(second as f64 - seconds),
                 seconds,
                 pid: FIRST_PID,
                 process: "pt_data_worker".into(),
@@ -193,7 +195,7 @@ impl Job {
             stopped: None,
         };
         Arc::new(Tick {
-            at: Moment { monotonic: second as f64, wall: second as f64 },
+            at: Moment { monotonic: Monotonic(second as f64), wall: Wall(second as f64) },
             workloads: vec![workload],
             trace: Some(Trace { stalls, lost: 0 }),
             sees_all_processes: true,

@@ -11,7 +11,8 @@ use steadyd::model::gpu::GpuProcess;
 use steadyd::model::host::{Memory, Pressures, Shm, Vmstat};
 use steadyd::model::measure::Measure::{self, *};
 use steadyd::model::report::Report;
-use steadyd::model::snapshot::{Moment, Snapshot};
+use steadyd::model::snapshot::Snapshot;
+use steadyd::model::time::{Moment, Wall};
 use steadyd::model::workload::{Tick, Usage, Workload, WorkloadProfile};
 
 pub const GIB: u64 = 1 << 30;
@@ -204,10 +205,10 @@ impl Node {
 
     fn advance(&mut self) {
         let monotonic = self.snapshot.at.monotonic + 1.0;
-        let at = Moment { monotonic, wall: 1.7e9 + monotonic };
+        let at = Moment { monotonic, wall: Wall(1.7e9 + monotonic.0) };
         (self.snapshot.at, self.tick.at) = (at, at);
         // The first poll only opens a window.
-        for gpu in self.snapshot.gpus.devices.iter_mut().filter(|_| monotonic > 1.0) {
+        for gpu in self.snapshot.gpus.devices.iter_mut().filter(|_| monotonic.0 > 1.0) {
             if let Some(share) = gpu.get(Utilization) {
                 gpu.observed_seconds += 1.0;
                 gpu.busy_seconds += share;

@@ -13,6 +13,7 @@ use self::pauses::RecentPauses;
 use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::histogram::Histogram;
 use crate::model::report::Stalls;
+use crate::model::time::Monotonic;
 use crate::model::workload::{Tick, TracedStall, Workload, WorkloadId};
 
 const BUCKETS: &[f64] = &[0.001, 0.01, 0.1, 1.0, 10.0, 60.0];
@@ -67,8 +68,8 @@ pub struct Losses {
 struct StallAccount {
     attributor: Attributor,
     /// For each traced cause, the end of the time already counted.
-    counted_until: [f64; 2],
-    short_of_memory_at: Option<f64>,
+    counted_until: [Monotonic; 2],
+    short_of_memory_at: Option<Monotonic>,
 }
 
 impl StallAccount {
@@ -94,7 +95,7 @@ impl StallAccount {
         (union, timed)
     }
 
-    fn recycles_cache(&mut self, before: &Workload, after: &Workload, now: f64) -> bool {
+    fn recycles_cache(&mut self, before: &Workload, after: &Workload, now: Monotonic) -> bool {
         let (old, new) = (&before.usage, &after.usage);
         let unreclaimable = new.anonymous.map(|own| own.saturating_add(new.shared.unwrap_or(0)));
         let mostly_cache =
@@ -222,13 +223,13 @@ impl StallAccounts {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::snapshot::Moment;
+    use crate::model::time::Moment;
     use crate::model::workload::Trace;
 
     fn stall(start: f64, seconds: f64, process: &str) -> TracedStall {
         TracedStall {
             cause: Cause::Compaction,
-            start,
+            start: Monotonic(start),
             seconds,
             pid: 1,
             process: process.into(),
@@ -240,7 +241,10 @@ mod tests {
     #[test]
     fn a_pause_inside_a_traced_stall_is_charged_once() {
         let tick = |monotonic, pauses, stalls| {
-            let (at, trace) = (Moment { monotonic, wall: 0.0 }, Some(Trace { stalls, lost: 0 }));
+            let (at, trace) = (
+                Moment { monotonic: Monotonic(monotonic), ..Moment::default() },
+                Some(Trace { stalls, lost: 0 }),
+            );
             Arc::new(Tick { at, pauses, trace, ..Tick::default() })
         };
         for (case, early, late, expected) in [
@@ -267,7 +271,7 @@ mod tests {
         let mut job = crate::diagnose::testing::workload("job", &[]);
         let usage = &mut job.usage;
         (usage.anonymous, usage.shared, usage.cache) = (Some(4096), Some(u64::MAX), Some(8192));
-        assert!(!StallAccount::default().recycles_cache(&job, &job, 0.0));
+        assert!(!StallAccount::default().recycles_cache(&job, &job, Monotonic(0.0)));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! A stall that the machine was paused in seems to have lasted through the pause.
 
+use crate::model::time::Monotonic;
 use crate::model::workload::{Tick, TracedStall};
 
 /// A stall is reported when it ends, which can be some windows after its pause.
@@ -7,8 +8,8 @@ const REMEMBERED_SECONDS: f64 = 10.0;
 
 struct Pause {
     /// The window that it fell in.
-    from: f64,
-    to: f64,
+    from: Monotonic,
+    to: Monotonic,
     seconds: f64,
 }
 

@@ -1,6 +1,7 @@
 //! One rank's wait for its loader. It arrives by the datagram and is booked by the sampling window.
 
 use crate::model::recent::RecentRate;
+use crate::model::time::Monotonic;
 
 /// A share of less time than this is one hiccup, not a habit.
 const SETTLED_SECONDS: f64 = 5.0;
@@ -9,9 +10,9 @@ const DATAGRAM_SECONDS: f64 = 1.0;
 
 #[derive(Default)]
 pub struct LoaderWait {
-    first_counted: Option<f64>,
+    first_counted: Option<Monotonic>,
     /// The time of the last datagram, and its total.
-    latest: Option<(f64, f64)>,
+    latest: Option<(Monotonic, f64)>,
     rate: f64,
     unbooked: f64,
     last_minute: RecentRate,
@@ -22,7 +23,7 @@ pub struct LoaderWait {
 }
 
 impl LoaderWait {
-    pub fn absorb(&mut self, now: f64, total: Option<f64>) {
+    pub fn absorb(&mut self, now: Monotonic, total: Option<f64>) {
         let before = std::mem::replace(&mut self.latest, total.map(|total| (now, total)));
         if let Some(((then, old), new)) = before.zip(total).filter(|((then, _), _)| now > *then) {
             self.rate = ((new - old) / (now - then)).clamp(0.0, 1.0);

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::rank::push_within;
 use super::steps::WARM_UP_STEPS;
 use crate::diagnose::median;
+use crate::model::time::Monotonic;
 
 /// The pace is judged in blocks of at least this many seconds and steps. Two hours of them are kept.
 const BLOCK: (f64, usize) = (10.0, 5);
@@ -24,7 +25,7 @@ pub struct Pace {
     /// The steps and batches of each datagram that brought a step.
     work: Vec<(f64, f64)>,
     counted: Option<(u64, u64)>,
-    block_start: f64,
+    block_start: Monotonic,
     blocks: VecDeque<Block>,
 }
 
@@ -36,7 +37,7 @@ impl Pace {
     }
 
     /// Closes the block if it is long enough.
-    pub fn mark(&mut self, now: f64, steps: u64, batches: u64) {
+    pub fn mark(&mut self, now: Monotonic, steps: u64, batches: u64) {
         if steps <= WARM_UP_STEPS || self.counted.is_some_and(|(counted, _)| counted == steps) {
             return;
         }

@@ -8,6 +8,7 @@ use super::pace::Pace;
 use super::steps::{SlowStep, StepWatch, WARM_UP_STEPS};
 use crate::model::gpu::Gpu;
 use crate::model::snapshot::Snapshot;
+use crate::model::time::Monotonic;
 use crate::model::training::{MOST_RECENT, Message, Pool, RankReport, Received};
 use crate::model::workload::WorkloadId;
 
@@ -24,7 +25,7 @@ const DYING_SECONDS: f64 = 15.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PoolSample {
-    pub at: f64,
+    pub at: Monotonic,
     pub steps: u64,
     pub allocated: u64,
     pub reserved: u64,
@@ -45,18 +46,18 @@ pub struct Rank {
     pub steps: StepWatch,
     pace: Pace,
     /// When a step or a batch last finished.
-    pub progressed: f64,
+    pub progressed: Monotonic,
     /// By the job's device index, from the end of the warm-up.
     pub pools: BTreeMap<u32, VecDeque<PoolSample>>,
     /// Slow steps that wait for the stalls of their last second to be measured.
     pub unjudged: Vec<SlowStep>,
     /// The middle of the last slow step. One rank's steps cannot overlap, whatever it says.
-    slow_until: f64,
+    slow_until: Monotonic,
     pub slow_steps: u64,
-    pub first_heard: f64,
+    pub first_heard: Monotonic,
     /// When it was first heard to be past its first batches.
-    pub under_way: Option<f64>,
-    last_oom: Option<f64>,
+    pub under_way: Option<Monotonic>,
+    last_oom: Option<Monotonic>,
     pub loader_wait: LoaderWait,
 }
 
@@ -119,7 +120,7 @@ impl Rank {
         for (later, (seconds, ago)) in (0..recent.len()).rev().zip(recent) {
             let number = steps.saturating_sub((later as f64 * stride) as u64);
             self.pace.observe(number, *seconds);
-            let slow = self.steps.observe(number, now - ago, *seconds);
+            let slow = self.steps.observe(number, now - *ago, *seconds);
             if let Some(slow) = slow.filter(|slow| slow.start() >= self.slow_until) {
                 self.slow_until = slow.end - slow.seconds / 2.0;
                 self.unjudged.extend((self.unjudged.len() < MOST_RECENT).then_some(slow));
@@ -137,7 +138,7 @@ impl Rank {
         }
     }
 
-    fn sample(&mut self, pool: &Pool, at: f64, steps: u64) {
+    fn sample(&mut self, pool: &Pool, at: Monotonic, steps: u64) {
         let samples = self.pools.entry(pool.index).or_default();
         // The newest sample is always the latest message's.
         if samples.len() >= 2
@@ -181,7 +182,7 @@ impl Rank {
         }
     }
 
-    pub fn is_fresh(&self, now: f64) -> bool {
+    pub fn is_fresh(&self, now: Monotonic) -> bool {
         now - self.latest.at <= FRESH_SECONDS
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::rank::{Rank, step_count};
 use crate::model::gpu::Gpu;
 use crate::model::snapshot::Snapshot;
+use crate::model::time::Monotonic;
 use crate::model::training::{RankReport, Received};
 use crate::model::workload::WorkloadId;
 
@@ -82,7 +83,12 @@ impl Ranks {
     }
 
     /// The seconds that a workload waited for its loader in this window: on one GPU, or at worst.
-    pub fn loader_wait(&self, workload: &WorkloadId, gpu: Option<&Gpu>, now: f64) -> Option<f64> {
+    pub fn loader_wait(
+        &self,
+        workload: &WorkloadId,
+        gpu: Option<&Gpu>,
+        now: Monotonic,
+    ) -> Option<f64> {
         let own = || {
             self.0.values().filter(|rank| {
                 rank.is_fresh(now) && rank.place.as_ref().is_some_and(|(id, _)| id == workload)

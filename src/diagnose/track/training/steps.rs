@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::rank::push_within;
 use crate::diagnose::median;
+use crate::model::time::Monotonic;
 
 /// The first steps compile and tune, and say nothing about the rest.
 pub const WARM_UP_STEPS: u64 = 10;
@@ -17,14 +18,13 @@ const JITTER: f64 = 0.01;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SlowStep {
     pub number: u64,
-    /// Monotonic.
-    pub end: f64,
+    pub end: Monotonic,
     pub seconds: f64,
     pub usual: f64,
 }
 
 impl SlowStep {
-    pub fn start(&self) -> f64 {
+    pub fn start(&self) -> Monotonic {
         self.end - self.seconds
     }
 
@@ -50,7 +50,7 @@ impl StepWatch {
         median(self.recent.iter().copied())
     }
 
-    pub fn observe(&mut self, number: u64, end: f64, seconds: f64) -> Option<SlowStep> {
+    pub fn observe(&mut self, number: u64, end: Monotonic, seconds: f64) -> Option<SlowStep> {
         let usual = self.usual().filter(|_| number > WARM_UP_STEPS && self.recent.len() >= 5);
         push_within(&mut self.recent, seconds, RECENT_STEPS);
         // Steps of very uneven length, as in serving, make a long one ordinary.
@@ -65,7 +65,7 @@ impl StepWatch {
 
     /// Whether a pause recurs at a steady interval, as checkpoints and evaluation do. If so, gives
     /// the ends of the earlier ones that were taken for incidents.
-    pub fn recurs(&mut self, step: SlowStep) -> Option<Vec<f64>> {
+    pub fn recurs(&mut self, step: SlowStep) -> Option<Vec<Monotonic>> {
         let retracted = self.series_before(&step).map(|series| {
             let mut ends = Vec::new();
             for at in series {
