@@ -1,29 +1,17 @@
 """The kinds of panel. None can be made without a description, a unit and a reason for no data."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
 Json = dict[str, Any]
 
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
-# The same as on the daemon's page.
-CAUSES = {
-    "compaction": "#E8590C",
-    "reclaim": "#F2B701",
-    "swap": "#C2255C",
-    "memory_limit": "#9C36B5",
-    "cpu_limit": "#1C7ED6",
-    "cpu_contention": "#22B8CF",
-    "disk_io": "#8D6E4A",
-    "machine_pause": "#E03131",
-    "input": "#5F5FE0",
-    "stopped": "#F783AC",
-    "no_workload": "#CED4DA",
-    "unexplained": "#868E96",
-    "busy": "#2F9E44",
-}
+# Generated from the table in src/model/cause.rs.
+CAUSES: dict[str, str] = json.loads(Path(__file__).with_name("colours.json").read_text())
 SEVERITIES = {"critical": "red", "warning": "orange", "info": "blue"}
 LAST_VALUE = {"calcs": ["lastNotNull"], "values": False}
 # Bounds the points of a query over the whole range, and of a graph of many nodes.

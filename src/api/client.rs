@@ -15,20 +15,29 @@ use crate::cli::Failure;
 use crate::config::Paths;
 use crate::daemon::sockets::{API_SOCKET, via_short_path};
 use crate::model::finding::Finding;
-use crate::model::reading::Source;
+use crate::model::reading::Problem;
+use crate::model::source::Source;
 use crate::model::text::clean_to;
+use crate::model::time::Wall;
 
 const ANSWER_LIMIT: usize = 32 << 20;
 
 /// The part of the daemon's report that commands use.
 #[derive(Deserialize)]
 pub struct DaemonReport {
+    pub time: Wall,
     pub sources: Vec<Source>,
     pub findings: Vec<Finding>,
 }
 
 pub fn report(paths: &Paths, patience: Duration) -> Result<Option<DaemonReport>, Failure> {
-    get(paths, "/api/v1/report", patience)
+    let mut report: Option<DaemonReport> = get(paths, "/api/v1/report", patience)?;
+    // A daemon of the first release gives a problem only in words.
+    for source in report.iter_mut().flat_map(|report| &mut report.sources) {
+        let is_meant = |problem: &Problem| source.reason.as_deref() == Some(problem.reason());
+        source.problem = source.problem.or(Problem::ALL.iter().copied().find(is_meant));
+    }
+    Ok(report)
 }
 
 /// `None` when no daemon is running.

@@ -8,9 +8,11 @@ use super::{Outcome, print, style};
 use crate::api::client;
 use crate::config::Config;
 use crate::daemon::pipeline::Pipeline;
-use crate::model::finding::{self, Kind};
-use crate::model::reading::{Gap, Source, State};
+use crate::model::finding::{self, Finding, Kind};
+use crate::model::reading::{Gap, State};
 use crate::model::report::Report;
+use crate::model::source::{Source, SourceId};
+use crate::model::subject::Subject;
 use crate::render::{json, terminal};
 use crate::sample::{Privileged, Sampler};
 
@@ -39,24 +41,20 @@ pub fn run(args: &CheckArgs) -> Outcome {
     match daemon {
         Ok(Some(daemon)) => {
             // The daemon may have privileges, and a patience, that this command lacks.
-            let sees =
-                |name: &str| daemon.sources.iter().any(|s| s.name == name && s.state == State::Ok);
-            report
-                .snapshot
-                .sources
-                .retain(|source| source.state == State::Ok || !sees(&source.name));
+            let sees = |id| daemon.sources.iter().any(|s| s.id == id && s.state == State::Ok);
+            report.snapshot.sources.retain(|source| source.state == State::Ok || !sees(source.id));
             // It has also watched for resets, which leave no line in the kernel log.
-            let outdated = |id: &str, subject: &str| {
-                (id == Kind::GpuXid.name() && sees("kmsg"))
-                    || (id == Kind::SourceFailed.name() && sees(subject))
+            let outdated = |finding: &Finding| match finding.subject {
+                Subject::Source(id) => sees(id),
+                _ => finding.is(Kind::GpuXid) && sees(SourceId::KernelLog),
             };
-            report.findings.retain(|finding| !outdated(&finding.id, &finding.subject));
+            report.findings.retain(|finding| !outdated(finding));
             report.findings.extend(daemon.findings);
             finding::arrange(&mut report.findings, &muted);
         }
         Ok(None) => {}
         Err(failure) => report.snapshot.sources.push(Source::new(
-            "daemon",
+            SourceId::Daemon,
             Some(&Gap::Failed(failure.message)),
             0.0,
         )),

@@ -9,7 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::args::{Common, EnforceArgs};
 use super::{Failure, Outcome, print};
 use crate::daemon::log;
-use crate::enforce::{Enforcer, Event, Mode, Problem};
+use crate::enforce::{EnforceError, Enforcer, Event, Mode};
 use crate::policy::drift::{Correction, label};
 
 const PERIOD: Duration = Duration::from_millis(500);
@@ -58,7 +58,7 @@ fn change(step: &Correction) -> String {
     format!("{} from {} to {}", label(step.setting, &step.knob.part), step.knob.value, step.to)
 }
 
-fn describe(event: &Event) -> Result<String, &Problem> {
+fn describe(event: &Event) -> Result<String, &EnforceError> {
     match event {
         Event::Reverted(step) => Ok(format!("set {}", change(step))),
         Event::Withheld(step, reason) => {

@@ -3,18 +3,17 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use serde::Deserialize;
-
 use super::args::Common;
 use super::{Failure, Outcome, print};
 use crate::api::client;
 use crate::collect::{clock, node};
 use crate::config::Paths;
 use crate::enforce::orders;
-use crate::model::reading::{Source, State};
+use crate::model::reading::{Problem, State};
+use crate::model::source::SourceId;
 use crate::model::text::{self, list};
 use crate::model::time::Wall;
-use crate::sample::gpu::{WORKER_NAME, turned_off};
+use crate::sample::gpu::WORKER_NAME;
 
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -45,20 +44,14 @@ pub fn hold(duration: Duration, common: &Common) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-#[derive(Deserialize)]
-struct Sources {
-    time: Wall,
-    sources: Vec<Source>,
-}
-
 fn released(paths: &Paths, ordered_at: Wall) -> bool {
-    match client::get::<Sources>(paths, "/api/v1/report", Duration::from_secs(1)) {
+    match client::report(paths, Duration::from_secs(1)) {
         Ok(Some(daemon)) => daemon.sources.iter().any(|source| {
             // After an earlier hold, the source still reads held while a new worker starts NVML.
             let fresh = daemon.time - source.age_seconds >= ordered_at;
-            source.name == "gpu"
+            source.id == SourceId::Gpu
                 && ((source.state == State::Held && fresh)
-                    || source.reason.as_deref() == Some(turned_off().reason()))
+                    || source.problem == Some(Problem::GpusTurnedOff))
         }),
         // A daemon may be running without its socket.
         Ok(None) => !node::gpu_holders(paths)

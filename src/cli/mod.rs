@@ -48,8 +48,8 @@ impl<E: std::error::Error> From<E> for Failure {
     }
 }
 
-impl From<crate::enforce::Problem> for Failure {
-    fn from(problem: crate::enforce::Problem) -> Self {
+impl From<crate::enforce::EnforceError> for Failure {
+    fn from(problem: crate::enforce::EnforceError) -> Self {
         Self { message: problem.message, help: problem.help }
     }
 }

@@ -2,12 +2,26 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::host::Fragmentation;
+use super::file::Polled;
+use super::thp;
+use crate::config::Paths;
+use crate::model::host::{Fragmentation, NumaNodes};
+use crate::model::reading::Reading;
 
 const MAX_NODES: u32 = 1024;
 
+pub fn collector(paths: &Paths) -> impl FnMut(&mut Vec<u8>) -> Reading<NumaNodes> + use<> {
+    let mut file = Polled::new(paths.procfs.join("buddyinfo"));
+    let page_bytes = rustix::param::page_size() as u64;
+    // Without THP, a huge page is what one page of 8-byte table entries would map.
+    let pages_in_huge =
+        thp::page_bytes(&paths.sysfs).map_or(page_bytes / 8, |huge| huge / page_bytes);
+    let huge_order = pages_in_huge.max(1).ilog2();
+    move |buffer| file.parse(buffer, |text| parse(text, huge_order))
+}
+
 /// `huge_order` is the order of a huge page: 9 with 4 KiB pages, 13 with 64 KiB pages.
-pub fn parse(text: &str, huge_order: u32) -> Option<Vec<Fragmentation>> {
+fn parse(text: &str, huge_order: u32) -> Option<Vec<Fragmentation>> {
     let mut nodes = BTreeMap::<u32, (f64, f64)>::new();
     for (node, small, all) in text.lines().filter_map(|line| zone(line, huge_order)) {
         let sums = nodes.entry(node).or_default();

@@ -1,9 +1,21 @@
 //! Memory and swap in use, from `/proc/meminfo`.
 
 use super::counters::Counters;
+use super::file::Polled;
+use crate::config::Paths;
 use crate::model::host::Memory;
+use crate::model::reading::Reading;
 
-pub fn parse(text: &str) -> Option<Memory> {
+pub fn collector(paths: &Paths) -> impl FnMut(&mut Vec<u8>) -> Reading<Memory> + use<> {
+    let mut file = Polled::new(paths.procfs.join("meminfo"));
+    move |buffer| file.parse(buffer, parse)
+}
+
+pub fn read_once(paths: &Paths) -> Reading<Memory> {
+    collector(paths)(&mut Vec::new())
+}
+
+fn parse(text: &str) -> Option<Memory> {
     let meminfo = Counters::parse(text)?;
     let swap = meminfo.get("SwapTotal").zip(meminfo.get("SwapFree"));
     Some(Memory {

@@ -3,8 +3,14 @@
 use std::path::PathBuf;
 
 use super::file::Polled;
+use crate::config::Paths;
 use crate::model::host::{Pressure, Pressures};
 use crate::model::reading::Reading;
+
+pub fn collector(paths: &Paths) -> impl FnMut(&mut Vec<u8>) -> Reading<Pressures> + use<> {
+    let mut files = PressureFiles::new(|resource| paths.procfs.join("pressure").join(resource));
+    move |buffer| files.read(buffer)
+}
 
 pub struct PressureFiles([Polled; 3]);
 

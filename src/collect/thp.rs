@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::file::{Polled, names_in, read_number};
+use crate::config::Paths;
 use crate::model::host::Thp;
 use crate::model::reading::Reading;
 use crate::model::text::clean;
@@ -32,8 +33,17 @@ pub fn sizes(dir: &Path) -> Vec<(u64, String)> {
     sizes
 }
 
-pub struct ThpFiles {
-    pub page_bytes: Option<u64>,
+pub fn page_bytes(sysfs: &Path) -> Option<u64> {
+    read_number(&sysfs.join(DIR).join("hpage_pmd_size"))
+}
+
+pub fn collector(paths: &Paths) -> impl FnMut(&mut Vec<u8>) -> Reading<Thp> + use<> {
+    let mut files = ThpFiles::new(&paths.sysfs);
+    move |buffer| files.read(buffer)
+}
+
+struct ThpFiles {
+    page_bytes: Option<u64>,
     enabled: Polled,
     defrag: Polled,
     shmem: Polled,
@@ -45,12 +55,12 @@ pub struct ThpFiles {
 }
 
 impl ThpFiles {
-    pub fn new(sysfs: &Path) -> Self {
+    fn new(sysfs: &Path) -> Self {
         let dir = sysfs.join(DIR);
         let polled = |name: &str| Polled::new(dir.join(name));
         let sized = |(bytes, name)| (bytes, polled(&format!("{name}/enabled")));
         Self {
-            page_bytes: read_number(&dir.join("hpage_pmd_size")),
+            page_bytes: page_bytes(sysfs),
             enabled: polled("enabled"),
             defrag: polled("defrag"),
             shmem: polled("shmem_enabled"),
@@ -62,7 +72,7 @@ impl ThpFiles {
         }
     }
 
-    pub fn read(&mut self, buffer: &mut Vec<u8>) -> Reading<Thp> {
+    fn read(&mut self, buffer: &mut Vec<u8>) -> Reading<Thp> {
         let number = |text: &str| text.trim().parse().ok();
         if self.ticks == 0 {
             self.size_modes = (self.sizes.iter_mut())

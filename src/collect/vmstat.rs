@@ -1,9 +1,18 @@
 //! Huge pages, compaction, reclaim, swap traffic and NUMA, from `/proc/vmstat`.
 
 use super::counters::Counters;
+use super::file::Polled;
+use crate::config::Paths;
 use crate::model::host::Vmstat;
+use crate::model::reading::Reading;
 
-pub fn parse(text: &str, page_bytes: u64) -> Option<Vmstat> {
+pub fn collector(paths: &Paths) -> impl FnMut(&mut Vec<u8>) -> Reading<Vmstat> + use<> {
+    let mut file = Polled::new(paths.procfs.join("vmstat"));
+    let page_bytes = rustix::param::page_size() as u64;
+    move |buffer| file.parse(buffer, |text| parse(text, page_bytes))
+}
+
+fn parse(text: &str, page_bytes: u64) -> Option<Vmstat> {
     let vmstat = Counters::parse(text)?;
     let bytes = |key| vmstat.get(key)?.checked_mul(page_bytes);
     let pinned = bytes("nr_foll_pin_acquired").zip(bytes("nr_foll_pin_released"));

@@ -4,21 +4,21 @@ use crate::model::answer::Incident;
 use crate::model::gpu::Presence;
 use crate::model::reading::State;
 use crate::model::report::Report;
+use crate::model::source::SourceId;
 use crate::model::xid::{XidClass, XidCount};
 
 pub fn log(before: &Report, after: &Report) {
     let (old, new) = (&before.snapshot, &after.snapshot);
     for source in &new.sources {
-        let was =
-            old.source(&source.name).map_or((State::Ok, None), |s| (s.state, s.reason.as_ref()));
-        let (name, reason) = (&source.name, source.reason.as_deref().unwrap_or_default());
+        let was = old.source(source.id).map_or((State::Ok, None), |s| (s.state, s.reason.as_ref()));
+        let (name, reason) = (source.id, source.reason.as_deref().unwrap_or_default());
         match source.state {
             state if (state, source.reason.as_ref()) == was => {}
             State::Ok => tracing::info!("source {name} is ok again"),
             // With no GPU there are no Xids to miss, and one line about GPUs is enough.
-            State::Unsupported if name == "kmsg" && new.gpus.devices.is_empty() => {}
+            State::Unsupported if name == SourceId::KernelLog && new.gpus.devices.is_empty() => {}
             // This one has been logged where it was found.
-            State::Unsupported if name == "reporter" => {}
+            State::Unsupported if name == SourceId::Reporter => {}
             State::Unsupported | State::Held => {
                 tracing::info!("source {name} is {}: {reason}", source.state)
             }

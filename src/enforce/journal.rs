@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::problem::Problem;
+use super::error::EnforceError;
 use super::store::Store;
 use crate::collect::file::read;
 use crate::model::reading::Gap;
@@ -48,14 +48,14 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn load(store: &Store, boot_id: &str) -> Result<Self, Problem> {
+    pub fn load(store: &Store, boot_id: &str) -> Result<Self, EnforceError> {
         let path = store.dir.join(FILE);
         let text = match read(&path) {
             Err(Gap::Unsupported(_)) => String::new(),
             text => text?,
         };
         let (stored_boot, mut entries) = parse(&text).map_err(|reason| {
-            Problem::new(format!("{} {reason}", path.display()))
+            EnforceError::new(format!("{} {reason}", path.display()))
                 .help("it holds the original values: read it, restore those you want by hand, and move it away")
         })?;
         let outdated = !entries.is_empty() && stored_boot != boot_id;
@@ -86,17 +86,19 @@ impl Journal {
     }
 
     /// Makes the entries durable, if they have changed.
-    pub fn save(&mut self, store: &Store) -> Result<(), Problem> {
+    pub fn save(&mut self, store: &Store) -> Result<(), EnforceError> {
         if self.entries == self.saved && !self.outdated {
             return Ok(());
         }
         if self.entries.len() > MAX_ENTRIES {
-            return Err(Problem::new(format!("the journal is full, at {MAX_ENTRIES} entries")));
+            return Err(EnforceError::new(format!(
+                "the journal is full, at {MAX_ENTRIES} entries"
+            )));
         }
         let header =
             serde_json::to_string(&Header { version: VERSION, boot_id: self.boot_id.clone() });
         let lines = std::iter::once(header).chain(self.entries.iter().map(serde_json::to_string));
-        let text = lines.collect::<Result<Vec<_>, _>>().map_err(Problem::new)?.join("\n");
+        let text = lines.collect::<Result<Vec<_>, _>>().map_err(EnforceError::new)?.join("\n");
         store.replace(FILE, format!("{text}\n{CLOSING_LINE}\n").as_bytes(), 0o600, true)?;
         (self.saved, self.outdated) = (self.entries.clone(), false);
         Ok(())

@@ -2,20 +2,20 @@
 
 mod contest;
 mod crash;
+mod error;
 mod event;
 pub mod journal;
 pub mod orders;
 mod pass;
-mod problem;
 mod revert;
 mod rollback;
 mod store;
 mod swap;
 mod write;
 
+pub use error::EnforceError;
 pub use event::Event;
 pub use pass::{Enforcer, Mode};
-pub use problem::Problem;
 pub use rollback::{Undo, rollback};
 
 #[cfg(test)]

@@ -6,13 +6,12 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::contest::{Contest, Decision};
+use super::error::EnforceError;
 use super::event::Event;
-use super::problem::Problem;
 use super::revert::{Revert, failure};
 use super::store::{PASS_LOCK, PATIENCE, RESIDENT_LOCK, Store, locked_out};
 use super::swap;
-use crate::collect::host::HostFiles;
-use crate::collect::{clock, node, owners, settings, state};
+use crate::collect::{clock, meminfo, node, owners, settings, state};
 use crate::config::Paths;
 use crate::model::policy::Policy;
 use crate::model::reading::Gap;
@@ -47,12 +46,12 @@ pub struct Enforcer {
 }
 
 impl Enforcer {
-    pub fn new(paths: Paths, policy: Policy, mode: Mode) -> Result<Self, Problem> {
+    pub fn new(paths: Paths, policy: Policy, mode: Mode) -> Result<Self, EnforceError> {
         let store = (mode != Mode::DryRun).then(|| Store::open(&paths)).transpose()?;
         let resident = match store.as_ref().filter(|_| mode == Mode::Resident) {
             Some(store) => Some(
                 store.try_lock(RESIDENT_LOCK, Duration::from_millis(200))?.ok_or_else(|| {
-                    Problem::new(format!(
+                    EnforceError::new(format!(
                         "another enforcer is already running on {}",
                         store.dir.display()
                     ))
@@ -82,7 +81,7 @@ impl Enforcer {
     }
 
     /// The writes that one setting needs now. One that this kernel lacks needs none.
-    fn plan(&self, setting: &'static Setting) -> Result<Vec<Correction>, Problem> {
+    fn plan(&self, setting: &'static Setting) -> Result<Vec<Correction>, EnforceError> {
         let Some(rule) = self.policy.rule(setting).filter(|_| setting.home != Home::Gpu) else {
             return Ok(Vec::new());
         };
@@ -96,7 +95,7 @@ impl Enforcer {
         SETTINGS.iter().all(|setting| self.plan(setting).is_ok_and(|steps| steps.is_empty()))
     }
 
-    pub fn pass(&mut self) -> Result<Vec<Event>, Problem> {
+    pub fn pass(&mut self) -> Result<Vec<Event>, EnforceError> {
         let _lock = match &self.store {
             // It has signals to answer, and soon tries again.
             Some(store) if self.mode == Mode::Resident => {
@@ -112,7 +111,7 @@ impl Enforcer {
         let now = clock::now();
         self.passed_at = now.monotonic;
         let orders = state::orders(&self.paths).map_err(|gap| {
-            Problem::from(gap)
+            EnforceError::from(gap)
                 .within("", "; nothing is reverted")
                 .help("`sudo steadyd resume` writes it afresh")
         })?;
@@ -154,7 +153,7 @@ impl Enforcer {
     }
 
     /// Waits for a `swapoff` that is still running, without keeping the journal locked.
-    pub fn finish(&mut self) -> Result<Vec<Event>, Problem> {
+    pub fn finish(&mut self) -> Result<Vec<Event>, EnforceError> {
         let Some(thread) = self.swapoff.take() else { return Ok(Vec::new()) };
         let mut events = thread.join().unwrap_or_default();
         let _lock = self.store.as_ref().map(Store::lock_pass).transpose()?;
@@ -165,7 +164,7 @@ impl Enforcer {
     fn settle(
         &mut self,
         setting: &'static Setting,
-        planned: Result<Vec<Correction>, Problem>,
+        planned: Result<Vec<Correction>, EnforceError>,
         now: Monotonic,
     ) -> Vec<Event> {
         match (self.contests.entry(setting.name).or_default().judge(now), planned) {
@@ -196,10 +195,10 @@ impl Enforcer {
         &mut self,
         setting: &'static Setting,
         steps: &[Correction],
-    ) -> Result<Vec<Event>, Problem> {
+    ) -> Result<Vec<Event>, EnforceError> {
         let paths = &self.paths;
         if setting.home == Home::Swap {
-            swap::check_room(&HostFiles::new(paths).memory()?)?;
+            swap::check_room(&meminfo::read_once(paths)?)?;
         }
         let Some(store) = &self.store else {
             return Ok(steps.iter().cloned().map(Event::Reverted).collect());
@@ -215,7 +214,7 @@ impl Enforcer {
     /// Notes the pass's events in the contests and the status file. The caller holds the lock.
     fn conclude(&mut self, events: &mut Vec<Event>) {
         let now = clock::now();
-        let mut results = BTreeMap::<&str, (bool, Option<&Problem>)>::new();
+        let mut results = BTreeMap::<&str, (bool, Option<&EnforceError>)>::new();
         for event in events.iter() {
             match event {
                 Event::Reverted(step) => results.entry(step.setting.name).or_default().0 = true,

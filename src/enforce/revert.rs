@@ -3,9 +3,9 @@
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use super::error::EnforceError;
 use super::event::Event;
 use super::journal::{Entry, Journal};
-use super::problem::Problem;
 use super::store::{SWAP_LOCK, Store};
 use super::{swap, write};
 use crate::collect::settings;
@@ -30,7 +30,7 @@ impl<'a> Revert<'a> {
         boot_id: &str,
         setting: &'static Setting,
         steps: &'a [Correction],
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, EnforceError> {
         let mut journal = Journal::load(store, boot_id)?;
         let untouched = journal.entries.clone();
         record_intent(paths, &mut journal, setting, steps);
@@ -72,7 +72,7 @@ impl<'a> Revert<'a> {
     }
 
     /// `swapoff` can take minutes, so it has a thread. `None` when another process is already at it.
-    pub fn start_swapoff(self) -> Result<Option<JoinHandle<Vec<Event>>>, Problem> {
+    pub fn start_swapoff(self) -> Result<Option<JoinHandle<Vec<Event>>>, EnforceError> {
         let Self { paths, store, steps, .. } = self;
         let Some(lock) = store.try_lock(SWAP_LOCK, Duration::ZERO)? else { return Ok(None) };
         let (paths, steps) = (paths.clone(), steps.to_vec());
@@ -88,7 +88,7 @@ impl<'a> Revert<'a> {
             .name("swapoff".into())
             .spawn(run)
             .map(Some)
-            .map_err(Problem::new)
+            .map_err(EnforceError::new)
     }
 }
 
@@ -115,7 +115,7 @@ fn record_intent(paths: &Paths, journal: &mut Journal, setting: &Setting, steps:
     }
 }
 
-pub fn failure(step: &Correction, now: &str, problem: Problem) -> Event {
+pub fn failure(step: &Correction, now: &str, problem: EnforceError) -> Event {
     let (name, state) = (
         drift::label(step.setting, &step.knob.part),
         if now == step.knob.value { "still" } else { "now" },

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use super::error::EnforceError;
 use super::journal::{Entry, Journal};
-use super::problem::Problem;
 use super::store::{PATIENCE, RESIDENT_LOCK, SWAP_LOCK, Store};
 use super::{orders, swap, write};
 use crate::collect::{node, settings};
@@ -25,12 +25,12 @@ pub enum Undo {
         original: String,
     },
     /// What it is about stays in the journal, for another try.
-    Failed(Problem),
+    Failed(EnforceError),
     /// The journal was of an earlier boot.
     Outdated,
 }
 
-pub fn rollback(paths: &Paths) -> Result<Vec<Undo>, Problem> {
+pub fn rollback(paths: &Paths) -> Result<Vec<Undo>, EnforceError> {
     let store = Store::open(paths)?;
     let _pass = store.lock_pass()?;
     let boot_id = node::boot_id(paths);
@@ -116,11 +116,10 @@ fn restore(
     store: &Store,
     setting: &Setting,
     entry: &Entry,
-) -> Result<Option<Undo>, Problem> {
+) -> Result<Option<Undo>, EnforceError> {
     if setting.home == Home::Swap && store.try_lock(SWAP_LOCK, PATIENCE)?.is_none() {
-        return Err(
-            Problem::new("swapoff is still running").help("roll back again when it has finished")
-        );
+        return Err(EnforceError::new("swapoff is still running")
+            .help("roll back again when it has finished"));
     }
     let from = settings::value(paths, setting, &entry.part)?;
     if from == entry.original {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::crash::crash_point;
-use super::problem::Problem;
+use super::error::EnforceError;
 use crate::config::Paths;
 use crate::model::state::{FORMAT_VERSION, Versioned};
 
@@ -25,8 +25,8 @@ pub struct Store {
     pub dir: PathBuf,
 }
 
-fn problem(action: &str, path: &Path, error: &io::Error) -> Problem {
-    let problem = Problem::new(format!("cannot {action} {}: {error}", path.display()));
+fn problem(action: &str, path: &Path, error: &io::Error) -> EnforceError {
+    let problem = EnforceError::new(format!("cannot {action} {}: {error}", path.display()));
     match error.kind() {
         ErrorKind::PermissionDenied => problem.help("this command needs root; run it with sudo"),
         _ if is_full(error) => problem.help("free some space on that disk"),
@@ -34,16 +34,16 @@ fn problem(action: &str, path: &Path, error: &io::Error) -> Problem {
     }
 }
 
-pub fn locked_out() -> Problem {
-    Problem::new("another steadyd has held the journal for 10 s; nothing was changed")
+pub fn locked_out() -> EnforceError {
+    EnforceError::new("another steadyd has held the journal for 10 s; nothing was changed")
         .help("look for a stopped `steadyd enforce` or `steadyd rollback`")
 }
 
 impl Store {
-    pub fn open(paths: &Paths) -> Result<Self, Problem> {
+    pub fn open(paths: &Paths) -> Result<Self, EnforceError> {
         let (dir, real) = (paths.state_dir(), paths.procfs_is_real());
         if !real && dir == Paths::default().state_dir() {
-            return Err(Problem::new(
+            return Err(EnforceError::new(
                 "--path.procfs is not a real procfs, but the state directory is this node's own",
             )
             .help("give the fixture a state directory of its own with --path.state"));
@@ -59,7 +59,7 @@ impl Store {
             && rustix::process::geteuid().is_root()
             && (found.uid() != 0 || found.mode() & 0o022 != 0)
         {
-            return Err(Problem::new(format!(
+            return Err(EnforceError::new(format!(
                 "{} can be written by users other than root",
                 dir.display()
             ))
@@ -72,7 +72,7 @@ impl Store {
     }
 
     /// `None` when another process still holds it after `patience`. Dropping the file unlocks it.
-    pub fn try_lock(&self, name: &str, patience: Duration) -> Result<Option<File>, Problem> {
+    pub fn try_lock(&self, name: &str, patience: Duration) -> Result<Option<File>, EnforceError> {
         let path = self.dir.join(name);
         // Private, because anyone who can open a file can lock it.
         let file = (File::options()
@@ -93,7 +93,7 @@ impl Store {
         }
     }
 
-    pub fn lock_pass(&self) -> Result<File, Problem> {
+    pub fn lock_pass(&self) -> Result<File, EnforceError> {
         self.try_lock(PASS_LOCK, PATIENCE)?.ok_or_else(locked_out)
     }
 
@@ -104,7 +104,7 @@ impl Store {
         bytes: &[u8],
         mode: u32,
         durable: bool,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), EnforceError> {
         self.rename_over(name, bytes, mode, durable)
             .map_err(|error| problem("write", &self.dir.join(name), &error))
     }
@@ -133,9 +133,9 @@ impl Store {
         name: &str,
         content: impl Serialize,
         durable: bool,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), EnforceError> {
         let json = serde_json::to_string(&Versioned { version: FORMAT_VERSION, content })
-            .map_err(Problem::new)?;
+            .map_err(EnforceError::new)?;
         let path = self.dir.join(name);
         let stored = self.rename_over(name, format!("{json}\n").as_bytes(), 0o644, durable);
         stored.or_else(|error| match is_full(&error) && overwrite(&path, &json).is_ok() {

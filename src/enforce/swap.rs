@@ -5,7 +5,7 @@
 use std::ffi::CString;
 use std::io;
 
-use super::problem::Problem;
+use super::error::EnforceError;
 use crate::collect::settings::unescape_path;
 use crate::config::Paths;
 use crate::model::host::Memory;
@@ -15,11 +15,11 @@ use crate::model::text::bytes;
 const SWAP_FLAG_PREFER: i32 = 0x8000;
 
 /// `swapoff` reads every swapped page back, and ends in OOM kills if they do not fit.
-pub fn check_room(memory: &Memory) -> Result<(), Problem> {
+pub fn check_room(memory: &Memory) -> Result<(), EnforceError> {
     let (Some(used), Some(available), Some(total)) =
         (memory.swap_used, memory.available, memory.total)
     else {
-        return Err(Problem::new(
+        return Err(EnforceError::new(
             "meminfo does not say whether what is swapped would fit in memory",
         ));
     };
@@ -28,36 +28,40 @@ pub fn check_room(memory: &Memory) -> Result<(), Problem> {
         return Ok(());
     }
     let [used, needed, available] = [used, needed, available].map(|count| bytes(count as f64));
-    Err(Problem::new(format!("{used} is swapped, which needs {needed} of available memory to be safe, and there is {available}"))
+    Err(EnforceError::new(format!("{used} is swapped, which needs {needed} of available memory to be safe, and there is {available}"))
         .help("swap is turned off once enough memory is free"))
 }
 
-fn call(paths: &Paths, area: &str, syscall: impl FnOnce(&CString) -> i32) -> Result<(), Problem> {
+fn call(
+    paths: &Paths,
+    area: &str,
+    syscall: impl FnOnce(&CString) -> i32,
+) -> Result<(), EnforceError> {
     if !paths.procfs_is_real() {
-        return Err(Problem::new("a fixture's swap areas are never touched"));
+        return Err(EnforceError::new("a fixture's swap areas are never touched"));
     }
-    let path = CString::new(unescape_path(area)).map_err(Problem::new)?;
+    let path = CString::new(unescape_path(area)).map_err(EnforceError::new)?;
     if syscall(&path) == 0 {
         return Ok(());
     }
     let error = io::Error::last_os_error();
     Err(match error.kind() {
-        io::ErrorKind::ReadOnlyFilesystem => Problem::new(error).help(format!(
+        io::ErrorKind::ReadOnlyFilesystem => EnforceError::new(error).help(format!(
             "let the unit write the swap file: run `systemctl edit steadyd-enforce` and add [Service] ReadWritePaths={}",
             crate::model::text::clean(area)
         )),
-        io::ErrorKind::PermissionDenied => Problem::new(error).help("this needs root with CAP_SYS_ADMIN"),
-        _ => Problem::new(error),
+        io::ErrorKind::PermissionDenied => EnforceError::new(error).help("this needs root with CAP_SYS_ADMIN"),
+        _ => EnforceError::new(error),
     })
 }
 
-pub fn turn_off(paths: &Paths, area: &str) -> Result<(), Problem> {
+pub fn turn_off(paths: &Paths, area: &str) -> Result<(), EnforceError> {
     // SAFETY: the path is a C string that outlives the call.
     call(paths, area, |path| unsafe { libc::swapoff(path.as_ptr()) })
 }
 
 /// A negative priority cannot be asked for: the kernel hands those out in order.
-pub fn turn_on(paths: &Paths, area: &str, priority: Option<i32>) -> Result<(), Problem> {
+pub fn turn_on(paths: &Paths, area: &str, priority: Option<i32>) -> Result<(), EnforceError> {
     let flags =
         priority.filter(|p| (0..SWAP_FLAG_PREFER).contains(p)).map_or(0, |p| SWAP_FLAG_PREFER | p);
     // SAFETY: the path is a C string that outlives the call.

@@ -4,12 +4,17 @@ use std::fs::File;
 use std::io::{ErrorKind, Write};
 
 use super::crash::crash_point;
-use super::problem::Problem;
+use super::error::EnforceError;
 use crate::collect::settings;
 use crate::config::Paths;
 use crate::model::setting::Setting;
 
-pub fn write(paths: &Paths, setting: &Setting, part: &str, value: &str) -> Result<(), Problem> {
+pub fn write(
+    paths: &Paths,
+    setting: &Setting,
+    part: &str,
+    value: &str,
+) -> Result<(), EnforceError> {
     let holds = || settings::value(paths, setting, part).map(|now| now == value);
     let is_zero = |form| settings::value(paths, form, "").is_ok_and(|now| now == "0");
     if let Some(partner) = setting.partner().filter(|_| value == "0") {
@@ -24,12 +29,12 @@ pub fn write(paths: &Paths, setting: &Setting, part: &str, value: &str) -> Resul
         }
     }
     put(paths, setting, part, value)?;
-    if holds()? { Ok(()) } else { Err(Problem::overwritten()) }
+    if holds()? { Ok(()) } else { Err(EnforceError::overwritten()) }
 }
 
-fn put(paths: &Paths, setting: &Setting, part: &str, value: &str) -> Result<(), Problem> {
+fn put(paths: &Paths, setting: &Setting, part: &str, value: &str) -> Result<(), EnforceError> {
     let path = settings::path(paths, setting, part)
-        .ok_or_else(|| Problem::new("it has no file to write"))?;
+        .ok_or_else(|| EnforceError::new("it has no file to write"))?;
     crash_point();
     // Never created: a file that is not there is a setting that this kernel lacks.
     let written = (File::options().write(true).truncate(true).open(&path))
@@ -37,18 +42,18 @@ fn put(paths: &Paths, setting: &Setting, part: &str, value: &str) -> Result<(), 
     crash_point();
     let file = path.display();
     written.map_err(|error| match error.kind() {
-        ErrorKind::ReadOnlyFilesystem => Problem::new(format!("{file} is read-only"))
+        ErrorKind::ReadOnlyFilesystem => EnforceError::new(format!("{file} is read-only"))
             .help("this is a host-wide setting; run steadyd on the host, not in a container"),
-        ErrorKind::PermissionDenied => Problem::new(format!("no permission to write {file}"))
+        ErrorKind::PermissionDenied => EnforceError::new(format!("no permission to write {file}"))
             .help("this needs root, with CAP_SYS_ADMIN for kernel.numa_balancing"),
         _ if matches!(
             error.raw_os_error(),
             Some(libc::EINVAL | libc::ERANGE | libc::EOVERFLOW)
         ) =>
         {
-            Problem::new("the kernel rejected the value")
+            EnforceError::new("the kernel rejected the value")
                 .help("choose a value that this kernel accepts")
         }
-        _ => Problem::new(format!("{file}: {error}")),
+        _ => EnforceError::new(format!("{file}: {error}")),
     })
 }

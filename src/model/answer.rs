@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cause::Cause;
 use super::finding::Finding;
+use super::subject::Subject;
 use super::time::Wall;
 
 /// Seconds of history at full resolution, and of incidents.
@@ -105,6 +106,24 @@ pub struct Answer {
     pub not_examined: Vec<String>,
     /// How to add the reporter, when a workload lacks one.
     pub reporter_hint: Option<String>,
+}
+
+impl Answer {
+    /// Notes about the node belong to `check`. Those about a job or a GPU may be the answer.
+    pub fn is_about_time(&self, finding: &Finding) -> bool {
+        match &finding.subject {
+            Subject::Gpu(_) | Subject::GpuAt(_) => true,
+            subject => self.workloads.iter().any(|each| subject.is_workload(&each.workload)),
+        }
+    }
+
+    /// Whether `fix_first` already says what the finding does.
+    pub fn is_fixed_first(&self, finding: &Finding) -> bool {
+        self.fix_first.as_ref().is_some_and(|first| {
+            finding.id == first.cause.name()
+                && first.workload.as_ref().is_some_and(|id| finding.subject.is_workload(id))
+        })
+    }
 }
 
 /// Each list has one value for each step, oldest first, and `None` where nothing was observed.

@@ -1,27 +1,128 @@
-//! Why time was lost.
+//! Why time was lost. One row of the table describes a cause.
 
 use std::ops::{AddAssign, Index, IndexMut};
 
-super::named_enum! {
-    Cause {
-        Compaction = "compaction",
-        Reclaim = "reclaim",
-        Swap = "swap",
-        MemoryLimit = "memory_limit",
-        CpuLimit = "cpu_limit",
-        CpuContention = "cpu_contention",
-        DiskIo = "disk_io",
-        MachinePause = "machine_pause",
-        // The rest explain an idle GPU, but are not stalls.
-        Input = "input",
-        Stopped = "stopped",
-        NoWorkload = "no_workload",
-        Unexplained = "unexplained",
+use self::Needs::{Nothing, Pressure, PressureOrEbpf};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Class {
+    /// The kernel made a task wait. It can be ruled out only where it can be timed.
+    Stall(Needs),
+    /// The job's own doing.
+    Job,
+    /// Idle time that no cause accounts for, so nothing is blamed for it.
+    Remainder,
+}
+
+/// What a node must offer for a stall to be timed. Without it the stall is unknown, not zero.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Needs {
+    Nothing,
+    Pressure,
+    PressureOrEbpf,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CauseRow {
+    pub class: Class,
+    /// On the page and the dashboards.
+    pub colour: &'static str,
+    /// Any job waits for it while it starts, saves or evaluates, and then it is no problem.
+    pub routine: bool,
+    /// It is an incident of the node even when no workload lost time to it.
+    pub node_wide: bool,
+    /// `None` for a cause whose cost raises no finding.
+    pub finding: Option<CostFinding>,
+}
+
+/// The words of the finding that has the cause's name.
+#[derive(Clone, Copy, Debug)]
+pub struct CostFinding {
+    /// Ends "loses 14% of its GPU time to".
+    pub lost_to: &'static str,
+    pub raised_when: &'static str,
+}
+
+const fn row(class: Class, colour: &'static str) -> CauseRow {
+    CauseRow { class, colour, routine: false, node_wide: false, finding: None }
+}
+
+impl CauseRow {
+    const fn routine(self) -> Self {
+        Self { routine: true, ..self }
+    }
+
+    const fn node_wide(self) -> Self {
+        Self { node_wide: true, ..self }
+    }
+
+    const fn finding(self, lost_to: &'static str, raised_when: &'static str) -> Self {
+        Self { finding: Some(CostFinding { lost_to, raised_when }), ..self }
     }
 }
 
+macro_rules! causes {
+    ($($variant:ident = $name:literal, $row:expr;)*) => {
+        super::named_enum! { Cause { $($variant = $name,)* } }
+
+        const ROWS: &[CauseRow] = &[$($row,)*];
+    };
+}
+
+causes! {
+    Compaction = "compaction", row(Class::Stall(PressureOrEbpf), "#E8590C").node_wide()
+        .finding("memory compaction", "Direct compaction cost a workload GPU time.");
+    Reclaim = "reclaim", row(Class::Stall(PressureOrEbpf), "#F2B701").node_wide()
+        .finding("memory reclaim", "Direct reclaim cost a workload GPU time.");
+    Swap = "swap", row(Class::Stall(Pressure), "#C2255C").node_wide()
+        .finding("swap", "Waiting for swapped pages cost a workload GPU time.");
+    MemoryLimit = "memory_limit", row(Class::Stall(Pressure), "#9C36B5")
+        .finding("its memory limit", "Its memory limit cost a workload GPU time. Not raised for one that only streams through clean cache.");
+    CpuLimit = "cpu_limit", row(Class::Stall(Nothing), "#1C7ED6")
+        .finding("its CPU quota", "Its CPU quota cost a workload GPU time.");
+    CpuContention = "cpu_contention", row(Class::Stall(Nothing), "#22B8CF").routine()
+        .finding("waiting for a CPU", "Waiting for a CPU cost a workload GPU time, outside its own phases.");
+    DiskIo = "disk_io", row(Class::Stall(Pressure), "#8D6E4A").routine()
+        .finding("waiting for storage", "Waiting for storage cost a workload GPU time, outside its own phases.");
+    MachinePause = "machine_pause", row(Class::Stall(Nothing), "#E03131").node_wide()
+        .finding("machine pauses", "Pauses of the whole machine cost a workload GPU time.");
+    Input = "input", row(Class::Job, "#5F5FE0").routine()
+        .finding("waiting for its data loader", "The data loader cost a workload GPU time outside its own phases, or a trainer with no GPU waits for it a fifth of the time.");
+    Stopped = "stopped", row(Class::Job, "#F783AC");
+    NoWorkload = "no_workload", row(Class::Remainder, "#CED4DA");
+    Unexplained = "unexplained", row(Class::Remainder, "#868E96").routine();
+}
+
+/// The colour of time that was not lost, beside those of the causes.
+pub const BUSY_COLOUR: &str = "#2F9E44";
+
 impl Cause {
-    pub const STALLS: &[Self] = Self::ALL.split_at(8).0;
+    pub const fn row(self) -> CauseRow {
+        ROWS[self as usize]
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
+        Self::ALL.iter().copied()
+    }
+
+    pub fn stalls() -> impl Iterator<Item = Self> + Clone {
+        Self::all().filter(|cause| matches!(cause.row().class, Class::Stall(_)))
+    }
+
+    pub fn can_be_blamed(self) -> bool {
+        self.row().class != Class::Remainder
+    }
+
+    /// The stalls that can be timed with the means at hand.
+    pub fn timeable(has_pressure: bool, has_ebpf: bool) -> Vec<Self> {
+        let is_timeable = |cause: &Self| match cause.row().class {
+            Class::Stall(Nothing) => true,
+            Class::Stall(Pressure) => has_pressure,
+            Class::Stall(PressureOrEbpf) => has_pressure || has_ebpf,
+            Class::Job | Class::Remainder => false,
+        };
+        Self::all().filter(is_timeable).collect()
+    }
 }
 
 /// Seconds for each cause.
@@ -35,7 +136,7 @@ impl SecondsByCause {
 
     /// The causes that have any time.
     pub fn iter(&self) -> impl Iterator<Item = (Cause, f64)> + use<> {
-        Cause::ALL.iter().copied().zip(self.0).filter(|(_, seconds)| *seconds > 0.0)
+        Cause::all().zip(self.0).filter(|(_, seconds)| *seconds > 0.0)
     }
 
     /// Scales the causes down together, if they sum to more than `limit`.

@@ -1,6 +1,9 @@
-//! Findings, and the table of every kind there is.
+//! A finding: something that is wrong, with its evidence and its fix.
 
 use serde::{Deserialize, Serialize};
+
+pub use super::finding_kind::Kind;
+use super::subject::Subject;
 
 super::named_enum! {
     Severity {
@@ -13,93 +16,35 @@ super::named_enum! {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
+    /// The name of its kind. Text, because the daemon that sent it may be of another release.
     pub id: String,
     pub severity: Severity,
-    /// What it is about: a GPU, a setting, a workload, a source or the node.
-    pub subject: String,
+    pub subject: Subject,
     pub summary: String,
     pub evidence: String,
     /// One step a line: first one that needs no root, where there is one, then one that lasts.
     pub fix: String,
 }
 
-macro_rules! kinds {
-    ($($variant:ident = $id:literal, $severity:literal, $when:literal;)*) => {
-        super::named_enum! { Kind { $($variant = $id,)* } }
-
-        impl Kind {
-            /// Its severity and when it is raised, in words.
-            pub const fn description(self) -> (&'static str, &'static str) {
-                match self { $(Self::$variant => ($severity, $when),)* }
-            }
-        }
-    };
-}
-
-kinds! {
-    GpuLost = "gpu_lost", "critical", "The driver reports a GPU lost, or no longer lists it.";
-    GpuMissing = "gpu_missing", "critical", "The PCI bus has more NVIDIA GPUs than NVML lists. Not judged inside a container or job that sees only some.";
-    GpuDriver = "gpu_driver", "critical", "The kernel driver is not loaded, or does not match the library.";
-    GpuXid = "gpu_xid", "by class", "Critical from a reset- or reboot-class Xid until the reset. A warning for a day after a contained error, and info for an hour after any other.";
-    GpuRecovery = "gpu_recovery", "critical", "The driver asks for a reset, a reboot or a drain.";
-    GpuMemoryErrors = "gpu_memory_errors", "warning or critical", "Uncorrected ECC errors or a pending row remap. Critical when a remap has failed.";
-    Compaction = "compaction", "info or warning", "Direct compaction cost a workload GPU time.";
-    Reclaim = "reclaim", "info or warning", "Direct reclaim cost a workload GPU time.";
-    Swap = "swap", "info or warning", "Waiting for swapped pages cost a workload GPU time.";
-    MemoryLimit = "memory_limit", "info or warning", "Its memory limit cost a workload GPU time. Not raised for one that only streams through clean cache.";
-    CpuLimit = "cpu_limit", "info or warning", "Its CPU quota cost a workload GPU time.";
-    CpuContention = "cpu_contention", "info or warning", "Waiting for a CPU cost a workload GPU time, outside its own pauses.";
-    DiskIo = "disk_io", "info or warning", "Waiting for storage cost a workload GPU time, outside its own pauses.";
-    MachinePause = "machine_pause", "info or warning", "Pauses of the whole machine cost a workload GPU time.";
-    Input = "input", "info or warning", "The data loader cost a workload GPU time outside its own pauses, or a trainer with no GPU waits for it a fifth of the time.";
-    Stopped = "stopped", "warning", "A workload that holds a GPU is stopped by a signal, or frozen.";
-    GpuStarved = "gpu_starved", "warning", "Utilization falls from high to low at least every 10 s, and 15% of the time is idle with no measured cause.";
-    GpuWaiting = "gpu_waiting", "info", "For a quarter of the last minute, a workload's GPUs were busy with power, tensor or DRAM activity far below its own earlier level.";
-    ProbableHang = "probable_hang", "warning", "On every busy GPU of a workload, power, tensor and DRAM activity have all been far below its own earlier level for `findings.hang_after`.";
-    Hang = "hang", "warning", "A probable hang whose reporter has seen no step or batch for as long. Or no step or batch for five times as long, under a busy GPU at any power.";
-    SlowRank = "slow_rank", "warning", "One rank waits for its loader three times as much as any other, or is the only one whose GPU does not spin.";
-    StepRateFell = "step_rate_fell", "warning", "For 30 s, steps have taken a fifth longer than the run's own good pace, counted by batch.";
-    GpuHeldIdle = "gpu_held_idle", "warning", "A workload has held a GPU that ran nothing for `findings.idle_after`.";
-    GpuMemoryLeft = "gpu_memory_left", "warning", "An idle GPU has 1 GiB allocated that no process accounts for.";
-    GpuShared = "gpu_shared", "info", "Several workloads compute on one GPU that is not split with MIG. Graphics processes do not count.";
-    GpuThrottled = "gpu_throttled", "warning", "Heat or the power brake slowed a GPU for a tenth of the last minute, or its clock under load is 15% below its siblings' in the same workload. Power capping alone is normal.";
-    LinkDegraded = "link_degraded", "warning", "Under load, PCIe is narrower or slower than it could be, or fewer NVLinks are up than on its siblings.";
-    TooFewCpus = "too_few_cpus", "warning", "A workload has fewer CPUs than ranks, or fewer than two a rank while its GPUs idle.";
-    NumaFar = "numa_far", "warning", "A rank may use none of the CPUs next to its GPU.";
-    PoolFragmented = "pool_fragmented", "info or warning", "Allocations fail while 5% of the GPU is free only in split blocks. Info when the pool is 90% of the GPU and a fifth is split.";
-    AllocatorRetries = "allocator_retries", "warning", "After its warm-up, the allocator had to free its cache and retry twice in ten minutes.";
-    LowHeadroom = "low_headroom", "warning", "After the warm-up, live tensors reached 95% of the GPU memory that the process may use.";
-    MemoryGrowth = "memory_growth", "warning", "The least allocated memory rose through every quarter of the last minutes, by 1% of the GPU in all, and the peak or the pool rose too.";
-    EmptyCache = "empty_cache", "warning", "The pool gives memory back to the driver on every step.";
-    OomSurvived = "oom_survived", "info", "A process that still runs has had a GPU OOM.";
-    AllocatorSetting = "allocator_setting", "warning", "A PyTorch allocator variable or a Paddle flag is invalid, ignored or inert for the version in use.";
-    SettingDrift = "setting_drift", "info or warning", "A setting differs from the policy. Only info until a policy is chosen.";
-    SettingContested = "setting_contested", "warning", "The enforcer has stopped reverting a setting that something keeps changing.";
-    RevertFailed = "revert_failed", "warning", "The enforcer could not revert a setting that is still drifted.";
-    Held = "held", "info", "A hold is on, or a rollback has paused reverting.";
-    ShmSmall = "shm_small", "warning", "The node's or a workload's `/dev/shm` is under 1 GiB and under a quarter of memory.";
-    ShmFull = "shm_full", "warning", "The node's or a workload's `/dev/shm` is 90% full.";
-    MemoryLow = "memory_low", "warning", "Under 3% of the node's memory is available. Page cache counts as available.";
-    Swapping = "swapping", "info", "Over 1 MiB a second is being read back from swap.";
-    OomKills = "oom_kills", "info", "The kernel has killed a process for lack of memory since boot.";
-    SourceFailed = "source_failed", "info or warning", "A source of readings has failed or stopped answering. Info while it is only slow to start.";
-}
-
 impl Finding {
     pub fn new(
         kind: Kind,
         severity: Severity,
-        subject: impl ToString,
+        subject: impl Into<Subject>,
         summary: impl ToString,
     ) -> Self {
         Self {
             id: kind.name().into(),
             severity,
-            subject: subject.to_string(),
+            subject: subject.into(),
             summary: summary.to_string(),
             evidence: String::new(),
             fix: String::new(),
         }
+    }
+
+    pub fn is(&self, kind: Kind) -> bool {
+        self.id == kind.name()
     }
 
     pub fn evidence(self, evidence: impl ToString) -> Self {
@@ -121,7 +66,7 @@ pub fn arrange(findings: &mut Vec<Finding>, muted: &[Kind]) {
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     let mut seen = std::collections::HashSet::new();
     findings.retain(|finding| {
-        !muted.iter().any(|kind| kind.name() == finding.id)
+        !muted.iter().any(|kind| finding.is(*kind))
             && seen.insert((finding.id.clone(), finding.subject.clone()))
     });
 }

@@ -13,10 +13,6 @@ pub const MAX_GPUS: u32 = 64;
 /// The most processes kept for one GPU, largest first.
 pub const MAX_PROCESSES: usize = 128;
 
-// The two reasons for NVML failing to start that stop jobs as well as steadyd.
-pub const DRIVER_NOT_LOADED: &str = "the NVIDIA kernel driver is not loaded";
-pub const VERSION_MISMATCH: &str = "the NVIDIA library and kernel driver have a version mismatch";
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Driver {
     pub version: Option<String>,

@@ -4,45 +4,41 @@ use super::histogram::Histogram;
 use super::reading::{Gap, Reading};
 use super::time::Wall;
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Host {
-    pub vmstat: Reading<Vmstat>,
-    pub memory: Reading<Memory>,
-    pub pressure: Reading<Pressures>,
-    pub fragmentation: Reading<Vec<Fragmentation>>,
-    pub cpu: Reading<CpuTime>,
-    pub thp: Reading<Thp>,
-    pub shm: Reading<Shm>,
-}
-
-impl Default for Host {
-    fn default() -> Self {
-        Self {
-            vmstat: Err(Gap::Stale),
-            memory: Err(Gap::Stale),
-            pressure: Err(Gap::Stale),
-            fragmentation: Err(Gap::Stale),
-            cpu: Err(Gap::Stale),
-            thp: Err(Gap::Stale),
-            shm: Err(Gap::Stale),
+/// The sources that are read at every tick. A row gives a source its id and name, its field of
+/// `Host` with the type below, its collector in `collect/`, and what is not seen without it.
+///
+/// The rows are handed to another macro, so that `collect` and `render` can use them too.
+macro_rules! host_sources {
+    ($declare:ident) => {
+        $declare! {
+            Vmstat = "vmstat", vmstat: Vmstat from vmstat, "vmstat";
+            Meminfo = "meminfo", memory: Memory from meminfo, "meminfo";
+            Pressure = "pressure", pressure: Pressures from pressure, "Time lost to stalls (boot with psi=1)";
+            Buddyinfo = "buddyinfo", fragmentation: NumaNodes from buddyinfo, "buddyinfo";
+            Stat = "stat", cpu: CpuTime from cpu, "stat";
+            Thp = "thp", thp: Thp from thp, "Huge pages";
+            Shm = "shm", shm: Shm from shm, "/dev/shm";
         }
-    }
+    };
+}
+pub(crate) use host_sources;
+
+macro_rules! host {
+    ($($id:ident = $name:literal, $field:ident: $reading:ident from $collector:ident, $shows:literal;)*) => {
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Host {
+            $(pub $field: Reading<$reading>,)*
+        }
+
+        impl Default for Host {
+            fn default() -> Self {
+                Self { $($field: Err(Gap::Stale),)* }
+            }
+        }
+    };
 }
 
-impl Host {
-    /// Each source by name, with what is wrong with it.
-    pub fn sources(&self) -> [(&'static str, Option<&Gap>); 7] {
-        [
-            ("vmstat", self.vmstat.as_ref().err()),
-            ("meminfo", self.memory.as_ref().err()),
-            ("pressure", self.pressure.as_ref().err()),
-            ("buddyinfo", self.fragmentation.as_ref().err()),
-            ("stat", self.cpu.as_ref().err()),
-            ("thp", self.thp.as_ref().err()),
-            ("shm", self.shm.as_ref().err()),
-        ]
-    }
-}
+host_sources!(host);
 
 /// Event and page counts since boot, unless the name says bytes.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -122,6 +118,8 @@ impl Pressures {
         )
     }
 }
+
+pub type NumaNodes = Vec<Fragmentation>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fragmentation {

@@ -12,11 +12,31 @@ super::named_enum! {
     }
 }
 
+super::named_enum! {
+    /// A reason for a gap that rules and commands act on.
+    Problem {
+        DriverNotLoaded = "driver_not_loaded",
+        VersionMismatch = "version_mismatch",
+        GpusTurnedOff = "gpus_turned_off",
+    }
+}
+
+impl Problem {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::DriverNotLoaded => "the NVIDIA kernel driver is not loaded",
+            Self::VersionMismatch => "the NVIDIA library and kernel driver have a version mismatch",
+            Self::GpusTurnedOff => "turned off by gpu.enabled",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Gap {
     /// This kernel, driver or GPU does not offer it, which is normal.
     Unsupported(String),
     Failed(String),
+    Known(Problem),
     /// No answer came in time.
     Stale,
     /// Released for maintenance.
@@ -28,8 +48,8 @@ pub type Reading<T> = Result<T, Gap>;
 impl Gap {
     pub fn state(&self) -> State {
         match self {
-            Self::Unsupported(_) => State::Unsupported,
-            Self::Failed(_) => State::Failed,
+            Self::Unsupported(_) | Self::Known(Problem::GpusTurnedOff) => State::Unsupported,
+            Self::Failed(_) | Self::Known(_) => State::Failed,
             Self::Stale => State::Stale,
             Self::Held => State::Held,
         }
@@ -38,30 +58,9 @@ impl Gap {
     pub fn reason(&self) -> &str {
         match self {
             Self::Unsupported(reason) | Self::Failed(reason) => reason,
+            Self::Known(problem) => problem.reason(),
             Self::Stale => "no answer in time",
             Self::Held => "released for maintenance",
-        }
-    }
-}
-
-/// How one source of readings is doing.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Source {
-    pub name: String,
-    pub state: State,
-    /// Why the state is not `ok`.
-    pub reason: Option<String>,
-    /// Time since the source last answered, with a value or with an error.
-    pub age_seconds: f64,
-}
-
-impl Source {
-    pub fn new(name: &str, gap: Option<&Gap>, age_seconds: f64) -> Self {
-        Self {
-            name: name.to_owned(),
-            state: gap.map_or(State::Ok, Gap::state),
-            reason: gap.map(|gap| gap.reason().to_owned()),
-            age_seconds,
         }
     }
 }

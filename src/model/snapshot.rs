@@ -7,8 +7,8 @@ use super::finding::Kind;
 use super::gpu::{Gpu, Gpus};
 use super::host::{OwnUsage, Wakeups};
 use super::policy::Policy;
-use super::reading::Source;
 use super::setting::Settings;
+use super::source::{Source, SourceId};
 use super::state::Maintenance;
 use super::time::Moment;
 use super::training::Inbox;
@@ -105,7 +105,7 @@ impl Snapshot {
         self.tick.workloads.iter().find(|workload| *workload.id == *id)
     }
 
-    pub fn source(&self, name: &str) -> Option<&Source> {
-        self.sources.iter().find(|source| source.name == name)
+    pub fn source(&self, id: SourceId) -> Option<&Source> {
+        self.sources.iter().find(|source| source.id == id)
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::time::Wall;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PciAddress {
     pub domain: u32,
     pub bus: u8,

@@ -12,9 +12,10 @@ pub fn report(report: &Report) -> Value {
     let snapshot = &report.snapshot;
     let sources = snapshot.sources.iter().map(|source| {
         json!({
-            "name": source.name,
+            "name": source.id,
             "state": source.state,
             "reason": source.reason,
+        "problem": source.problem,
             "age_seconds": source.age_seconds,
         })
     });
@@ -35,7 +36,7 @@ pub fn report(report: &Report) -> Value {
 pub fn check(report: &Report, asked_daemon: bool) -> Value {
     let unseen = report.snapshot.sources.iter().filter(|source| source.state != State::Ok);
     let unseen = unseen.map(
-        |source| json!({ "source": source.name, "state": source.state, "reason": source.reason }),
+        |source| json!({ "source": source.id, "state": source.state, "reason": source.reason }),
     );
     json!({
         "version": VERSION,

@@ -16,6 +16,25 @@ pub trait Scope: 'static {
     fn each(report: &Report, visit: &mut dyn FnMut(&[&str], &Self));
 }
 
+impl Scope for Report {
+    fn each(report: &Report, visit: &mut dyn FnMut(&[&str], &Self)) {
+        visit(&[], report);
+    }
+}
+
+/// Declares that a type is in the report at most once, and where.
+macro_rules! at_most_one {
+    ($($part:ty: |$snapshot:ident| $place:expr;)*) => {$(
+        impl crate::render::metric::Scope for $part {
+            fn each(report: &crate::model::report::Report, visit: &mut dyn FnMut(&[&str], &Self)) {
+                let $snapshot = &report.snapshot;
+                $place.iter().for_each(|part| visit(&[], part));
+            }
+        }
+    )*};
+}
+pub(super) use at_most_one;
+
 /// A number, or `None` for no series.
 pub trait Sample {
     fn value(self) -> Option<f64>;

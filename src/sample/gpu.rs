@@ -10,9 +10,9 @@ use super::{Shared, lock, park_until, settings};
 use crate::collect::library_places::LibraryPlaces;
 use crate::collect::{self, clock, pci, state};
 use crate::config::Config;
-use crate::model::gpu::{BusDevice, DRIVER_NOT_LOADED, Poll, Skip};
+use crate::model::gpu::{BusDevice, Poll, Skip};
 use crate::model::measure::Call;
-use crate::model::reading::{Gap, Reading};
+use crate::model::reading::{Gap, Problem, Reading};
 use crate::model::time::Monotonic;
 
 pub const SUBCOMMAND: &str = "gpu-worker";
@@ -25,10 +25,6 @@ const LONGEST_RETRY_SECONDS: f64 = 20.0;
 /// only looks for a change in the library's places, and starts one this often besides.
 const FUTILE_SECONDS: f64 = 600.0;
 const BUS_SCAN_SECONDS: f64 = 60.0;
-
-pub fn turned_off() -> Gap {
-    Gap::Unsupported("turned off by gpu.enabled".into())
-}
 
 /// The driver's ring of utilization samples covers 12 s, so polls cannot be much rarer.
 pub fn period(config: &Config) -> f64 {
@@ -74,7 +70,7 @@ struct Supervisor<'a> {
 
 pub(super) fn run(shared: &Shared, settings: &Thread) {
     if !shared.config.gpu_enabled {
-        return shared.gpu.put(Err(turned_off()));
+        return shared.gpu.put(Err(Gap::Known(Problem::GpusTurnedOff)));
     }
     let mut supervisor = Supervisor {
         shared,
@@ -202,9 +198,7 @@ impl Supervisor<'_> {
         let driven = |device: &BusDevice| device.driver.as_deref() == Some("nvidia");
         match (gap, &self.bus) {
             (Gap::Unsupported(reason), Some(bus)) if bus.iter().any(driven) => Gap::Failed(reason),
-            (Gap::Failed(reason), Some(bus))
-                if bus.is_empty() && by_default && reason == DRIVER_NOT_LOADED =>
-            {
+            (Gap::Known(Problem::DriverNotLoaded), Some(bus)) if bus.is_empty() && by_default => {
                 Gap::Unsupported("this machine has no NVIDIA GPU".into())
             }
             (gap, _) => gap,

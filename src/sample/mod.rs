@@ -29,9 +29,10 @@ use crate::diagnose::track::gpus::GpuTracker;
 use crate::diagnose::track::xids::XidTracker;
 use crate::model::finding::Kind;
 use crate::model::policy::Policy;
-use crate::model::reading::{Gap, Reading, Source};
+use crate::model::reading::{Gap, Problem, Reading};
 use crate::model::setting::Settings;
 use crate::model::snapshot::{Limits, NodeFacts, Snapshot};
+use crate::model::source::{Source, SourceId};
 use crate::model::state::Maintenance;
 use crate::model::time::Monotonic;
 use crate::model::workload::{Facts, ProcessKey, ProcessQuery, Tick};
@@ -53,7 +54,7 @@ impl Privileged {
         let kernel_log = if config.gpu_enabled {
             KernelLog::open(&config.paths)
         } else {
-            Err(gpu::turned_off())
+            Err(Gap::Known(Problem::GpusTurnedOff))
         };
         Self { kernel_log, tracer: None, keeper: None, reporter: None }
     }
@@ -208,43 +209,40 @@ impl Sampler {
         let (tick, host_age) = shared.host.get(now);
         let (has_fresh_tick, tick) = (tick.is_some(), tick.unwrap_or_default());
         let (wakeups, probe_age) = shared.probe.wakeups(now);
-        let mut sources: Vec<Source> = tick
-            .host
-            .sources()
-            .iter()
-            .map(|(name, gap)| Source::new(name, *gap, host_age))
-            .collect();
+        let mut sources: Vec<Source> = Source::of_host(&tick.host, host_age).collect();
         sources.extend([
-            Source::new("probe", wakeups.is_none().then_some(&Gap::Stale), probe_age),
-            shared.gpu.source("gpu", now),
-            shared.kernel_log.source("kmsg", now),
-            shared.inspector.source("workloads", now),
+            Source::new(SourceId::Probe, wakeups.is_none().then_some(&Gap::Stale), probe_age),
+            shared.gpu.source(SourceId::Gpu, now),
+            shared.kernel_log.source(SourceId::KernelLog, now),
+            shared.inspector.source(SourceId::Workloads, now),
         ]);
         // The host thread reads the ring, so the ring is as fresh as the tick.
         let unread = (!has_fresh_tick).then_some(&Gap::Stale);
         sources.extend(
-            shared
-                .ebpf
-                .iter()
-                .map(|loaded| Source::new("ebpf", loaded.as_ref().err().or(unread), host_age)),
+            shared.ebpf.iter().map(|loaded| {
+                Source::new(SourceId::Ebpf, loaded.as_ref().err().or(unread), host_age)
+            }),
         );
         sources.extend(
-            shared.reporter.iter().map(|open| Source::new("reporter", open.as_ref().err(), 0.0)),
+            shared
+                .reporter
+                .iter()
+                .map(|open| Source::new(SourceId::Reporter, open.as_ref().err(), 0.0)),
         );
         let (settings, settings_age) = shared.settings.get(now);
         let gap = settings.as_ref().map_or(Some(&Gap::Stale), |(_, settings)| settings.failure());
-        sources.push(Source::new("settings", gap, settings_age));
+        sources.push(Source::new(SourceId::Settings, gap, settings_age));
         let (node, settings) = settings.unwrap_or_default();
         if !node.lacks.is_empty() {
             sources.push(Source::new(
-                "host",
+                SourceId::Host,
                 Some(&Gap::Unsupported(node.lacks.join("; "))),
                 settings_age,
             ));
         }
         let (maintenance, maintenance_age) = shared.maintenance.get(now);
         let maintenance = maintenance.unwrap_or(Err(Gap::Stale));
-        sources.push(Source::new("state", maintenance.as_ref().err(), maintenance_age));
+        sources.push(Source::new(SourceId::State, maintenance.as_ref().err(), maintenance_age));
         let maintenance = maintenance.unwrap_or_default();
         let (policy, muted, limits) = lock(&shared.rules).clone();
         let gpus = lock(&shared.gpus).view(now);

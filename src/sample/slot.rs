@@ -4,7 +4,8 @@ use std::sync::Mutex;
 
 use super::lock;
 use crate::collect::clock;
-use crate::model::reading::{Gap, Reading, Source};
+use crate::model::reading::{Gap, Reading};
+use crate::model::source::{Source, SourceId};
 use crate::model::time::Monotonic;
 
 pub struct Slot<T> {
@@ -43,7 +44,7 @@ impl Slot<Reading<()>> {
     }
 
     /// A known fault stands until it is replaced. Only health goes stale.
-    pub fn source(&self, name: &str, now: Monotonic) -> Source {
+    pub fn source(&self, id: SourceId, now: Monotonic) -> Source {
         let latest = lock(&self.latest);
         let age = (now - latest.0).max(0.0);
         let gap = match &latest.1 {
@@ -51,6 +52,6 @@ impl Slot<Reading<()>> {
             Some(Ok(())) if age <= self.patience => None,
             _ => Some(&Gap::Stale),
         };
-        Source::new(name, gap, age)
+        Source::new(id, gap, age)
     }
 }

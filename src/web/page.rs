@@ -4,13 +4,14 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::routing::get;
 
+use crate::model::cause::{BUSY_COLOUR, Cause};
+
 const CSS: &str = "text/css; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
-const FILES: [(&str, &str, &[u8]); 13] = [
+const FILES: [(&str, &str, &[u8]); 12] = [
     ("/", "text/html; charset=utf-8", include_bytes!("page/index.html")),
     ("/page.css", CSS, include_bytes!("page/page.css")),
-    ("/theme.css", CSS, include_bytes!("page/theme.css")),
     ("/answer.js", SCRIPT, include_bytes!("page/answer.js")),
     ("/chart.js", SCRIPT, include_bytes!("page/chart.js")),
     ("/dom.js", SCRIPT, include_bytes!("page/dom.js")),
@@ -23,11 +24,20 @@ const FILES: [(&str, &str, &[u8]); 13] = [
     ("/view.js", SCRIPT, include_bytes!("page/view.js")),
 ];
 
+fn theme() -> Bytes {
+    let causes = Cause::all().map(|cause| (cause.name(), cause.row().colour));
+    let rule = |(name, colour)| format!("[data-cause=\"{name}\"] {{ --cause: {colour}; }}\n");
+    let rules: String = causes.chain([("busy", BUSY_COLOUR)]).map(rule).collect();
+    format!("{}\n{rules}", include_str!("page/theme.css")).into()
+}
+
 pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    FILES.into_iter().fold(Router::new(), |router, (path, content_type, bytes)| {
-        router.route(
-            path,
-            get(async move || super::reply(content_type, Bytes::from_static(bytes), false)),
-        )
-    })
+    let files =
+        FILES.map(|(path, content_type, bytes)| (path, content_type, Bytes::from_static(bytes)));
+    files.into_iter().chain([("/theme.css", CSS, theme())]).fold(
+        Router::new(),
+        |router, (path, content_type, bytes)| {
+            router.route(path, get(async move || super::reply(content_type, bytes, false)))
+        },
+    )
 }

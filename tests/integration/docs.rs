@@ -1,4 +1,4 @@
-//! The reference tables in `docs/` are those of the code.
+//! The reference tables in `docs/`, and the dashboards' colours, are those of the code.
 
 use steadyd::config::{Config, KEYS};
 use steadyd::model::finding::Kind;
@@ -6,7 +6,8 @@ use steadyd::model::policy::Profile;
 use steadyd::model::setting::{Domain, SETTINGS, Setting};
 use steadyd::render::catalogue::{CATALOGUE, Section};
 
-use crate::support::docs::{assert_generated, table};
+use crate::support::docs::{assert_file, assert_generated, table};
+use steadyd::model::cause::{BUSY_COLOUR, Cause};
 
 fn code(text: impl std::fmt::Display) -> String {
     format!("`{text}`")
@@ -38,7 +39,7 @@ fn the_configuration_page_lists_every_key() {
 
 #[test]
 fn the_findings_page_lists_every_kind() {
-    let rows = Kind::ALL.iter().map(|kind| {
+    let rows = Kind::all().map(|kind| {
         let (severity, when) = kind.description();
         [format!("`{kind}`"), severity.into(), when.into()]
     });
@@ -70,4 +71,13 @@ fn the_policy_page_lists_every_setting() {
     });
     let settings = table(["Setting", "Values", "Why it matters", "What it costs"], settings);
     assert_generated("docs/policy.md", "settings", &settings);
+}
+
+#[test]
+fn the_dashboards_have_the_colours_of_the_causes() {
+    let causes = Cause::all().map(|cause| (cause.name(), cause.row().colour));
+    let rows: Vec<_> = (causes.chain([("busy", BUSY_COLOUR)]))
+        .map(|(name, colour)| format!("  \"{name}\": \"{colour}\""))
+        .collect();
+    assert_file("dashboards/boards/colours.json", &format!("{{\n{}\n}}\n", rows.join(",\n")));
 }

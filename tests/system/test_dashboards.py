@@ -223,9 +223,9 @@ def test_every_cause_has_its_colour_from_the_daemons_page_on_every_panel(live):
     assert first.keys() == causes
     assert len(set(first.values())) == len(causes)
     assert others and all(other == first for other in others)
-    style = (ROOT / "src/web/page/theme.css").read_text()
-    page = dict(re.findall(r'\[data-cause(?:="(\w+)")?\] \{ --cause: (#\w+);', style))
-    assert first == {cause: page.get(cause, page[""]).upper() for cause in causes}
+    style = get(f"http://{live.slow.daemon.address}/theme.css")
+    page = dict(re.findall(r'\[data-cause="(\w+)"\] \{ --cause: (#\w+);', style))
+    assert first == page
 
 
 def test_the_slow_node_leads_its_run_though_others_have_more_stalls_or_idler_gpus(live):

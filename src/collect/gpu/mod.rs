@@ -12,11 +12,9 @@ use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{EventSet, Nvml};
 
 use self::device::Tracked;
-use crate::model::gpu::{
-    DRIVER_NOT_LOADED, Driver, GpuPoll, MAX_GPUS, Poll, Skip, VERSION_MISMATCH,
-};
+use crate::model::gpu::{Driver, GpuPoll, MAX_GPUS, Poll, Skip};
 use crate::model::measure::Call;
-use crate::model::reading::{Gap, Reading};
+use crate::model::reading::{Gap, Problem, Reading};
 use crate::model::text::{clean, clean_to};
 use crate::model::xid::PciAddress;
 
@@ -34,8 +32,8 @@ pub fn load(library: &str) -> Reading<Nvml> {
                 Gap::Failed(format!("cannot load NVML: {detail}"))
             }
         }
-        NvmlError::DriverNotLoaded => Gap::Failed(DRIVER_NOT_LOADED.into()),
-        NvmlError::LibRmVersionMismatch => Gap::Failed(VERSION_MISMATCH.into()),
+        NvmlError::DriverNotLoaded => Gap::Known(Problem::DriverNotLoaded),
+        NvmlError::LibRmVersionMismatch => Gap::Known(Problem::VersionMismatch),
         other => Gap::Failed(format!("cannot initialise NVML: {other}")),
     })
 }

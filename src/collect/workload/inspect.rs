@@ -9,6 +9,7 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use super::{names, process};
 use crate::collect::file::{open, read, read_bytes};
+use crate::collect::{meminfo, shm};
 use crate::config::Paths;
 use crate::model::text::{clean, clean_to};
 use crate::model::workload::{Details, Facts, ProcessQuery, WorkloadShm};
@@ -116,12 +117,11 @@ fn shm(paths: &Paths, dir: &Path) -> Option<WorkloadShm> {
     let seen =
         open_in_root(dir, Path::new("/dev/shm"), OFlags::PATH).and_then(rustix::fs::fstatvfs);
     if let Ok(fs) = seen {
-        let shm = crate::collect::host::shm(&fs);
+        let shm = shm::usage(&fs);
         return Some(WorkloadShm { size: shm.size, used: Some(shm.used) });
     }
     // Anyone may read the mount table, and it shows a size that was chosen. The default is half of memory.
-    let half =
-        || crate::collect::host::HostFiles::new(paths).memory().ok()?.total.map(|total| total / 2);
+    let half = || meminfo::read_once(paths).ok()?.total.map(|total| total / 2);
     let size = shm_size(&read(&dir.join("mountinfo")).ok()?)?.or_else(half)?;
     Some(WorkloadShm { size, used: None })
 }

@@ -27,9 +27,6 @@ use crate::model::workload::{Tick, Workload, WorkloadId};
 const SATURATED: f64 = 0.85;
 /// A trainer without a GPU that waits for less of the time is only fetching its batches.
 const NOTABLE_WAIT: f64 = 0.15;
-/// Any busy machine waits for its CPUs and disks. These are never routine.
-const NODE_INCIDENTS: [Cause; 4] =
-    [Cause::Compaction, Cause::Reclaim, Cause::Swap, Cause::MachinePause];
 
 #[derive(Default)]
 pub struct Accounts {
@@ -109,8 +106,8 @@ impl Accounts {
         }
         let unclaimed =
             |cause: &Cause| losses.workloads.values().all(|loss| loss.seconds[*cause] == 0.0);
-        let of_node = NODE_INCIDENTS
-            .into_iter()
+        let of_node = Cause::all()
+            .filter(|cause| cause.row().node_wide)
             .filter(unclaimed)
             .map(|cause| (cause, losses.node.seconds[cause]));
         impact.extend(whole_impact(None, &losses.node, of_node.collect()));
@@ -142,9 +139,9 @@ fn impact_on_gpus(id: &WorkloadId, loss: &Loss, gpus: &[GpuWindow]) -> Vec<Impac
         gpu_idle: own().map(|gpu| gpu.idle[*cause]).sum(),
         timed: loss.timed.get(cause).cloned(),
     };
-    Cause::STALLS
+    Cause::ALL
         .iter()
-        .chain(&[Cause::Input, Cause::Stopped])
+        .filter(|cause| cause.can_be_blamed())
         .map(impact)
         .filter(|impact| impact.seconds > 0.0)
         .collect()

@@ -1,9 +1,7 @@
 //! Tells a job's own pauses, such as start-up and checkpoints, from idle time that is a problem.
 
-use crate::model::cause::{Cause, SecondsByCause};
+use crate::model::cause::SecondsByCause;
 
-/// What any job waits for while it starts, saves or compiles. No phase compacts memory.
-const ROUTINE: [Cause; 3] = [Cause::DiskIo, Cause::CpuContention, Cause::Input];
 /// A GPU that is less busy than this stands still.
 pub const STILL: f64 = 0.05;
 const LONGEST_SECONDS: f64 = 120.0;
@@ -43,9 +41,9 @@ impl Phases {
             return all;
         }
         if !moving {
-            self.withheld += idle.iter().filter(|(cause, _)| ROUTINE.contains(cause)).collect();
+            self.withheld += idle.iter().filter(|(cause, _)| cause.row().routine).collect();
         }
-        idle.iter().filter(|(cause, _)| !ROUTINE.contains(cause)).collect()
+        idle.iter().filter(|(cause, _)| !cause.row().routine).collect()
     }
 
     fn is_excused(&self) -> bool {

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::stalls::timeable;
-use crate::model::cause::SecondsByCause;
+use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::reading::Gap;
 use crate::model::report::{Overflow, WorkloadReport};
 use crate::model::snapshot::Snapshot;
@@ -76,7 +75,7 @@ impl WorkloadAccounts {
                 workload.usage.pressure.is_some() || (workload.has_pressure && pressure_is_on);
             Some(WorkloadReport {
                 gpus: snapshot.gpus_of(&workload),
-                causes: timeable(has_pressure, tick.trace.is_some()),
+                causes: Cause::timeable(has_pressure, tick.trace.is_some()),
                 stalls: totals.stalls,
                 gpu_idle: totals.gpu_idle,
                 exported: totals.exported,

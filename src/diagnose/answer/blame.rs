@@ -20,17 +20,14 @@ pub struct Blame<'a> {
     pub records: Vec<&'a IncidentRecord>,
 }
 
-fn is_known(cause: Cause) -> bool {
-    !matches!(cause, Cause::Unexplained | Cause::NoWorkload)
-}
-
 impl Blame<'_> {
     pub fn shares(&self, idle: &SecondsByCause) -> Vec<Share> {
-        let share = |(cause, seconds)| {
-            let advice = is_known(cause).then(|| self.advise(cause, self.worst_hit(cause)));
+        let share = |(cause, seconds): (Cause, f64)| {
+            let advice = cause.can_be_blamed().then(|| self.advise(cause, self.worst_hit(cause)));
             Share { cause, seconds, evidence: advice.unwrap_or_default().evidence }
         };
-        let place = |share: &Share| (!is_known(share.cause), share.cause == Cause::NoWorkload);
+        let place =
+            |share: &Share| (!share.cause.can_be_blamed(), share.cause == Cause::NoWorkload);
         let mut shares: Vec<Share> = idle.iter().map(share).collect();
         shares.sort_by(|a, b| place(a).cmp(&place(b)).then(b.seconds.total_cmp(&a.seconds)));
         shares
@@ -39,7 +36,8 @@ impl Blame<'_> {
     /// Without any GPU time to go by, the incidents decide.
     pub fn fix_first(&self, shares: &[Share], held: f64) -> Option<FixFirst> {
         let (cause, id) = if held > 0.0 {
-            let matters = |top: &&Share| is_known(top.cause) && top.seconds >= held * WORTH_FIXING;
+            let matters =
+                |top: &&Share| top.cause.can_be_blamed() && top.seconds >= held * WORTH_FIXING;
             shares.first().filter(matters).map(|top| (top.cause, self.worst_hit(top.cause)))?
         } else {
             self.costliest_incidents()?

@@ -5,26 +5,27 @@ use crate::model::answer::WorkloadTime;
 use crate::model::cause::Cause;
 use crate::model::reading::State;
 use crate::model::report::{Report, WorkloadReport};
+use crate::model::source::SourceId;
 use crate::model::text::list;
 use crate::model::workload::WorkloadKind;
 
 /// The stall causes that are timed for every workload of the summary, and the rest.
 pub fn timed(report: &Report, summary: &Summary) -> (Vec<Cause>, Vec<Cause>) {
-    let is_timed = |each: &WorkloadReport, cause| {
+    let is_timed = |each: &WorkloadReport, cause: &Cause| {
         let workload = &each.workload;
         let unreadable =
             workload.has_pressure && workload.usage.pressure.is_none() && !workload.ended;
         !summary.workloads.contains_key(&workload.id)
             || (each.causes.contains(cause) && !unreadable)
     };
-    Cause::STALLS.iter().partition(|cause| {
+    Cause::stalls().partition(|cause| {
         report.stalls.causes.contains(cause)
-            && report.workloads.iter().all(|each| is_timed(each, *cause))
+            && report.workloads.iter().all(|each| is_timed(each, cause))
     })
 }
 
 pub fn gpus_unseen(report: &Report) -> Option<String> {
-    report.snapshot.source("gpu").filter(|source| source.state != State::Ok)?.reason.clone()
+    report.snapshot.source(SourceId::Gpu).filter(|source| source.state != State::Ok)?.reason.clone()
 }
 
 pub fn not_examined(report: &Report, untimed: &[Cause], untraced: bool) -> Vec<String> {

@@ -13,6 +13,7 @@ use crate::model::answer::{Answer, INCIDENT_SECONDS, WorkloadTime};
 use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::finding::Finding;
 use crate::model::report::Report;
+use crate::model::subject::Subject;
 use crate::model::time::Monotonic;
 use crate::model::workload::WorkloadId;
 
@@ -63,8 +64,7 @@ pub fn answer(
         .collect();
     workloads.sort_by(|a, b| b.gpu_seconds.total_cmp(&a.gpu_seconds));
     let complete_since = accounts.incidents.complete_since.or(chronicle.started).unwrap_or(now);
-    let concerns =
-        |finding: &&Finding| only.is_none_or(|id| concerns(finding, id, &gpus, chronicle));
+    let concerns = |finding: &&Finding| only.is_none_or(|id| concerns(finding, id, &gpus));
     Answer {
         time: snapshot.at.wall,
         since_seconds: since,
@@ -113,7 +113,7 @@ fn summarize(
 
 /// A GPU can feel a stall from just before the window, which this window did not measure.
 fn keep_to_measured(totals: &mut Totals) {
-    for cause in Cause::STALLS.iter().copied() {
+    for cause in Cause::stalls() {
         let measured = totals.stalls[cause] * totals.gpus.len() as f64;
         let excess = (totals.idle[cause] - measured).max(0.0);
         totals.idle[cause] -= excess;
@@ -122,11 +122,11 @@ fn keep_to_measured(totals: &mut Totals) {
 }
 
 /// Whether a finding is about this workload, one of its GPUs or the node.
-fn concerns(finding: &Finding, id: &str, gpus: &BTreeSet<u32>, chronicle: &Chronicle) -> bool {
-    let subject = finding.subject.as_str();
-    match subject.strip_prefix("GPU ").and_then(|index| index.parse().ok()) {
-        Some(index) => gpus.contains(&index),
-        None => subject == id || !chronicle.titles.contains_key(subject),
+fn concerns(finding: &Finding, id: &WorkloadId, gpus: &BTreeSet<u32>) -> bool {
+    match &finding.subject {
+        Subject::Gpu(index) => gpus.contains(index),
+        Subject::Workload(other) => other == id,
+        _ => true,
     }
 }
 

@@ -144,7 +144,7 @@ impl History {
             ];
             let idle = gpu.idle.iter().map(|(cause, seconds)| (Figure::Idle(cause), seconds));
             let outside_phases = (gpu.outside_phases.iter())
-                .filter(|(cause, _)| !matches!(cause, Cause::Unexplained | Cause::NoWorkload))
+                .filter(|(cause, _)| cause.can_be_blamed())
                 .map(|(cause, seconds)| (Figure::OutsidePhases(cause), seconds));
             plain
                 .into_iter()

@@ -41,12 +41,9 @@ impl SlowSteps {
             let booked_from = rank.under_way.unwrap_or(rank.first_heard) + MARGIN.1;
             for step in rank.unjudged.extract_if(.., is_measured) {
                 let (cause, during) = blame(history, id, &step, margin, booked_from);
-                // A checkpoint waits for the disk, and a new epoch for the loader. No phase compacts memory.
-                let may_be_phase = matches!(
-                    cause,
-                    Cause::Unexplained | Cause::DiskIo | Cause::Input | Cause::CpuContention
-                );
-                if let Some(earlier) = may_be_phase.then(|| rank.steps.recurs(step)).flatten() {
+                if let Some(earlier) =
+                    cause.row().routine.then(|| rank.steps.recurs(step)).flatten()
+                {
                     earlier.into_iter().for_each(|end| incidents.retract_step(id, end));
                     continue;
                 }
@@ -100,7 +97,7 @@ fn blame(
     // The ordinary steps in the margins lose what they always do, which explains nothing.
     let ordinary = (span - step.lost()).max(0.0) / before_span.max(1.0);
     let excess = |cause: Cause| (cause, during.stalls[cause] - before.stalls[cause] * ordinary);
-    let worst = Cause::STALLS.iter().copied().map(excess).max_by(|a, b| a.1.total_cmp(&b.1));
+    let worst = Cause::stalls().map(excess).max_by(|a, b| a.1.total_cmp(&b.1));
     // Loader wait comes last: it is itself the effect of a stall, if there was one.
     let cause = worst
         .into_iter()

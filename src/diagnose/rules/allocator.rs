@@ -87,7 +87,7 @@ fn setting(workload: &Workload, inside: Option<&Message>) -> Option<Finding> {
     );
     let summary = format!("An allocator setting of {} does not do what it says", workload.title());
     let evidence: Vec<_> = found.iter().take(4).map(|complaint| complaint.what.as_str()).collect();
-    let finding = Finding::new(Kind::AllocatorSetting, Warning, &workload.id, summary)
+    let finding = Finding::new(Kind::AllocatorSetting, Warning, workload, summary)
         .evidence(evidence.join(" "));
     (!found.is_empty()).then(|| {
         found.iter().take(4).fold(finding, |finding, complaint| finding.fix(&complaint.fix))
@@ -104,7 +104,7 @@ impl RankPool<'_> {
         Finding::new(
             kind,
             severity,
-            &self.workload.id,
+            self.workload,
             format!("Rank {} of {} {what}", self.rank.rank, self.workload.title()),
         )
     }

@@ -2,17 +2,16 @@
 
 use crate::model::finding::Severity::{Critical, Info, Warning};
 use crate::model::finding::{Finding, Kind};
-use crate::model::gpu::{DRIVER_NOT_LOADED, Gpu, Presence, VERSION_MISMATCH};
+use crate::model::gpu::{Gpu, Presence};
 use crate::model::measure::Measure;
+use crate::model::reading::Problem;
 use crate::model::snapshot::Snapshot;
+use crate::model::source::SourceId;
+use crate::model::subject::Subject;
 use crate::model::text::{count, duration, list};
 use crate::model::xid::{XidClass, XidCount};
 
 const REBOOT: &str = "Drain the node and reboot it. If the fault returns, run nvidia-bug-report.sh and call the vendor.";
-
-pub fn subject(gpu: &Gpu) -> String {
-    format!("GPU {}", gpu.index)
-}
 
 fn reset(target: impl std::fmt::Display) -> String {
     format!(
@@ -30,26 +29,26 @@ pub fn find(snapshot: &Snapshot, out: &mut Vec<Finding>) {
 }
 
 /// The reason NVML cannot start, when it is one that stops jobs too.
-pub fn broken_driver(snapshot: &Snapshot) -> Option<&str> {
-    let reason = snapshot.source("gpu")?.reason.as_deref();
-    reason.filter(|reason| [DRIVER_NOT_LOADED, VERSION_MISMATCH].contains(reason))
+pub fn broken_driver(snapshot: &Snapshot) -> Option<Problem> {
+    let problem = snapshot.source(SourceId::Gpu)?.problem;
+    problem.filter(|problem| matches!(problem, Problem::DriverNotLoaded | Problem::VersionMismatch))
 }
 
 fn driver(snapshot: &Snapshot) -> Option<Finding> {
-    let reason = broken_driver(snapshot)?;
-    let fix = match reason {
+    let problem = broken_driver(snapshot)?;
+    let fix = match problem {
         _ if snapshot.node.in_container => {
             "The driver belongs to the host. Check nvidia-smi there, and start the container with --gpus."
         }
-        VERSION_MISMATCH => {
+        Problem::VersionMismatch => {
             "The driver was upgraded under a running kernel module. Drain the node and reboot it."
         }
         _ => {
             "Run sudo modprobe nvidia. If that fails, build the driver for this kernel (see dkms status)."
         }
     };
-    let finding = Finding::new(Kind::GpuDriver, Critical, "driver", "No job can use a GPU");
-    Some(finding.evidence(format!("NVML cannot start: {reason}.")).fix(fix))
+    let finding = Finding::new(Kind::GpuDriver, Critical, Subject::Driver, "No job can use a GPU");
+    Some(finding.evidence(format!("NVML cannot start: {}.", problem.reason())).fix(fix))
 }
 
 fn missing(snapshot: &Snapshot) -> Option<Finding> {
@@ -65,7 +64,7 @@ fn missing(snapshot: &Snapshot) -> Option<Finding> {
         ours.iter().filter(|d| gpus.at(d.pci).is_none()).map(|d| d.pci.to_string()).collect();
     let summary = format!("The driver does not list {} that the PCI bus has", count(absent, "GPU"));
     Some(
-        Finding::new(Kind::GpuMissing, Critical, "node", summary)
+        Finding::new(Kind::GpuMissing, Critical, Subject::Node, summary)
             .evidence(format!(
                 "The bus has {} and NVML lists {}. Not listed: {}.",
                 ours.len(),
@@ -79,8 +78,7 @@ fn missing(snapshot: &Snapshot) -> Option<Finding> {
 
 fn lost(gpu: &Gpu) -> Option<Finding> {
     let Presence::Down(reason) = &gpu.presence else { return None };
-    let finding =
-        Finding::new(Kind::GpuLost, Critical, subject(gpu), format!("GPU {} is lost", gpu.index));
+    let finding = Finding::new(Kind::GpuLost, Critical, gpu, format!("GPU {} is lost", gpu.index));
     Some(finding.evidence(format!("UUID {}: {reason}.", gpu.identity.uuid)).fix(REBOOT))
 }
 
@@ -88,12 +86,8 @@ fn recovery(gpu: &Gpu) -> Option<Finding> {
     let action = gpu.get(Measure::RecoveryAction).filter(|action| *action > 0.0)?;
     let (need, fix) =
         if action == 2.0 { ("a reboot", REBOOT.into()) } else { ("a reset", reset(gpu.index)) };
-    let finding = Finding::new(
-        Kind::GpuRecovery,
-        Critical,
-        subject(gpu),
-        format!("GPU {} needs {need}", gpu.index),
-    );
+    let finding =
+        Finding::new(Kind::GpuRecovery, Critical, gpu, format!("GPU {} needs {need}", gpu.index));
     Some(finding.evidence(format!("The driver's recovery action for it is {action}.")).fix(fix))
 }
 
@@ -112,11 +106,7 @@ fn memory_errors(gpu: &Gpu) -> Option<Finding> {
         (Warning, format!("{errors} since the driver was loaded."), reset(gpu.index))
     };
     let summary = format!("GPU {} has faulty memory", gpu.index);
-    Some(
-        Finding::new(Kind::GpuMemoryErrors, severity, subject(gpu), summary)
-            .evidence(evidence)
-            .fix(fix),
-    )
+    Some(Finding::new(Kind::GpuMemoryErrors, severity, gpu, summary).evidence(evidence).fix(fix))
 }
 
 fn xid(snapshot: &Snapshot, xid: &XidCount) -> Option<Finding> {
@@ -146,17 +136,17 @@ fn xid(snapshot: &Snapshot, xid: &XidCount) -> Option<Finding> {
         }
         _ => return None,
     };
-    let gpu = snapshot.gpus.at(xid.pci).map_or_else(|| format!("GPU {}", xid.pci), subject);
+    let gpu = snapshot.gpus.at(xid.pci).map_or(Subject::GpuAt(xid.pci), Subject::from);
     let times = count(xid.count as usize, "time");
     Some(
-        Finding::new(Kind::GpuXid, severity, &gpu, format!("{gpu} {meaning} (Xid {})", xid.xid))
-            .evidence(format!(
-                "Xid {} at {}, {times}, last {} ago.",
-                xid.xid,
-                xid.pci,
-                duration(age)
-            ))
-            .fix(fix),
+        Finding::new(
+            Kind::GpuXid,
+            severity,
+            gpu.clone(),
+            format!("{gpu} {meaning} (Xid {})", xid.xid),
+        )
+        .evidence(format!("Xid {} at {}, {times}, last {} ago.", xid.xid, xid.pci, duration(age)))
+        .fix(fix),
     )
 }
 

@@ -1,6 +1,5 @@
 //! GPUs that are held for nothing, shared, slower than their siblings, or behind a degraded link.
 
-use super::gpu_health::subject;
 use super::streaks::Streaks;
 use super::{View, name_gpus, sentence};
 use crate::diagnose::account::effort::{BUSY, Effort};
@@ -56,7 +55,7 @@ fn held_idle(snapshot: &Snapshot, streaks: &mut Streaks, workload: &Workload) ->
     let summary =
         format!("{} holds {} that it does not use", workload.title(), count(idle.len(), "GPU"));
     Some(
-        Finding::new(Kind::GpuHeldIdle, Warning, &workload.id, sentence(&summary))
+        Finding::new(Kind::GpuHeldIdle, Warning, workload, sentence(&summary))
             .evidence(format!(
                 "{gpus} ran nothing for {}{}.",
                 duration(seconds),
@@ -90,7 +89,7 @@ fn leftover(view: &View<'_>, gpu: &Gpu) -> Option<Finding> {
     }
     let device = gpu.identity.minor.map_or("*".into(), |minor| minor.to_string());
     Some(
-        Finding::new(Kind::GpuMemoryLeft, Warning, subject(gpu), format!("GPU {} has {} allocated that no process accounts for", gpu.index, bytes(stray)))
+        Finding::new(Kind::GpuMemoryLeft, Warning, gpu, format!("GPU {} has {} allocated that no process accounts for", gpu.index, bytes(stray)))
             .evidence("It is idle and lists no compute process. Loader workers that outlive their trainer keep its memory in this way.")
             .fix(format!("Find what still has it open, and end that: sudo fuser -v /dev/nvidia{device}")),
     )
@@ -103,7 +102,7 @@ fn shared(view: &View<'_>, gpu: &Gpu) -> Option<Finding> {
         Finding::new(
             Kind::GpuShared,
             Info,
-            subject(gpu),
+            gpu,
             format!("Several workloads compute on GPU {}", gpu.index),
         )
         .evidence(format!(
@@ -143,7 +142,7 @@ fn throttled(view: &View<'_>, gpu: &Gpu) -> Option<Finding> {
             temperature(gpu)
         );
         let summary = format!("GPU {} is being throttled", gpu.index);
-        Finding::new(Kind::GpuThrottled, Warning, subject(gpu), summary)
+        Finding::new(Kind::GpuThrottled, Warning, gpu, summary)
             .evidence(evidence)
             .fix(format!("{COOLING} {}", gpu.index))
     })
@@ -165,7 +164,7 @@ fn slower(view: &View<'_>, gpu: &Gpu) -> Option<Finding> {
     let (summary, temperature) =
         (format!("GPU {} runs slower than its siblings", gpu.index), temperature(gpu));
     Some(
-        Finding::new(Kind::GpuThrottled, Warning, subject(gpu), summary)
+        Finding::new(Kind::GpuThrottled, Warning, gpu, summary)
             .evidence(format!("Its SM clock is {:.0} MHz, against their {:.0} MHz. A synchronous job moves at its pace.{temperature}", clock / 1e6, usual / 1e6))
             .fix(format!("Compare its power limit and locked clocks with theirs: nvidia-smi -q -d POWER,CLOCK\n{COOLING} {}", gpu.index)),
     )
@@ -191,7 +190,7 @@ fn link(view: &View<'_>, gpu: &Gpu) -> Option<Finding> {
     .flatten()
     .collect();
     (!faults.is_empty()).then(|| {
-        Finding::new(Kind::LinkDegraded, Warning, subject(gpu), format!("A link of GPU {} is degraded under load", gpu.index))
+        Finding::new(Kind::LinkDegraded, Warning, gpu, format!("A link of GPU {} is degraded under load", gpu.index))
             .evidence(format!("{}.", list(&faults, "and")))
             .fix("Unless the slot is built that way, drain the node and reboot it. If that does not mend it, reseat the GPU.")
     })

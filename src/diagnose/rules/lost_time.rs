@@ -18,32 +18,16 @@ const LEAST_SECONDS: f64 = 0.5;
 /// For a trainer without a GPU, the share of the time waiting that makes the loader the bottleneck.
 const LOADER_BOUND: f64 = 0.2;
 
-const KINDS: [(Cause, Kind, &str); 9] = [
-    (Cause::Compaction, Kind::Compaction, "memory compaction"),
-    (Cause::Reclaim, Kind::Reclaim, "memory reclaim"),
-    (Cause::Swap, Kind::Swap, "swap"),
-    (Cause::MemoryLimit, Kind::MemoryLimit, "its memory limit"),
-    (Cause::CpuLimit, Kind::CpuLimit, "its CPU quota"),
-    (Cause::CpuContention, Kind::CpuContention, "waiting for a CPU"),
-    (Cause::DiskIo, Kind::DiskIo, "waiting for storage"),
-    (Cause::MachinePause, Kind::MachinePause, "machine pauses"),
-    (Cause::Input, Kind::Input, "waiting for its data loader"),
-];
-
 pub fn find(view: &View<'_>, out: &mut Vec<Finding>) {
     for workload in view.snapshot.tick.workloads.iter().filter(|workload| !workload.ended) {
-        out.extend(
-            KINDS
-                .iter()
-                .filter_map(|(cause, kind, name)| costly(view, workload, *cause, *kind, name)),
-        );
+        out.extend(Cause::all().filter_map(|cause| costly(view, workload, cause)));
         out.extend(starved(view, workload));
         if workload.is_stopped() && !view.snapshot.gpus_of(workload).is_empty() {
             let advice = advise(Cause::Stopped, view.snapshot, Some(workload), view.ranks);
             let summary =
                 sentence(&format!("{} is stopped, and still holds its GPUs", workload.title()));
             out.push(
-                Finding::new(Kind::Stopped, Warning, &workload.id, summary)
+                Finding::new(Kind::Stopped, Warning, workload, summary)
                     .evidence(format!("{}.", sentence(&advice.evidence)))
                     .fix(advice.fix),
             );
@@ -51,13 +35,8 @@ pub fn find(view: &View<'_>, out: &mut Vec<Finding>) {
     }
 }
 
-fn costly(
-    view: &View<'_>,
-    workload: &Workload,
-    cause: Cause,
-    kind: Kind,
-    name: &str,
-) -> Option<Finding> {
+fn costly(view: &View<'_>, workload: &Workload, cause: Cause) -> Option<Finding> {
+    let lost_to = cause.row().finding?.lost_to;
     let totals = view.last_five_minutes.workloads.get(&workload.id)?;
     let (share, seconds, of) = if totals.gpus.is_empty() {
         let waits = view
@@ -85,8 +64,9 @@ fn costly(
             record.cause == cause && record.workload.as_ref() == Some(&workload.id)
         })
         .for_each(|(record, _)| timed.merge(&record.timed));
+    let severity = if share >= WARNING { Warning } else { Info };
     let summary =
-        sentence(&format!("{} loses {} of {of} to {name}", workload.title(), percent(share)));
+        sentence(&format!("{} loses {} of {of} to {lost_to}", workload.title(), percent(share)));
     let evidence = format!(
         "{} in the last {}: {}. {}",
         duration(seconds),
@@ -95,7 +75,7 @@ fn costly(
         advice.summary
     );
     Some(
-        Finding::new(kind, if share >= WARNING { Warning } else { Info }, &workload.id, summary)
+        Finding::new(Kind::Cost(cause), severity, workload, summary)
             .evidence(evidence)
             .fix(advice.fix),
     )
@@ -132,5 +112,5 @@ fn starved(view: &View<'_>, workload: &Workload) -> Option<Finding> {
         duration(view.last_minute.seconds),
         percent(totals.idle.total() / totals.observed())
     );
-    Some(Finding::new(Kind::GpuStarved, Warning, &workload.id, summary).evidence(evidence).fix(fix))
+    Some(Finding::new(Kind::GpuStarved, Warning, workload, summary).evidence(evidence).fix(fix))
 }

@@ -4,6 +4,7 @@ use crate::model::finding::Severity::{Info, Warning};
 use crate::model::finding::{Finding, Kind};
 use crate::model::host::Shm;
 use crate::model::snapshot::Snapshot;
+use crate::model::subject::Subject;
 use crate::model::text::{bytes, count, percent};
 
 const GIBIBYTE: u64 = 1 << 30;
@@ -23,7 +24,7 @@ pub fn find(snapshot: &Snapshot, swap_in_rate: Option<f64>, out: &mut Vec<Findin
             false => ("The node's", &[HOST_SHM_FIX][..]),
         };
         out.extend(
-            shm("/dev/shm", owner, size, Some(used), memory.total)
+            shm(Subject::Shm, owner, size, Some(used), memory.total)
                 .map(|found| fixes.iter().fold(found, Finding::fix)),
         );
     }
@@ -33,7 +34,7 @@ pub fn find(snapshot: &Snapshot, swap_in_rate: Option<f64>, out: &mut Vec<Findin
         let shared =
             memory.shared.map(|shared| format!(" Shared memory holds {}.", bytes(shared as f64)));
         out.push(
-            Finding::new(Kind::MemoryLow, Warning, "node", "The node is nearly out of memory")
+            Finding::new(Kind::MemoryLow, Warning, Subject::Node, "The node is nearly out of memory")
                 .evidence(format!("{} of {} is available.{}", bytes(available as f64), bytes(total as f64), shared.unwrap_or_default()))
                 .fix("Find the largest users: ps -eo rss,pid,user,comm --sort=-rss | head")
                 .fix("Use fewer loader workers or a smaller prefetch_factor, and give each job a memory limit."),
@@ -41,7 +42,7 @@ pub fn find(snapshot: &Snapshot, swap_in_rate: Option<f64>, out: &mut Vec<Findin
     }
     if let Some(rate) = swap_in_rate.filter(|rate| *rate > f64::from(1 << 20)) {
         out.push(
-            Finding::new(Kind::Swapping, Info, "node", "The node is reading memory back from swap")
+            Finding::new(Kind::Swapping, Info, Subject::Node, "The node is reading memory back from swap")
                 .evidence(format!("{} a second, with {} of swap in use.", bytes(rate), bytes(memory.swap_used.unwrap_or(0) as f64)))
                 .fix("See whether it costs GPU time: steadyd why")
                 .fix("For the node: put swap = \"off\" in [policy], then sudo systemctl enable --now steadyd-enforce"),
@@ -60,7 +61,7 @@ pub fn find(snapshot: &Snapshot, swap_in_rate: Option<f64>, out: &mut Vec<Findin
             Finding::new(
                 Kind::OomKills,
                 Info,
-                "node",
+                Subject::Node,
                 "Processes have been killed for lack of memory",
             )
             .evidence(format!("{} since boot.", count(kills as usize, "OOM kill")))
@@ -71,7 +72,7 @@ pub fn find(snapshot: &Snapshot, swap_in_rate: Option<f64>, out: &mut Vec<Findin
 
 /// Judges one `/dev/shm`. The caller knows the fix.
 pub fn shm(
-    subject: &str,
+    subject: Subject,
     owner: &str,
     size: u64,
     used: Option<u64>,

@@ -44,7 +44,7 @@ fn shm(snapshot: &Snapshot, workload: &Workload) -> Option<Finding> {
     }
     let total = host.memory.as_ref().ok().and_then(|memory| memory.total);
     let owner = sentence(&format!("{}'s", workload.title()));
-    let finding = memory::shm(&workload.id, &owner, own.size, own.used, total)?;
+    let finding = memory::shm(workload.into(), &owner, own.size, own.used, total)?;
     // Remounting the node's does nothing for a job that has another.
     Some(match !contained && host.shm.is_ok() {
         true => finding.fix(PRIVATE_SHM_FIX).fix(DOCKER_SHM_FIX),
@@ -67,7 +67,7 @@ fn too_few_cpus(view: &View<'_>, workload: &Workload) -> Option<Finding> {
         Finding::new(
             Kind::TooFewCpus,
             Warning,
-            &workload.id,
+            workload,
             format!("The {ranks} ranks of {} share {cpus}", workload.title()),
         )
         .evidence("Each rank needs a CPU to launch kernels, and more for its loader workers.")
@@ -111,7 +111,7 @@ fn far_from_gpu(snapshot: &Snapshot, workload: &Workload) -> Option<Finding> {
         ),
     };
     Some(
-        Finding::new(Kind::NumaFar, Warning, &workload.id, sentence(&format!("{} runs {} far from its GPU", workload.title(), count(far.len(), "rank"))))
+        Finding::new(Kind::NumaFar, Warning, workload, sentence(&format!("{} runs {} far from its GPU", workload.title(), count(far.len(), "rank"))))
             .evidence(format!("GPU {gpu} is on NUMA node {node}, with CPUs {local}, and pid {pid} may use none of those. Every batch crosses between sockets."))
             .fix(fix),
     )

@@ -98,7 +98,7 @@ fn hang(
     });
     let pid = workload.profile.members.first().map_or(0, |member| member.pid);
     Some(
-        Finding::new(kind, Warning, &workload.id, sentence(&format!("{} {verdict}", workload.title())))
+        Finding::new(kind, Warning, workload, sentence(&format!("{} {verdict}", workload.title())))
             .evidence(format!("Utilization is near 100% on {}{level}.{}{steps}", count(busy.len(), "GPU"), power(view, first)))
             .fix(format!("Find the rank that is not in the collective, on every node of the run: py-spy dump --pid {pid}"))
             .fix("Look for an Xid or a dead process on the other nodes, then restart from the last checkpoint."),
@@ -118,7 +118,7 @@ fn waiting(view: &View<'_>, workload: &Workload, gpus: &[&Gpu]) -> Option<Findin
         )
     });
     (share >= 0.25 && totals.waiting >= 5.0).then(|| {
-        Finding::new(Kind::GpuWaiting, Info, &workload.id, format!("The GPUs of {} look busy, but are probably waiting for peers", workload.title()))
+        Finding::new(Kind::GpuWaiting, Info, workload, format!("The GPUs of {} look busy, but are probably waiting for peers", workload.title()))
             .evidence(format!("For {} of the last {} they were near 100% with power, tensor or memory activity far below their earlier level.{}", percent(share), duration(view.last_minute.seconds), example.unwrap_or_default()))
             .fix(here.unwrap_or_default() + "Run steadyd why on the run's other nodes. The slow one is the one whose GPUs do not wait.")
     })
@@ -128,7 +128,7 @@ fn slowed(workload: &Workload, ranks: &[&RankReport]) -> Option<Finding> {
     let factor = median(ranks.iter().filter_map(|rank| rank.slowdown))
         .filter(|factor| *factor >= SLOWDOWN)?;
     Some(
-        Finding::new(Kind::StepRateFell, Warning, &workload.id, format!("The steps of {} take {} longer than they did", workload.title(), percent(factor - 1.0)))
+        Finding::new(Kind::StepRateFell, Warning, workload, format!("The steps of {} take {} longer than they did", workload.title(), percent(factor - 1.0)))
             .evidence("This has lasted at least 30 s. The baseline is the run's own good pace of the last two hours.")
             .fix("If the job did not change its own batches, look for throttling, a degraded link or slow storage: run steadyd why on each node of the run."),
     )
@@ -145,7 +145,7 @@ fn straggler(
         Finding::new(
             Kind::SlowRank,
             Warning,
-            &workload.id,
+            workload,
             format!("The other ranks of {} wait for {name}", workload.title()),
         )
     };

@@ -4,6 +4,7 @@ use crate::model::finding::Severity::{Info, Warning};
 use crate::model::finding::{Finding, Kind};
 use crate::model::setting::{Home, Observed, Owner, SettingStatus, THP_DEFRAG, THP_ENABLED};
 use crate::model::snapshot::Snapshot;
+use crate::model::subject::Subject;
 use crate::model::text::duration;
 use crate::policy::drift::{self, Correction};
 
@@ -41,7 +42,7 @@ pub fn find(
             (Info, format!("{name} is {value}; the {} profile advises {wanted}", policy.profile))
         }
     };
-    let mut finding = Finding::new(Kind::SettingDrift, severity, name, summary)
+    let mut finding = Finding::new(Kind::SettingDrift, severity, setting, summary)
         .evidence(format!("{}{set_by}", setting.why));
     finding = match name {
         THP_DEFRAG if only_madvised_regions_stall(snapshot) => finding.fix(NUMPY_FIX),
@@ -72,7 +73,7 @@ pub fn find(
             Finding::new(
                 Kind::SettingContested,
                 Warning,
-                name,
+                setting,
                 format!(
                     "Something keeps changing {name}, so the enforcer has stopped reverting it"
                 ),
@@ -91,7 +92,7 @@ pub fn find(
     }
     if let Some(error) = &record.error {
         out.push(
-            Finding::new(Kind::RevertFailed, Warning, name, format!("The enforcer could not revert {name}"))
+            Finding::new(Kind::RevertFailed, Warning, setting, format!("The enforcer could not revert {name}"))
                 .evidence(error)
                 .fix("Remove the cause; the enforcer tries again by itself. Its log: journalctl -u steadyd-enforce"),
         );
@@ -179,7 +180,7 @@ pub fn maintenance(snapshot: &Snapshot) -> Option<Finding> {
         None => return None,
     };
     Some(
-        Finding::new(Kind::Held, Info, "node", summary)
+        Finding::new(Kind::Held, Info, Subject::Node, summary)
             .evidence(evidence)
             .fix("When the work is done: sudo steadyd resume"),
     )

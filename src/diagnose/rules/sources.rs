@@ -4,6 +4,8 @@ use super::gpu_health::broken_driver;
 use crate::model::finding::{Finding, Kind, Severity};
 use crate::model::reading::State;
 use crate::model::snapshot::Snapshot;
+use crate::model::source::SourceId;
+use crate::model::subject::Subject;
 
 /// A source that has been silent for less than this is only slow to start.
 const STARTING_SECONDS: f64 = 2.0;
@@ -12,9 +14,9 @@ pub fn find(snapshot: &Snapshot, ready: bool, out: &mut Vec<Finding>) {
     for source in
         snapshot.sources.iter().filter(|s| matches!(s.state, State::Failed | State::Stale))
     {
-        let fix = match source.name.as_str() {
-            "gpu" if broken_driver(snapshot).is_some() => continue,
-            "gpu" => {
+        let fix = match source.id {
+            SourceId::Gpu if broken_driver(snapshot).is_some() => continue,
+            SourceId::Gpu => {
                 "See whether nvidia-smi answers. A silent driver often recovers; if it does not, look for Xids in sudo dmesg."
             }
             _ => {
@@ -25,10 +27,10 @@ pub fn find(snapshot: &Snapshot, ready: bool, out: &mut Vec<Finding>) {
             !ready && source.state == State::Stale && source.age_seconds < STARTING_SECONDS;
         let severity = if starting { Severity::Info } else { Severity::Warning };
         let summary =
-            format!("The {} source is {}, so its readings are unknown", source.name, source.state);
+            format!("The {} source is {}, so its readings are unknown", source.id, source.state);
         let reason = source.reason.as_deref().unwrap_or_default();
         out.push(
-            Finding::new(Kind::SourceFailed, severity, &source.name, summary)
+            Finding::new(Kind::SourceFailed, severity, Subject::Source(source.id), summary)
                 .evidence(format!("Reason: {reason}."))
                 .fix(fix),
         );

@@ -1,19 +1,18 @@
 //! The host's memory, huge pages, swap and latency. A kernel counter keeps the kernel's value.
 
-use super::at_most_one;
-use crate::model::host::{CpuTime, Fragmentation, Memory, Pressures, Shm, Thp, Vmstat, Wakeups};
-use crate::render::metric::{Metric, counter, gauge, histogram};
+use crate::model::host::{
+    CpuTime, Fragmentation, Memory, Pressures, Shm, Thp, Vmstat, Wakeups, host_sources,
+};
+use crate::render::metric::{Metric, at_most_one, counter, gauge, histogram};
 
-at_most_one! {
-    Vmstat: |snapshot| snapshot.tick.host.vmstat;
-    Memory: |snapshot| snapshot.tick.host.memory;
-    Pressures: |snapshot| snapshot.tick.host.pressure;
-    Vec<Fragmentation>: |snapshot| snapshot.tick.host.fragmentation;
-    CpuTime: |snapshot| snapshot.tick.host.cpu;
-    Thp: |snapshot| snapshot.tick.host.thp;
-    Shm: |snapshot| snapshot.tick.host.shm;
-    Wakeups: |snapshot| snapshot.wakeups;
+macro_rules! scopes {
+    ($($id:ident = $name:literal, $field:ident: $reading:ident from $collector:ident, $shows:literal;)*) => {
+        at_most_one! { $(crate::model::host::$reading: |snapshot| snapshot.tick.host.$field;)* }
+    };
 }
+
+host_sources!(scopes);
+at_most_one! { Wakeups: |snapshot| snapshot.wakeups; }
 
 /// Two counters of `/proc/vmstat` under one name, told apart by one label.
 macro_rules! pair {

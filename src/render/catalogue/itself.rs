@@ -1,11 +1,11 @@
 //! The daemon's own health and cost.
 
-use super::at_most_one;
 use crate::model::host::OwnUsage;
-use crate::model::reading::{Source, State};
+use crate::model::reading::State;
 use crate::model::report::Report;
+use crate::model::source::Source;
 use crate::render::VERSION;
-use crate::render::metric::{Metric, Scope, counter, gauge};
+use crate::render::metric::{Metric, Scope, at_most_one, counter, gauge};
 
 at_most_one! { OwnUsage: |snapshot| snapshot.own; }
 
@@ -13,7 +13,7 @@ impl Scope for Source {
     const LABELS: &'static [&'static str] = &["source"];
 
     fn each(report: &Report, visit: &mut dyn FnMut(&[&str], &Self)) {
-        report.snapshot.sources.iter().for_each(|source| visit(&[&source.name], source));
+        report.snapshot.sources.iter().for_each(|source| visit(&[source.id.name()], source));
     }
 }
 

@@ -9,7 +9,7 @@ mod workload;
 
 use std::sync::LazyLock;
 
-use super::metric::{Metric, Scope};
+use super::metric::Metric;
 use crate::model::report::Report;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -39,25 +39,6 @@ pub static CATALOGUE: LazyLock<Vec<Section>> = LazyLock::new(|| {
     .map(|(title, metrics)| Section { title, metrics })
     .collect()
 });
-
-impl Scope for Report {
-    fn each(report: &Report, visit: &mut dyn FnMut(&[&str], &Self)) {
-        visit(&[], report);
-    }
-}
-
-/// Declares that a type is in the report at most once, and where.
-macro_rules! at_most_one {
-    ($($part:ty: |$snapshot:ident| $place:expr;)*) => {$(
-        impl crate::render::metric::Scope for $part {
-            fn each(report: &crate::model::report::Report, visit: &mut dyn FnMut(&[&str], &Self)) {
-                let $snapshot = &report.snapshot;
-                $place.iter().for_each(|part| visit(&[], part));
-            }
-        }
-    )*};
-}
-use at_most_one;
 
 /// The report in Prometheus's text format.
 pub fn exposition(report: &Report) -> Result<String, prometheus::Error> {

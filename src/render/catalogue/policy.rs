@@ -1,10 +1,10 @@
 //! Settings against the policy, the enforcer's record, and findings.
 
-use super::at_most_one;
 use crate::model::report::Report;
 use crate::model::setting::{Home, SettingStatus};
+use crate::model::source::SourceId;
 use crate::model::state::{EnforcerStatus, SettingRecord};
-use crate::render::metric::{Metric, Scope, counter, gauge};
+use crate::render::metric::{Metric, Scope, at_most_one, counter, gauge};
 
 at_most_one! { EnforcerStatus: |snapshot| snapshot.maintenance.enforcer; }
 
@@ -23,7 +23,7 @@ impl Scope for SettingRecord {
     /// Every setting that could be reverted starts at 0, so that the first revert is an increase.
     fn each(report: &Report, visit: &mut dyn FnMut(&[&str], &Self)) {
         let snapshot = &report.snapshot;
-        if snapshot.source("state").is_none_or(|source| source.reason.is_some()) {
+        if snapshot.source(SourceId::State).is_none_or(|source| source.reason.is_some()) {
             return;
         }
         for SettingStatus { setting, value, wanted, .. } in &report.settings {
@@ -66,7 +66,7 @@ pub fn metrics() -> Vec<Metric> {
             .of(|report: &Report| report.snapshot.maintenance.held_until.is_some()),
         gauge("finding", "Always 1, for each current finding. `steadyd check` gives its evidence and fix.")
             .by(&["id", "severity", "subject"], |report: &Report, out| for finding in &report.findings {
-                out.add(&[&finding.id, finding.severity.name(), &finding.subject], 1);
+                out.add(&[&finding.id, finding.severity.name(), &finding.subject.to_string()], 1);
             }),
     ]
 }

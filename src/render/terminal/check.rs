@@ -4,6 +4,7 @@ use super::{BOLD, DIM, PLAIN, Page, Style};
 use crate::model::finding::Severity;
 use crate::model::reading::State;
 use crate::model::report::Report;
+use crate::model::source::SourceId;
 use crate::model::text::{bytes, count, list};
 
 pub fn audit(report: &Report, asked_daemon: bool, style: Style) -> String {
@@ -17,24 +18,9 @@ pub fn audit(report: &Report, asked_daemon: bool, style: Style) -> String {
     }
     for source in unseen {
         let reason = source.reason.as_deref().unwrap_or_default();
-        page.paragraph(2, PLAIN, &format!("{}: {reason}", subject_of(&source.name)));
+        page.paragraph(2, PLAIN, &format!("{}: {reason}", source.id.shows()));
     }
     page.text
-}
-
-pub fn subject_of(source: &str) -> &str {
-    match source {
-        "gpu" => "GPUs",
-        "kmsg" => "Xids in the kernel log",
-        "pressure" => "Time lost to stalls (boot with psi=1)",
-        "thp" => "Huge pages",
-        "shm" => "/dev/shm",
-        "state" => "The enforcer's state",
-        "workloads" => "Workloads' details",
-        "host" => "The host, from this container",
-        "ebpf" => "Single stalls (eBPF)",
-        other => other,
-    }
 }
 
 fn verdict(report: &Report) -> String {
@@ -46,7 +32,12 @@ fn verdict(report: &Report) -> String {
     let parts: Vec<_> =
         parts.iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(*n, noun)).collect();
     match (critical + warnings, notes) {
-        (0, _) if report.snapshot.source("gpu").is_some_and(|gpu| gpu.state == State::Stale) => {
+        (0, _)
+            if report
+                .snapshot
+                .source(SourceId::Gpu)
+                .is_some_and(|gpu| gpu.state == State::Stale) =>
+        {
             "No problems found, but the GPUs did not answer.".into()
         }
         (0, 0) => "No problems found.".into(),

@@ -3,7 +3,7 @@
 use super::{BOLD, DIM, PLAIN, Page, Style, YELLOW};
 use crate::model::answer::{Answer, Incident, WorkloadTime};
 use crate::model::cause::Cause;
-use crate::model::finding::{Finding, Severity};
+use crate::model::finding::Severity;
 use crate::model::text::{count, duration, list, percent};
 
 const BAR: f64 = 24.0;
@@ -29,14 +29,9 @@ pub fn answer(why: &Answer, style: Style) -> String {
         page.end_line().paragraph(0, BOLD, &format!("Fix first: {}", advice.summary));
         page.steps(2, &advice.fix);
     }
-    let covered = |id: &str, subject: &str| {
-        why.fix_first.as_ref().is_some_and(|first| {
-            first.cause.name() == id && first.workload.as_deref() == Some(subject)
-        })
-    };
-    let others = why.findings.iter().filter(|finding| !covered(&finding.id, &finding.subject));
+    let others = why.findings.iter().filter(|finding| !why.is_fixed_first(finding));
     others
-        .filter(|finding| finding.severity > Severity::Info || is_about_time(why, finding))
+        .filter(|finding| finding.severity > Severity::Info || why.is_about_time(finding))
         .for_each(|finding| page.finding(finding));
 
     incidents(&mut page, why);
@@ -44,12 +39,6 @@ pub fn answer(why: &Answer, style: Style) -> String {
     let mysterious = seconds_of(Cause::Unexplained) + why.waiting_seconds >= held * NOTABLE_IDLE;
     closing_notes(&mut page, why, mysterious);
     page.text
-}
-
-/// Notes about the node belong to `check`; those about a job or a GPU may be the answer.
-fn is_about_time(why: &Answer, finding: &Finding) -> bool {
-    let subject = &finding.subject;
-    subject.starts_with("GPU ") || why.workloads.iter().any(|each| each.workload == *subject)
 }
 
 fn titles<'a>(workloads: impl Iterator<Item = &'a WorkloadTime>) -> Option<String> {
@@ -91,7 +80,7 @@ fn headline(why: &Answer) -> String {
         line += &format!(" For {} no GPU could be read.", duration(why.unwatched_seconds));
     }
     // A throttled or hung GPU is busy, and that must not read as all being well.
-    let worst = why.findings.iter().find(|finding| is_about_time(why, finding));
+    let worst = why.findings.iter().find(|finding| why.is_about_time(finding));
     let answer = worst.filter(|worst| worst.severity > Severity::Info && why.fix_first.is_none());
     line.extend(answer.map(|finding| format!(" {}.", finding.summary)));
     line

@@ -9,7 +9,7 @@ use steadyd::config::Config;
 use steadyd::diagnose::Diagnoser;
 use steadyd::diagnose::track::gpus::GpuTracker;
 use steadyd::model::gpu::Poll;
-use steadyd::model::reading::Source;
+use steadyd::model::source::Source;
 use steadyd::model::report::Report;
 use steadyd::model::snapshot::{Snapshot};
 use steadyd::model::answer::Answer;

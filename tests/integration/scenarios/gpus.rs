@@ -5,6 +5,7 @@ use crate::simulator::golden::Golden;
 use crate::simulator::node::{GIB, Node, SPINNING, WORKING};
 use steadyd::model::finding::Kind;
 use steadyd::model::measure::Measure::*;
+use steadyd::model::subject::Subject;
 
 #[test]
 fn a_gpu_that_is_taken_for_nothing_is_found() {
@@ -95,5 +96,5 @@ fn a_short_watch_sees_what_a_long_one_does_and_never_takes_it_back() {
     // The driver's throttle counters are read every 5 s.
     let mut hot = Node::starting(2);
     hot.run(5).throttle(1, 4.0, 1).run(4);
-    assert_eq!(hot.finding(Kind::GpuThrottled).subject, "GPU 1");
+    assert_eq!(hot.finding(Kind::GpuThrottled).subject, Subject::Gpu(1));
 }

@@ -9,14 +9,14 @@ use steadyd::model::finding::Kind;
 #[test]
 fn each_stall_is_blamed_when_the_gpu_waits_and_only_measured_when_it_does_not() {
     let _golden = Golden::start();
-    for cause in Cause::STALLS.iter().copied() {
+    for cause in Cause::stalls() {
         let mut felt = Node::training(1);
         felt.busy(0.48).stall(cause, 0.5, 60);
         let why = felt.why(60.0);
         assert_eq!(felt.verdicts(), format!("warning {cause}"));
         assert_eq!(idle(&why), format!("{cause} 30, unexplained 1"));
         assert_eq!(why.fix_first.map(|first| first.cause), Some(cause));
-        assert_eq!(why.ruled_out.len(), Cause::STALLS.len() - 1, "{cause}");
+        assert_eq!(why.ruled_out.len(), Cause::stalls().count() - 1, "{cause}");
 
         let mut hidden = Node::training(1);
         let why = hidden.stall(cause, 0.5, 60).why(60.0);

@@ -138,7 +138,9 @@ impl Job {
                         raised.push(finding.id.clone());
                     }
                 }
-                for finding in report.findings.iter().filter(|finding| finding.subject == "7") {
+                for finding in
+                    report.findings.iter().filter(|finding| finding.subject.is_workload("7"))
+                {
                     assert!(!finding.evidence.is_empty() && !finding.fix.is_empty(), "{finding:?}");
                     findings.insert(finding.id.clone(), finding.clone());
                 }

@@ -16,10 +16,17 @@ pub fn assert_generated(file: &str, name: &str, content: &str) {
     let Some(fresh) = splice(&page, name, content) else {
         panic!("{file} needs the lines <!-- begin {name} --> and <!-- end {name} -->");
     };
+    assert_file(file, &fresh);
+}
+
+/// Fails unless `file` is `fresh`. With `STEADYD_UPDATE=1` it writes it instead.
+#[track_caller]
+pub fn assert_file(file: &str, fresh: &str) {
     if std::env::var_os("STEADYD_UPDATE").is_some_and(|value| value == "1") {
         std::fs::write(in_repository(file), fresh).unwrap();
     } else {
-        assert!(page == fresh, "{file} is stale; run STEADYD_UPDATE=1 cargo test docs::");
+        let stored = std::fs::read_to_string(in_repository(file)).unwrap();
+        assert!(stored == fresh, "{file} is stale; run STEADYD_UPDATE=1 cargo test docs::");
     }
 }
 

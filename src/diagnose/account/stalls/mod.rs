@@ -123,8 +123,7 @@ pub struct StallAccounts {
 
 impl Default for StallAccounts {
     fn default() -> Self {
-        let durations =
-            Cause::STALLS.iter().map(|cause| (*cause, Histogram::new(BUCKETS))).collect();
+        let durations = Cause::stalls().map(|cause| (cause, Histogram::new(BUCKETS))).collect();
         let totals = Stalls { durations, ..Stalls::default() };
         Self {
             previous: None,
@@ -137,19 +136,10 @@ impl Default for StallAccounts {
     }
 }
 
-/// The causes that can be timed with the means at hand. The rest are unknown, not zero.
-pub fn timeable(has_pressure: bool, has_ebpf: bool) -> Vec<Cause> {
-    let without_pressure = |cause: &Cause| match cause {
-        Cause::CpuLimit | Cause::CpuContention | Cause::MachinePause => true,
-        cause => has_ebpf && TRACED.contains(cause),
-    };
-    Cause::STALLS.iter().copied().filter(|cause| has_pressure || without_pressure(cause)).collect()
-}
-
 impl StallAccounts {
     /// `None` for the first tick, which only opens a window.
     pub fn absorb(&mut self, tick: &Arc<Tick>) -> Option<Losses> {
-        self.totals.causes = timeable(tick.host.pressure.is_ok(), tick.trace.is_some());
+        self.totals.causes = Cause::timeable(tick.host.pressure.is_ok(), tick.trace.is_some());
         self.totals.lost_events = tick.trace.as_ref().map(|trace| trace.lost);
         let before = self.previous.replace(Arc::clone(tick))?;
         let window = Window::between(&before, tick);
@@ -191,7 +181,7 @@ impl StallAccounts {
             self.node.attributor.attribute(&window.of_node(&worst, complete.then_some(traced)));
         // The node's pressure is an average over its busy CPUs, which hides one job's stall.
         let seconds: SecondsByCause =
-            Cause::STALLS.iter().map(|cause| (*cause, own[*cause].max(worst[*cause]))).collect();
+            Cause::stalls().map(|cause| (cause, own[cause].max(worst[cause]))).collect();
         losses.node = Loss { seconds: seconds.within(losses.window), timed, recycles_cache: false };
         self.totals.seconds += losses.node.seconds;
         self.observe_lengths(tick, &unpaused, &losses.node.seconds);

@@ -9,7 +9,7 @@ use steadyd::collect::workload::{WorkloadReader, Wanted, inspect};
 use steadyd::collect::{node, owners, pci, settings, state};
 use steadyd::diagnose::track::xids::XidTracker;
 use steadyd::model::policy::Profile;
-use steadyd::model::reading::Source;
+use steadyd::model::source::Source;
 use steadyd::model::setting::Settings;
 use steadyd::model::state::Maintenance;
 use steadyd::model::workload::{Facts, ProcessKey, ProcessQuery};

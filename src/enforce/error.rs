@@ -4,14 +4,14 @@ use crate::model::reading::Gap;
 
 /// What went wrong, what state the node is in, and what to do.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Problem {
+pub struct EnforceError {
     pub message: String,
     pub help: Option<String>,
     /// The write went through, and was undone before it could be read back.
     pub(super) overwritten: bool,
 }
 
-impl Problem {
+impl EnforceError {
     pub(super) fn new(message: impl ToString) -> Self {
         Self { message: message.to_string(), help: None, overwritten: false }
     }
@@ -29,7 +29,7 @@ impl Problem {
     }
 }
 
-impl From<Gap> for Problem {
+impl From<Gap> for EnforceError {
     fn from(gap: Gap) -> Self {
         Self::new(gap.reason())
     }

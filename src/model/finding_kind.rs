@@ -1,0 +1,107 @@
+//! The table of every kind of finding.
+
+use serde::{Deserialize, Serialize};
+
+use super::cause::Cause;
+
+macro_rules! kinds {
+    ($($variant:ident = $id:literal, $severity:literal, $when:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(into = "&str", try_from = "String")]
+        pub enum Kind {
+            /// A cause cost a workload time. The cause's own row describes it.
+            Cost(Cause),
+            $($variant,)*
+        }
+
+        impl Kind {
+            pub fn all() -> impl Iterator<Item = Self> {
+                let costs = Cause::all().filter(|cause| cause.row().finding.is_some());
+                costs.map(Self::Cost).chain([$(Self::$variant,)*])
+            }
+
+            pub const fn name(self) -> &'static str {
+                match self {
+                    Self::Cost(cause) => cause.name(),
+                    $(Self::$variant => $id,)*
+                }
+            }
+
+            /// Its severity and when it is raised, in words.
+            pub fn description(self) -> (&'static str, &'static str) {
+                match self {
+                    Self::Cost(cause) => {
+                        ("info or warning", cause.row().finding.map_or("", |words| words.raised_when))
+                    }
+                    $(Self::$variant => ($severity, $when),)*
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    GpuLost = "gpu_lost", "critical", "The driver reports a GPU lost, or no longer lists it.";
+    GpuMissing = "gpu_missing", "critical", "The PCI bus has more NVIDIA GPUs than NVML lists. Not judged inside a container or job that sees only some.";
+    GpuDriver = "gpu_driver", "critical", "The kernel driver is not loaded, or does not match the library.";
+    GpuXid = "gpu_xid", "by class", "Critical from a reset- or reboot-class Xid until the reset. A warning for a day after a contained error, and info for an hour after any other.";
+    GpuRecovery = "gpu_recovery", "critical", "The driver asks for a reset, a reboot or a drain.";
+    GpuMemoryErrors = "gpu_memory_errors", "warning or critical", "Uncorrected ECC errors or a pending row remap. Critical when a remap has failed.";
+    Stopped = "stopped", "warning", "A workload that holds a GPU is stopped by a signal, or frozen.";
+    GpuStarved = "gpu_starved", "warning", "Utilization falls from high to low at least every 10 s, and 15% of the time is idle with no measured cause.";
+    GpuWaiting = "gpu_waiting", "info", "For a quarter of the last minute, a workload's GPUs were busy with power, tensor or DRAM activity far below its own earlier level.";
+    ProbableHang = "probable_hang", "warning", "On every busy GPU of a workload, power, tensor and DRAM activity have all been far below its own earlier level for `findings.hang_after`.";
+    Hang = "hang", "warning", "A probable hang whose reporter has seen no step or batch for as long. Or no step or batch for five times as long, under a busy GPU at any power.";
+    SlowRank = "slow_rank", "warning", "One rank waits for its loader three times as much as any other, or is the only one whose GPU does not spin.";
+    StepRateFell = "step_rate_fell", "warning", "For 30 s, steps have taken a fifth longer than the run's own good pace, counted by batch.";
+    GpuHeldIdle = "gpu_held_idle", "warning", "A workload has held a GPU that ran nothing for `findings.idle_after`.";
+    GpuMemoryLeft = "gpu_memory_left", "warning", "An idle GPU has 1 GiB allocated that no process accounts for.";
+    GpuShared = "gpu_shared", "info", "Several workloads compute on one GPU that is not split with MIG. Graphics processes do not count.";
+    GpuThrottled = "gpu_throttled", "warning", "Heat or the power brake slowed a GPU for a tenth of the last minute, or its clock under load is 15% below its siblings' in the same workload. Power capping alone is normal.";
+    LinkDegraded = "link_degraded", "warning", "Under load, PCIe is narrower or slower than it could be, or fewer NVLinks are up than on its siblings.";
+    TooFewCpus = "too_few_cpus", "warning", "A workload has fewer CPUs than ranks, or fewer than two a rank while its GPUs idle.";
+    NumaFar = "numa_far", "warning", "A rank may use none of the CPUs next to its GPU.";
+    PoolFragmented = "pool_fragmented", "info or warning", "Allocations fail while 5% of the GPU is free only in split blocks. Info when the pool is 90% of the GPU and a fifth is split.";
+    AllocatorRetries = "allocator_retries", "warning", "After its warm-up, the allocator had to free its cache and retry twice in ten minutes.";
+    LowHeadroom = "low_headroom", "warning", "After the warm-up, live tensors reached 95% of the GPU memory that the process may use.";
+    MemoryGrowth = "memory_growth", "warning", "The least allocated memory rose through every quarter of the last minutes, by 1% of the GPU in all, and the peak or the pool rose too.";
+    EmptyCache = "empty_cache", "warning", "The pool gives memory back to the driver on every step.";
+    OomSurvived = "oom_survived", "info", "A process that still runs has had a GPU OOM.";
+    AllocatorSetting = "allocator_setting", "warning", "A PyTorch allocator variable or a Paddle flag is invalid, ignored or inert for the version in use.";
+    SettingDrift = "setting_drift", "info or warning", "A setting differs from the policy. Only info until a policy is chosen.";
+    SettingContested = "setting_contested", "warning", "The enforcer has stopped reverting a setting that something keeps changing.";
+    RevertFailed = "revert_failed", "warning", "The enforcer could not revert a setting that is still drifted.";
+    Held = "held", "info", "A hold is on, or a rollback has paused reverting.";
+    ShmSmall = "shm_small", "warning", "The node's or a workload's `/dev/shm` is under 1 GiB and under a quarter of memory.";
+    ShmFull = "shm_full", "warning", "The node's or a workload's `/dev/shm` is 90% full.";
+    MemoryLow = "memory_low", "warning", "Under 3% of the node's memory is available. Page cache counts as available.";
+    Swapping = "swapping", "info", "Over 1 MiB a second is being read back from swap.";
+    OomKills = "oom_kills", "info", "The kernel has killed a process for lack of memory since boot.";
+    SourceFailed = "source_failed", "info or warning", "A source of readings has failed or stopped answering. Info while it is only slow to start.";
+}
+
+impl Kind {
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::all().find(|kind| kind.name() == name)
+    }
+}
+
+impl std::fmt::Display for Kind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl From<Kind> for &str {
+    fn from(kind: Kind) -> Self {
+        kind.name()
+    }
+}
+
+impl TryFrom<String> for Kind {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        Self::from_name(&name).ok_or("unknown kind of finding")
+    }
+}
