@@ -75,8 +75,11 @@ impl Busy {
         let has = |list: &Value, holds: &dyn Fn(&Value) -> bool| {
             list.as_array().is_some_and(|items| items.iter().any(holds))
         };
-        busy.run_until("a workload to end later", "/api/v1/why", |why| {
-            has(&why["workloads"], &|one| one["workload"] == "/batch/b")
+        // A workload that ends before it has any GPU time is forgotten.
+        busy.run_until("GPU time for the workload that will end", "/api/v1/why", |why| {
+            has(&why["workloads"], &|one| {
+                one["workload"] == "/batch/b" && one["gpu_seconds"].as_f64() > Some(1.0)
+            })
         });
         busy.node.on_gpu(5, &[]);
         std::fs::remove_dir_all(busy.node.path(format!("proc/{ENDING_PID}"))).unwrap();
@@ -108,6 +111,8 @@ impl Busy {
     fn run_until(&self, what: &str, route: &str, holds: impl Fn(&Value) -> bool) {
         let mut message: Value =
             serde_json::from_str(released("datagrams.jsonl").lines().next().unwrap()).unwrap();
+        // A reporter sends each recent step once, and this datagram is repeated.
+        message["steps"]["recent"] = json!([]);
         let found = poll(|| {
             let waited = self.started.elapsed().mul_f64(0.6);
             self.node.pressure(SLURM_JOB, "io", waited.as_micros() as u64 / 2);
