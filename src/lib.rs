@@ -11,6 +11,7 @@ pub mod daemon;
 pub mod diagnose;
 pub mod enforce;
 pub mod explain;
+mod lock;
 pub mod model;
 pub mod policy;
 pub mod render;

@@ -1,71 +1,27 @@
 //! For each cause of lost time: what shows it, what it means here, and what to change.
 
 use super::loader;
-use crate::diagnose::rules::settings::{ENFORCE, NUMPY_FIX, only_madvised_regions_stall};
+use super::resources::{more_cpus, more_memory};
+use super::settings::{ENFORCE, NUMPY_FIX};
+use super::words::Advice;
 use crate::model::cause::Cause;
-use crate::model::snapshot::Snapshot;
+use crate::model::circumstances::Circumstances;
 use crate::model::text::bytes;
-use crate::model::training::RankReport;
-use crate::model::workload::{Workload, WorkloadKind};
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Advice {
-    /// A clause, short enough to follow a bar.
-    pub evidence: String,
-    /// A sentence.
-    pub summary: String,
-    /// One step a line.
-    pub fix: String,
-}
-
-pub fn advice(evidence: impl ToString, summary: impl ToString, steps: &[&str]) -> Advice {
-    Advice { evidence: evidence.to_string(), summary: summary.to_string(), fix: steps.join("\n") }
-}
-
-pub fn more_cpus(workload: Option<&Workload>) -> &'static str {
-    match workload.map(|workload| workload.kind) {
-        Some(WorkloadKind::Slurm) => "Ask for more CPUs with --cpus-per-task.",
-        Some(WorkloadKind::Kubernetes) => {
-            "Raise the pod's resources.requests.cpu, and raise or remove resources.limits.cpu."
-        }
-        Some(WorkloadKind::Container) => "Raise or drop the container's --cpus and --cpuset-cpus.",
-        Some(WorkloadKind::Unit) => {
-            "Raise or drop the unit's CPUQuota= and AllowedCPUs=, and any taskset."
-        }
-        _ => "Raise the cgroup's cpu.max and cpuset.cpus, and drop any taskset.",
-    }
-}
-
-fn more_memory(workload: Option<&Workload>) -> &'static str {
-    match workload.map(|workload| workload.kind) {
-        Some(WorkloadKind::Slurm) => "Ask for more memory with --mem.",
-        Some(WorkloadKind::Kubernetes) => "Raise the pod's resources.limits.memory.",
-        Some(WorkloadKind::Container) => "Raise the container's --memory.",
-        Some(WorkloadKind::Unit) => "Raise the unit's MemoryHigh= and MemoryMax=.",
-        _ => "Raise the cgroup's memory.high and memory.max.",
-    }
-}
 
 const LESS_MEMORY: &str = "For this job: use fewer loader workers, or a smaller prefetch_factor.";
 
-/// `ranks` may hold those of other workloads too.
-pub fn advise(
-    cause: Cause,
-    snapshot: &Snapshot,
-    workload: Option<&Workload>,
-    ranks: &[RankReport],
-) -> Advice {
+pub fn advise(cause: Cause, facts: &Circumstances) -> Advice {
     let size =
         |count: Option<u64>| count.map_or("an unknown amount".into(), |count| bytes(count as f64));
-    let profile = workload.map(|workload| &workload.profile);
-    let memory = snapshot.tick.host.memory.clone().unwrap_or_default();
+    let workload = facts.workload.as_ref();
+    let kind = workload.map(|workload| workload.kind);
     match cause {
-        Cause::Compaction => compaction(snapshot),
-        Cause::Reclaim => advice(
+        Cause::Compaction => compaction(facts),
+        Cause::Reclaim => Advice::new(
             format!(
                 "direct reclaim, with {} free and {} available",
-                size(memory.free),
-                size(memory.available)
+                size(facts.free_memory),
+                size(facts.available_memory)
             ),
             "Tasks stop to free memory, because the kernel's background reclaim does not keep up.",
             &[
@@ -75,11 +31,8 @@ pub fn advise(
                 ),
             ],
         ),
-        Cause::Swap => advice(
-            format!(
-                "waits for swapped pages, with {} in swap",
-                size(workload.and_then(|w| w.usage.swap).or(memory.swap_used))
-            ),
+        Cause::Swap => Advice::new(
+            format!("waits for swapped pages, with {} in swap", size(facts.swapped)),
             "Memory that is still in use was swapped out, and has to be read back.",
             &[
                 LESS_MEMORY,
@@ -87,35 +40,35 @@ pub fn advise(
             ],
         ),
         Cause::MemoryLimit => {
-            let fixed = workload
-                .and_then(|w| Some(w.usage.anonymous?.saturating_add(w.usage.shared.unwrap_or(0))));
-            let limit = profile
-                .and_then(|profile| profile.memory_limit)
+            let limit = workload
+                .and_then(|workload| workload.memory_limit)
                 .map(|limit| format!(" of {}", bytes(limit as f64)));
-            advice(
+            Advice::new(
                 format!(
                     "at its limit{}, with {} that cannot be dropped",
                     limit.unwrap_or_default(),
-                    size(fixed)
+                    size(workload.and_then(|workload| workload.unreclaimable))
                 ),
                 "The job runs into its own memory limit, and the kernel makes it wait.",
-                &[more_memory(workload), LESS_MEMORY],
+                &[more_memory(kind), LESS_MEMORY],
             )
         }
-        Cause::CpuLimit => advice(
-            profile
-                .and_then(|profile| profile.cpu_quota)
+        Cause::CpuLimit => Advice::new(
+            workload
+                .and_then(|workload| workload.cpu_quota)
                 .map_or("throttled by a CPU quota".into(), |quota| {
                     format!("throttled by a quota of {} CPUs", (quota * 100.0).round() / 100.0)
                 }),
             "The job uses up its CPU quota, and is then stopped for the rest of each period.",
             &[
-                more_cpus(workload),
+                more_cpus(kind),
                 "Or run fewer threads: set OMP_NUM_THREADS=1, and keep the loader workers of all ranks within the quota.",
             ],
         ),
-        Cause::CpuContention => advice(
-            match profile.and_then(|profile| Some((profile.allowed_cpus?, profile.loader.active))) {
+        Cause::CpuContention => Advice::new(
+            match workload
+                .and_then(|workload| Some((workload.allowed_cpus?, workload.loaders.census.active)))
+            {
                 Some((cpus, workers @ 1..)) => {
                     format!("tasks queue for a CPU; {workers} loader workers share {cpus}")
                 }
@@ -125,11 +78,11 @@ pub fn advise(
             "More threads want to run than there are CPUs for them.",
             &[
                 "For this job: set OMP_NUM_THREADS=1, and keep the loader workers of all ranks within its CPUs.",
-                more_cpus(workload),
+                more_cpus(kind),
                 "See who else runs there: top -H",
             ],
         ),
-        Cause::DiskIo => advice(
+        Cause::DiskIo => Advice::new(
             "tasks wait for disk reads or writes",
             "The job waits for storage.",
             &[
@@ -138,7 +91,7 @@ pub fn advise(
                 "See which disk: iostat -x 1",
             ],
         ),
-        Cause::MachinePause => advice(
+        Cause::MachinePause => Advice::new(
             "the whole machine stood still",
             "The machine itself was paused, by a hypervisor or by firmware.",
             &[
@@ -146,14 +99,14 @@ pub fn advise(
                 "On bare metal: look for firmware interrupts with turbostat --show SMI.",
             ],
         ),
-        Cause::Input => loader::advise(workload, ranks),
+        Cause::Input => loader::advise(workload),
         Cause::Stopped => match workload.and_then(|workload| workload.stopped) {
-            Some(pid) => advice(
+            Some(pid) => Advice::new(
                 format!("pid {pid} is stopped by a signal"),
                 "The job was stopped, as Ctrl-Z or a scheduler's suspend does.",
                 &[&format!("Let it go on with kill -CONT {pid}, or end it to free its GPUs.")],
             ),
-            None => advice(
+            None => Advice::new(
                 "its cgroup is frozen",
                 "The job's cgroup was frozen.",
                 &[
@@ -162,9 +115,9 @@ pub fn advise(
             ),
         },
         Cause::NoWorkload => {
-            advice("no process was computing", "No job had the GPU.", &["Give it work."])
+            Advice::new("no process was computing", "No job had the GPU.", &["Give it work."])
         }
-        Cause::Unexplained => advice(
+        Cause::Unexplained => Advice::new(
             "no measured stall accounts for it",
             "Nothing that steadyd measures accounts for this time.",
             &[
@@ -175,30 +128,23 @@ pub fn advise(
     }
 }
 
-fn compaction(snapshot: &Snapshot) -> Advice {
-    let defrag = snapshot
-        .tick
-        .host
-        .thp
-        .as_ref()
-        .ok()
-        .and_then(|thp| thp.defrag.as_deref().filter(|_| thp.enabled != "never"));
+fn compaction(facts: &Circumstances) -> Advice {
     let for_node = format!("For the node: {ENFORCE}");
     let evidence = "tasks stop to compact memory";
-    match defrag {
-        Some(mode) if only_madvised_regions_stall(snapshot) => advice(
+    match facts.defrag.as_deref() {
+        Some(mode) if facts.only_advised_regions_stall => Advice::new(
             evidence,
             format!(
                 "thp.defrag is {mode}, and NumPy asks for huge pages, so loaders stop to compact memory."
             ),
             &[NUMPY_FIX, &for_node],
         ),
-        Some("always") => advice(
+        Some("always") => Advice::new(
             evidence,
             "thp.defrag is always, so any page fault can stop to compact memory.",
             &["Now: echo defer | sudo tee /sys/kernel/mm/transparent_hugepage/defrag", &for_node],
         ),
-        _ => advice(
+        _ => Advice::new(
             evidence,
             "With the present settings page faults do not compact memory, so a driver or an explicit request wants large blocks.",
             &[&format!(

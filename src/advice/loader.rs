@@ -1,37 +1,23 @@
 //! Why a data loader is the bottleneck. Worker counts are per rank, so all ranks are compared with the CPUs.
 
-use super::causes::{Advice, advice, more_cpus};
-use crate::diagnose::rules::placement::shm_fix;
+use super::resources::{more_cpus, more_shm};
+use super::words::Advice;
+use crate::model::circumstances::{LoaderFacts, WorkloadFacts};
 use crate::model::text::{bytes, count};
-use crate::model::training::{Loader, RankReport};
-use crate::model::workload::Workload;
 
-/// The loader that each rank waits for longest.
-fn main_loader(rank: &RankReport) -> Option<&Loader> {
-    rank.message.loaders.iter().max_by(|a, b| a.wait_seconds.total_cmp(&b.wait_seconds))
-}
-
-pub fn advise(workload: Option<&Workload>, ranks: &[RankReport]) -> Advice {
+pub fn advise(workload: Option<&WorkloadFacts>) -> Advice {
     const CHEAPER: &str = "Make each sample cheaper: decode and resize ahead of time, or move augmentation to the GPU.";
     let Some(workload) = workload else {
-        return advice(
+        return Advice::new(
             "the loader is the bottleneck",
             "The data loader cannot keep up.",
             &[CHEAPER],
         );
     };
-    let (profile, census) = (&workload.profile, &workload.profile.loader);
-    let own = || ranks.iter().filter(|rank| rank.workload == workload.id);
-    // Ranks that have ended count only when all have: a restarted job does not have both sets.
-    let any_fresh = own().any(|rank| rank.fresh);
-    let own = || own().filter(|rank| rank.fresh || !any_fresh);
-    let loaders: Vec<&Loader> = own().filter_map(main_loader).collect();
-    let trainers = loaders.len().max(profile.members.len()).max(1) as u32;
-    let reported = loaders.iter().filter_map(|loader| loader.workers).reduce(|a, b| a + b);
-    let workers = reported.or((census.active > 0).then_some(census.active));
+    let LoaderFacts { ref census, trainers, workers, prefetched_bytes, .. } = workload.loaders;
     // Each trainer needs a CPU of its own.
-    let room = profile.cpus().map(|cpus| (cpus as u32).saturating_sub(trainers) / trainers);
-    let cpus = profile.cpus().map_or("its CPUs".into(), |cpus| {
+    let room = workload.cpus.map(|cpus| (cpus as u32).saturating_sub(trainers) / trainers);
+    let cpus = workload.cpus.map_or("its CPUs".into(), |cpus| {
         if cpus < 1.0 { format!("{cpus:.1} CPUs") } else { count(cpus as usize, "CPU") }
     });
     let suggest = |each: u32| {
@@ -51,11 +37,11 @@ pub fn advise(workload: Option<&Workload>, ranks: &[RankReport]) -> Advice {
         Some(workers) => {
             let all = count(workers as usize, "loader worker");
             let evidence = format!("{all} on {cpus}");
-            match profile.cpus() {
+            match workload.cpus {
                 Some(most) if f64::from(workers) > most => (
                     evidence,
                     format!("The loader cannot keep up: {all} on {cpus} get in each other's way."),
-                    vec![suggest(workers / trainers), more_cpus(Some(workload)).into()],
+                    vec![suggest(workers / trainers), more_cpus(Some(workload.kind)).into()],
                 ),
                 _ if room.is_none_or(|room| room > workers / trainers) => (
                     evidence,
@@ -69,7 +55,7 @@ pub fn advise(workload: Option<&Workload>, ranks: &[RankReport]) -> Advice {
                     format!(
                         "The loader cannot keep up, and there is no room for more workers on {cpus}."
                     ),
-                    vec![CHEAPER.into(), more_cpus(Some(workload)).into()],
+                    vec![CHEAPER.into(), more_cpus(Some(workload.kind)).into()],
                 ),
             }
         }
@@ -88,41 +74,24 @@ pub fn advise(workload: Option<&Workload>, ranks: &[RankReport]) -> Advice {
                 .into(),
         );
     }
-    let restarts = |loader: &&Loader| {
-        loader.worker_starts >= 3 && loader.start_seconds > loader.wait_seconds / 4.0
-    };
-    if loaders.iter().any(restarts) || (loaders.is_empty() && census.restarts >= 2) {
+    if workload.loaders.restarts_workers {
         steps
             .insert(0, "The workers are restarted each epoch: set persistent_workers=True.".into());
     }
-    // Paddle's DataLoader has no such argument.
-    let is_unpinned = |rank: &RankReport| {
-        rank.message.framework.as_deref() == Some("torch")
-            && !rank.gpus.is_empty()
-            && main_loader(rank).is_some_and(|loader| loader.pin_memory == Some(false))
-    };
-    if own().any(is_unpinned) {
+    if workload.loaders.has_unpinned_batches {
         steps.push("Batches are not pinned: set pin_memory=True, and copy them with .to(device, non_blocking=True).".into());
     }
-    let in_flight = |loader: &&Loader| {
-        Some(
-            loader.batch_bytes? as f64
-                * f64::from(loader.workers?)
-                * f64::from(loader.prefetch_factor?),
-        )
-    };
-    let needed: f64 = loaders.iter().filter_map(in_flight).sum();
     if let Some(shm) =
-        profile.facts.shm.filter(|shm| shm.size > 0 && (shm.size as f64) < needed * 2.0)
+        workload.shm_size.filter(|size| *size > 0 && (*size as f64) < prefetched_bytes * 2.0)
     {
         steps.push(format!(
             "Prefetched batches take {} of a /dev/shm of {}, so enlarge it first. {}",
-            bytes(needed),
-            bytes(shm.size as f64),
-            shm_fix(workload)
+            bytes(prefetched_bytes),
+            bytes(shm as f64),
+            more_shm(workload.kind)
         ));
     }
-    if census.most_threads >= 8 && profile.facts.details.other_malloc == Some(false) {
+    if census.most_threads >= 8 && workload.uses_glibc_malloc {
         steps.push("A hint only: the workers run many threads on glibc's malloc, so preloading jemalloc or tcmalloc may help.".into());
     }
     Advice { evidence, summary, fix: steps.join("\n") }
@@ -133,8 +102,8 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::diagnose::testing::{rank, workload};
-    use crate::model::training::Message;
+    use crate::model::testing::{rank, workload};
+    use crate::model::training::{Loader, Message};
 
     #[test]
     fn the_advice_fits_the_reason() {
@@ -165,7 +134,7 @@ mod tests {
             let ranks = [1, 2].map(|pid| {
                 rank("7", pid, Message { loaders: vec![loader.clone()], ..Message::default() })
             });
-            let fix = advise(Some(&job), &ranks).fix;
+            let fix = advise(Some(&WorkloadFacts::of(&job, &ranks))).fix;
             assert!(fix.starts_with(first_step) && !fix.contains("pin_memory"), "{case}: {fix}");
         }
     }

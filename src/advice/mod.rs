@@ -1,5 +1,8 @@
-//! The words: evidence and fixes.
+//! The words: evidence and fixes, by cause and by scheduler.
 
 pub mod allocator;
 pub mod causes;
-pub mod loader;
+mod loader;
+pub mod resources;
+pub mod settings;
+pub mod words;

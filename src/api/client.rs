@@ -1,4 +1,5 @@
 //! Asks the local daemon over its socket. What comes back is only shown, never acted on.
+//! Each call gives `None` when no daemon is running.
 
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -11,9 +12,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use crate::cli::Failure;
+use super::routes::{self, Window};
+use super::socket::{API_SOCKET, via_short_path};
 use crate::config::Paths;
-use crate::daemon::sockets::{API_SOCKET, via_short_path};
+use crate::model::answer::Answer;
+use crate::model::failure::Failure;
 use crate::model::finding::Finding;
 use crate::model::reading::Problem;
 use crate::model::source::Source;
@@ -31,7 +34,7 @@ pub struct DaemonReport {
 }
 
 pub fn report(paths: &Paths, patience: Duration) -> Result<Option<DaemonReport>, Failure> {
-    let mut report: Option<DaemonReport> = get(paths, "/api/v1/report", patience)?;
+    let mut report: Option<DaemonReport> = get(paths, routes::REPORT, patience)?;
     // A daemon of the first release gives a problem only in words.
     for source in report.iter_mut().flat_map(|report| &mut report.sources) {
         let is_meant = |problem: &Problem| source.reason.as_deref() == Some(problem.reason());
@@ -40,8 +43,12 @@ pub fn report(paths: &Paths, patience: Duration) -> Result<Option<DaemonReport>,
     Ok(report)
 }
 
-/// `None` when no daemon is running.
-pub fn get<T: DeserializeOwned>(
+pub fn why(paths: &Paths, window: &Window) -> Result<Option<Answer>, Failure> {
+    let target = format!("{}?{}", routes::WHY, serde_urlencoded::to_string(window)?);
+    get(paths, &target, Duration::from_secs(5))
+}
+
+fn get<T: DeserializeOwned>(
     paths: &Paths,
     target: &str,
     patience: Duration,

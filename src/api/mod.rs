@@ -1,3 +1,6 @@
-//! The daemon's routes and their client.
+//! The typed routes, shared by the server and by the client that commands use.
 
+pub mod answers;
 pub mod client;
+pub mod routes;
+pub mod socket;

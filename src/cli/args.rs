@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::Failure;
-use super::explain::ExplainArgs;
 use crate::config::{self, Config, Paths};
+use crate::model::failure::Failure;
 use crate::model::finding::Severity;
 use crate::sample;
 
@@ -53,11 +52,11 @@ pub enum Command {
     /// Write the manual pages into a directory
     #[command(hide = true)]
     Manual { dir: PathBuf },
-    #[command(name = sample::gpu::SUBCOMMAND, hide = true)]
+    #[command(name = sample::gpu::process::SUBCOMMAND, hide = true)]
     GpuWorker { library: String },
-    #[command(name = sample::inspector::WORKER_SUBCOMMAND, hide = true)]
+    #[command(name = sample::workloads::processes::WORKER_SUBCOMMAND, hide = true)]
     WorkloadWorker { procfs: PathBuf, rootfs: PathBuf },
-    #[command(name = sample::inspector::KEEPER_SUBCOMMAND, hide = true)]
+    #[command(name = sample::workloads::processes::KEEPER_SUBCOMMAND, hide = true)]
     Keeper { procfs: PathBuf, rootfs: PathBuf },
 }
 
@@ -94,6 +93,17 @@ pub struct WhyArgs {
     pub json: bool,
     #[command(flatten)]
     pub common: Common,
+}
+
+#[derive(Args)]
+pub struct ExplainArgs {
+    /// The log, plain or gzipped; standard input if left out or "-"
+    pub file: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    common: Common,
 }
 
 #[derive(Args)]

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use super::args::CheckArgs;
-use super::{Outcome, print, style};
+use super::output::{Outcome, print, style};
 use crate::api::client;
 use crate::config::Config;
 use crate::daemon::pipeline::Pipeline;
@@ -14,7 +14,7 @@ use crate::model::report::Report;
 use crate::model::source::{Source, SourceId};
 use crate::model::subject::Subject;
 use crate::render::{json, terminal};
-use crate::sample::{Privileged, Sampler};
+use crate::sample::Privileged;
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// Long enough for a GPU's processes to be found, then their workloads, then their details.
@@ -27,14 +27,15 @@ pub fn run(args: &CheckArgs) -> Outcome {
     let config = Config { interval: INTERVAL, ..args.common.load()? };
     let (paths, muted) = (config.paths.clone(), config.muted.clone());
     let privileged = Privileged::for_a_glance(&config);
-    let pipeline = Pipeline::new(Sampler::start(config, privileged)?);
-    let daemon = client::report(&paths, Duration::from_secs(1));
-    let mut report = loop {
-        let report = pipeline.advance();
-        if started.elapsed() >= if report.ready { SHORTEST } else { LONGEST } {
-            break Report::clone(&report);
-        }
-    };
+    let pipeline = Pipeline::start(config, privileged)?;
+    // Frames must keep coming while the daemon is asked, or no GPU's process would be followed.
+    let (mut report, daemon) = std::thread::scope(|scope| {
+        let watching =
+            std::thread::Builder::new().spawn_scoped(scope, || watch(&pipeline, started))?;
+        let daemon = client::report(&paths, Duration::from_secs(1));
+        let report = watching.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        std::io::Result::Ok((report, daemon))
+    })?;
     pipeline.sampler.stop(Duration::from_millis(200));
 
     let asked_daemon = matches!(daemon, Ok(Some(_)));
@@ -66,4 +67,13 @@ pub fn run(args: &CheckArgs) -> Outcome {
     Ok(ExitCode::from(u8::from(
         report.findings.iter().any(|finding| finding.severity >= args.fail_on),
     )))
+}
+
+fn watch(pipeline: &Pipeline, started: Instant) -> Report {
+    loop {
+        let report = pipeline.advance();
+        if started.elapsed() >= if report.snapshot.ready { SHORTEST } else { LONGEST } {
+            return Report::clone(&report);
+        }
+    }
 }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::args::ConfigCommand;
-use super::{Failure, Outcome, print};
+use super::output::{Outcome, print};
+use crate::model::failure::Failure;
 use crate::model::text::list;
 use crate::web::guard::Guard;
 

@@ -2,19 +2,20 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Args;
 use encoding_rs_io::DecodeReaderBytes;
 use flate2::read::MultiGzDecoder;
 use serde_json::json;
 
-use super::args::Common;
-use super::{Failure, Outcome, print, style};
+use super::args::ExplainArgs;
+use super::output::{Outcome, print, style};
 use crate::explain::Explainer;
+use crate::model::VERSION;
+use crate::model::failure::Failure;
 use crate::model::text::clean_to;
-use crate::render::{VERSION, terminal};
+use crate::render::terminal;
 
 const GZIP: &[u8] = b"\x1f\x8b";
 /// How the formats that we cannot read start, and the command that can.
@@ -26,17 +27,6 @@ const PACKED: &[(&[u8], &str)] = &[
     (b"PK\x03\x04", "unzip -p"),
     (b"7z\xbc\xaf\x27\x1c", "7z x -so"),
 ];
-
-#[derive(Args)]
-pub struct ExplainArgs {
-    /// The log, plain or gzipped; standard input if left out or "-"
-    file: Option<PathBuf>,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-    #[command(flatten)]
-    common: Common,
-}
 
 pub fn run(args: &ExplainArgs) -> Outcome {
     let path = args.file.as_deref().filter(|path| *path != Path::new("-"));

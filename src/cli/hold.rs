@@ -4,16 +4,17 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use super::args::Common;
-use super::{Failure, Outcome, print};
+use super::output::{Outcome, complain, print};
 use crate::api::client;
 use crate::collect::{clock, node};
 use crate::config::Paths;
 use crate::enforce::orders;
+use crate::model::failure::Failure;
 use crate::model::reading::{Problem, State};
 use crate::model::source::SourceId;
 use crate::model::text::{self, list};
 use crate::model::time::Wall;
-use crate::sample::gpu::WORKER_NAME;
+use crate::sample::gpu::process::WORKER_NAME;
 
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -28,9 +29,8 @@ pub fn hold(duration: Duration, common: &Common) -> Outcome {
     let deadline = Instant::now() + PATIENCE;
     while !released(&paths, ordered_at) {
         if Instant::now() >= deadline {
-            Failure::new("the daemon has not released the GPUs after 15 s; the hold stays on")
-                .help("its worker may be stuck in the driver, or it may use another --path.state; see `steadyd check`")
-                .print();
+            complain(&Failure::new("the daemon has not released the GPUs after 15 s; the hold stays on")
+                .help("its worker may be stuck in the driver, or it may use another --path.state; see `steadyd check`"));
             return Ok(ExitCode::from(1));
         }
         std::thread::sleep(Duration::from_millis(200));

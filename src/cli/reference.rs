@@ -6,14 +6,15 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 
 use super::args::Cli;
-use super::{Failure, Outcome, print};
+use super::output::{Outcome, print};
+use crate::model::failure::Failure;
 
 /// The command line without the workers, which the generators would list though they are hidden.
 fn public() -> clap::Command {
     let all = Cli::command();
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     clap::Command::new("steadyd")
-        .version(crate::render::VERSION)
+        .version(crate::model::VERSION)
         .about(all.get_about().cloned().unwrap_or_default())
         .args(all.get_arguments().cloned())
         .subcommands(shown)

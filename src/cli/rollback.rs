@@ -3,8 +3,9 @@
 use std::process::ExitCode;
 
 use super::args::Common;
-use super::{Failure, Outcome, print};
+use super::output::{Outcome, complain, print};
 use crate::enforce::{self, Undo};
+use crate::model::failure::Failure;
 
 pub fn run(common: &Common) -> Outcome {
     let undone = enforce::rollback(&common.paths()?)?;
@@ -21,7 +22,7 @@ pub fn run(common: &Common) -> Outcome {
             Undo::Outdated => print(
                 "The journal was of an earlier boot, and the reboot has undone its changes.\n",
             )?,
-            Undo::Failed(problem) => Failure::from(problem.clone()).print(),
+            Undo::Failed(problem) => complain(&Failure::from(problem.clone())),
         }
     }
     if undone.is_empty() {

@@ -5,34 +5,28 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use super::args::WhyArgs;
-use super::{Failure, Outcome, print, style};
+use super::output::{Outcome, print, style};
+use crate::api::answers::Answers;
 use crate::api::client;
+use crate::api::routes::Window;
 use crate::config::Config;
 use crate::daemon::pipeline::Pipeline;
 use crate::model::answer::Answer;
-use crate::render::terminal;
-use crate::sample::{Privileged, Sampler};
-use crate::web::Answers;
+use crate::model::failure::Failure;
+use crate::render::{json, terminal};
+use crate::sample::Privileged;
 
 const WATCH_SECONDS: u64 = 10;
 
 pub fn run(args: &WhyArgs) -> Outcome {
     let since = args.since.as_secs_f64();
-    let mut target = format!("/api/v1/why?since={since}s");
-    if let Some(workload) = &args.workload {
-        target.extend(
-            ["&workload="]
-                .into_iter()
-                .map(str::to_owned)
-                .chain(workload.bytes().map(|byte| format!("%{byte:02X}"))),
-        );
-    }
-    let why = match client::get(&args.common.paths()?, &target, Duration::from_secs(5))? {
-        Some(why) => why,
-        None => watch(args.common.load()?, since, args.workload.as_deref())?,
-    };
+    let why =
+        match client::why(&args.common.paths()?, &Window::new(since, args.workload.as_deref()))? {
+            Some(why) => why,
+            None => watch(args.common.load()?, since, args.workload.as_deref())?,
+        };
     match args.json {
-        true => print(&format!("{:#}\n", serde_json::to_value(&why)?))?,
+        true => print(&format!("{:#}\n", serde_json::to_value(json::answer(&why))?))?,
         false => print(&terminal::why::answer(&why, style()))?,
     }
     Ok(ExitCode::SUCCESS)
@@ -41,7 +35,7 @@ pub fn run(args: &WhyArgs) -> Outcome {
 fn watch(config: Config, since: f64, workload: Option<&str>) -> Result<Answer, Failure> {
     let config = Config { interval: Duration::from_millis(500), ..config };
     let privileged = Privileged::for_a_glance(&config);
-    let pipeline = Pipeline::new(Sampler::start(config, privileged)?);
+    let pipeline = Pipeline::start(config, privileged)?;
     let (started, mut stderr) = (Instant::now(), std::io::stderr());
     let _ = write!(stderr, "No daemon is running, so watching for {WATCH_SECONDS} s ");
     let mut shown = 0;

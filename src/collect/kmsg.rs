@@ -12,7 +12,7 @@ use super::file;
 use crate::config::Paths;
 use crate::model::reading::{Gap, Reading};
 use crate::model::time::Monotonic;
-use crate::model::xid::{FALLEN_OFF_THE_BUS, LogEvent, PciAddress};
+use crate::model::xid::{FALLEN_OFF_THE_BUS, PciAddress, XidEvent};
 
 /// The kernel refuses a read that cannot hold its longest record.
 const RECORD_LIMIT: usize = 8192;
@@ -43,7 +43,7 @@ impl KernelLog {
     }
 
     /// Hands over a batch of events, each with its monotonic time. True when more may be waiting.
-    pub fn drain(&mut self, mut found: impl FnMut(Option<Monotonic>, LogEvent)) -> Reading<bool> {
+    pub fn drain(&mut self, mut found: impl FnMut(Option<Monotonic>, XidEvent)) -> Reading<bool> {
         let mut chunk = [0; RECORD_LIMIT];
         for _ in 0..READS_PER_BATCH {
             let length = match self.file.read(&mut chunk) {
@@ -83,7 +83,7 @@ impl KernelLog {
 }
 
 /// A record is `priority,sequence,microseconds,flags;message`.
-fn parse(record: &str) -> Option<(Option<Monotonic>, LogEvent)> {
+fn parse(record: &str) -> Option<(Option<Monotonic>, XidEvent)> {
     if !record.starts_with(|first: char| first.is_ascii_digit()) {
         return Some((None, event(record)?));
     }
@@ -93,19 +93,19 @@ fn parse(record: &str) -> Option<(Option<Monotonic>, LogEvent)> {
 }
 
 /// Every pattern is anchored, because users choose the process names that later text holds.
-fn event(message: &str) -> Option<LogEvent> {
+fn event(message: &str) -> Option<XidEvent> {
     if let Some(rest) = message.strip_prefix("steadyd: reset ") {
-        return PciAddress::parse(rest.trim()).map(LogEvent::Recovered);
+        return PciAddress::parse(rest.trim()).map(XidEvent::Recovered);
     }
     let message = message.strip_prefix("NVRM: ")?;
     if message.starts_with("loading NVIDIA UNIX") {
-        return Some(LogEvent::DriverLoaded);
+        return Some(XidEvent::DriverLoaded);
     }
     if let Some(rest) = message.strip_prefix("GPU ") {
         let (address, text) = rest.split_once(": ")?;
         let pci = PciAddress::parse(address)?;
         let fell = text.starts_with("GPU has fallen off the bus");
-        return fell.then_some(LogEvent::Xid(pci, FALLEN_OFF_THE_BUS));
+        return fell.then_some(XidEvent::Xid(pci, FALLEN_OFF_THE_BUS));
     }
     let (place, rest) = message.strip_prefix("Xid (")?.split_once("): ")?;
     let pci = PciAddress::parse(place.trim_start_matches("PCI:").split(' ').next()?)?;
@@ -114,7 +114,7 @@ fn event(message: &str) -> Option<LogEvent> {
     let recovered = xid == 154
         && text.starts_with(" GPU recovery action changed")
         && text.trim_end().ends_with("to 0x0 (None)");
-    Some(if recovered { LogEvent::Recovered(pci) } else { LogEvent::Xid(pci, xid) })
+    Some(if recovered { XidEvent::Recovered(pci) } else { XidEvent::Xid(pci, xid) })
 }
 
 #[cfg(test)]
@@ -127,7 +127,7 @@ mod tests {
 
     #[test]
     fn every_line_shape_is_understood() {
-        let xid = |number| Some(LogEvent::Xid(PCI, number));
+        let xid = |number| Some(XidEvent::Xid(PCI, number));
         for (message, expected) in [
             ("NVRM: Xid (PCI:0000:3b:00): 31, pid=7, name=python, Ch 00000008", xid(31)),
             ("NVRM: Xid (PCI:0000:3b:00): 48, pid='<unknown>', name=<unknown>, DBE", xid(48)),
@@ -137,13 +137,13 @@ mod tests {
             ("NVRM: GPU 0000:3b:00.0: RmInitAdapter failed!", None),
             (
                 "NVRM: loading NVIDIA UNIX Open Kernel Module for x86_64",
-                Some(LogEvent::DriverLoaded),
+                Some(XidEvent::DriverLoaded),
             ),
             (
                 "NVRM: Xid (PCI:0000:3b:00): 154, GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)",
-                Some(LogEvent::Recovered(PCI)),
+                Some(XidEvent::Recovered(PCI)),
             ),
-            ("steadyd: reset 0000:3b:00.0", Some(LogEvent::Recovered(PCI))),
+            ("steadyd: reset 0000:3b:00.0", Some(XidEvent::Recovered(PCI))),
             ("python[7]: NVRM: Xid (PCI:0000:3b:00): 79, forged", None),
         ] {
             let expected = expected.map(|event| (Some(Monotonic(1.5)), event));
@@ -157,7 +157,7 @@ mod tests {
         #[test]
         fn a_process_name_cannot_change_the_xid(name in "\\PC*") {
             let line = format!("4,1,0,-;NVRM: Xid (PCI:0000:3b:00): 13, pid=1, name={name}): 79,");
-            prop_assert_eq!(parse(&line), Some((Some(Monotonic(0.0)), LogEvent::Xid(PCI, 13))));
+            prop_assert_eq!(parse(&line), Some((Some(Monotonic(0.0)), XidEvent::Xid(PCI, 13))));
             prop_assert_eq!(parse(&format!("4,1,0,-;x{name}")), None);
         }
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 #[derive(PartialEq)]
-pub struct LibraryPlaces(Vec<Option<SystemTime>>);
+pub struct LibraryPlaces(pub Vec<Option<SystemTime>>);
 
 impl LibraryPlaces {
     pub fn read() -> Self {

@@ -5,7 +5,7 @@ use procfs::{FromRead, Uptime};
 
 use super::file::{parse_line, read};
 use crate::config::Paths;
-use crate::model::snapshot::NodeFacts;
+use crate::model::frame::NodeFacts;
 use crate::model::text::clean;
 
 // The kernel gives its first namespaces these fixed inodes.
@@ -24,6 +24,15 @@ pub fn read_node(paths: &Paths) -> NodeFacts {
             .any(|name| variable(name).is_some());
     let in_job = variable("SLURM_JOB_ID").is_some() && variable("SLURM_SCRIPT_CONTEXT").is_none();
     let given_all = variable("NVIDIA_VISIBLE_DEVICES").as_deref() == Some("all");
+    NodeFacts {
+        in_container,
+        sees_every_gpu: !in_job && (!in_container || given_all),
+        uptime: uptime(paths),
+    }
+}
+
+/// What steadyd's own container has not been given, each with the flag that gives it.
+pub fn container_lacks(paths: &Paths) -> Vec<&'static str> {
     let own_cgroups = !in_host_namespace(paths, "cgroup", HOST_CGROUP_NAMESPACE);
     let lacks = [
         (!in_host_pid_namespace(paths), "other jobs' processes need --pid=host (hostPID: true)"),
@@ -33,16 +42,7 @@ pub fn read_node(paths: &Paths) -> NodeFacts {
             "pod and container names, and the owners of settings, need -v /:/host:ro and --path.rootfs=/host",
         ),
     ];
-    NodeFacts {
-        lacks: lacks
-            .into_iter()
-            .filter(|(lacking, _)| in_container && *lacking)
-            .map(|(_, hint)| hint)
-            .collect(),
-        in_container,
-        sees_every_gpu: !in_job && (!in_container || given_all),
-        uptime: uptime(paths),
-    }
+    lacks.into_iter().filter(|(lacking, _)| *lacking).map(|(_, hint)| hint).collect()
 }
 
 pub fn uptime(paths: &Paths) -> Option<f64> {

@@ -24,7 +24,7 @@ pub fn claims(paths: &Paths) -> Vec<Claim> {
     if fstab.lines().any(|line| {
         !line.trim_start().starts_with('#') && line.split_whitespace().nth(2) == Some("swap")
     }) {
-        claims.push(Claim { owner: Owner::Fstab, sets: Some(("swap", "on".into())) });
+        claims.push(Claim { owner: Owner::Fstab, sets: Some(("swap".into(), "on".into())) });
     }
     claims
 }
@@ -64,7 +64,7 @@ fn sysctl_files(root: &Path) -> Vec<Claim> {
             assignments(&text).filter_map(|(_, key, value)| Some((sysctl_named(key)?, value)))
         {
             let owner = Owner::SysctlFile(clean(&format!("/{file}")));
-            last.insert(name, Claim { owner, sets: Some((name, clean(value))) });
+            last.insert(name, Claim { owner, sets: Some((name.into(), clean(value))) });
         }
     }
     last.into_values().collect()
@@ -96,9 +96,10 @@ fn tuned(root: &Path) -> Vec<Claim> {
                 ("vm", key) => sysctl_named(&format!("vm.{key}")),
                 (_, key) => sysctl_named(key),
             };
-            claims.extend(
-                name.map(|name| Claim { owner: owner.clone(), sets: Some((name, clean(value))) }),
-            );
+            claims.extend(name.map(|name| Claim {
+                owner: owner.clone(),
+                sets: Some((name.into(), clean(value))),
+            }));
         }
     }
     claims
@@ -119,7 +120,7 @@ fn command_line(text: &str) -> impl Iterator<Item = Claim> {
             (option, value) => ("sysctl", sysctl_named(option.strip_prefix("sysctl.")?)?, value),
         };
         let option = if option == "sysctl" { format!("sysctl.{name}") } else { option.to_owned() };
-        Some(Claim { owner: Owner::CommandLine(option), sets: Some((name, clean(value))) })
+        Some(Claim { owner: Owner::CommandLine(option), sets: Some((name.into(), clean(value))) })
     })
 }
 

@@ -26,7 +26,7 @@ pub fn apply(policy: &mut Policy, name: &str, value: &Value) -> Option<Result<()
     let rule =
         if value.as_str() == Some("ignore") { Some(None) } else { rule(setting, value).map(Some) };
     Some(
-        rule.map(|rule| drop(policy.overrides.insert(setting.name, rule)))
+        rule.map(|rule| drop(policy.overrides.insert(setting.name.into(), rule)))
             .ok_or_else(|| allowed(setting)),
     )
 }

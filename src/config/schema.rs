@@ -9,7 +9,7 @@ use super::paths::Paths;
 use crate::model::finding::Kind;
 use crate::model::named_enum;
 use crate::model::policy::Policy;
-use crate::model::snapshot::Limits;
+use crate::model::rules::Limits;
 
 named_enum! {
     LogLevel { Error = "error", Warn = "warn", Info = "info", Debug = "debug", }

@@ -4,6 +4,7 @@ use crate::model::answer::Incident;
 use crate::model::gpu::Presence;
 use crate::model::reading::State;
 use crate::model::report::Report;
+use crate::model::setting::SettingChange;
 use crate::model::source::SourceId;
 use crate::model::xid::{XidClass, XidCount};
 
@@ -60,18 +61,24 @@ pub fn log(before: &Report, after: &Report) {
             "incident"
         );
     }
-    for status in &after.settings {
-        let was = before.settings.iter().find(|was| was.setting.name == status.setting.name);
+    log_settings(before, after);
+}
+
+fn log_settings(before: &Report, after: &Report) {
+    for status in after.settings.iter() {
         let Ok(value) = &status.value else { continue };
         let (setting, wanted) = (status.setting.name, status.wanted.as_deref().unwrap_or("any"));
-        let from = was.and_then(|was| was.value.as_ref().ok()).filter(|old| *old != value);
-        let newly_drifted = status.drifted && !was.is_some_and(|was| was.drifted);
-        match from {
-            Some(from) if status.drifted && new.policy.chosen => {
+        let is_against_policy = status.is_drifted() && after.rules.policy.chosen;
+        let was_drifted =
+            || before.settings.iter().any(|was| was.setting.name == setting && was.is_drifted());
+        match after.setting_changes.iter().find(|change| change.setting.name == setting) {
+            Some(SettingChange { from, .. }) if is_against_policy => {
                 tracing::warn!(wanted, "{setting} drifted from {from} to {value}");
             }
-            Some(from) => tracing::info!(wanted, "{setting} changed from {from} to {value}"),
-            None if newly_drifted && new.policy.chosen => {
+            Some(SettingChange { from, .. }) => {
+                tracing::info!(wanted, "{setting} changed from {from} to {value}")
+            }
+            None if is_against_policy && !was_drifted() => {
                 tracing::warn!(wanted, "{setting} is {value}, against the policy")
             }
             None => {}

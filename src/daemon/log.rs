@@ -15,9 +15,9 @@ use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
 
-use crate::cli::Failure;
 use crate::config::{Config, LogFormat, LogLevel};
-use crate::sample::lock;
+use crate::lock::lock;
+use crate::model::failure::Failure;
 
 const BURST: f64 = 40.0;
 const LINES_PER_SECOND: f64 = 0.5;

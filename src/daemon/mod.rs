@@ -1,7 +1,10 @@
-//! The daemon.
+//! The programs that stay running: the daemon with its pipeline, and the resident enforcer.
 
-pub mod changes;
-pub mod log;
+mod changes;
+pub mod enforcer;
+mod log;
 pub mod pipeline;
-pub mod run;
-pub mod sockets;
+mod run;
+mod sockets;
+
+pub use self::run::run;

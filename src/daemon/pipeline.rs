@@ -1,18 +1,20 @@
-//! From samples to the latest report, with a log line for each thing that changed.
+//! From the sampler's frames to the latest report, with a log line for each thing that changed.
 
 use std::sync::{Arc, Mutex};
 
-use super::changes;
-use super::log;
+use super::{changes, log};
+use crate::api::answers::Answers;
 use crate::collect::clock;
+use crate::config::Config;
 use crate::diagnose::Diagnoser;
+use crate::lock::lock;
 use crate::model::answer::{Answer, Timeline};
 use crate::model::host::OwnUsage;
 use crate::model::report::Report;
+use crate::model::rules::{Limits, Rules};
 use crate::model::snapshot::Snapshot;
 use crate::sample::footprint::Footprint;
-use crate::sample::{Sampler, lock};
-use crate::web::Answers;
+use crate::sample::{self, Privileged, Sampler};
 
 /// Reports come every second, so one this old means that the daemon itself is stuck.
 const REPORT_SECONDS: f64 = 15.0;
@@ -20,39 +22,64 @@ const REPORT_SECONDS: f64 = 15.0;
 pub struct Pipeline {
     pub sampler: Sampler,
     footprint: Mutex<Footprint>,
-    diagnoser: Mutex<Diagnoser>,
+    core: Mutex<Core>,
+    /// Apart from the core, so that a scrape never waits for a diagnosis.
     latest: Mutex<Arc<Report>>,
 }
 
+struct Core {
+    diagnoser: Diagnoser,
+    rules: Rules,
+}
+
 impl Pipeline {
-    pub fn new(sampler: Sampler) -> Self {
+    pub fn start(config: Config, privileged: Privileged) -> std::io::Result<Self> {
+        let rules = Rules {
+            policy: config.policy.clone(),
+            muted: config.muted.clone(),
+            limits: config.limits,
+            shown_processes: config.gpu_max_processes,
+            gpu_patience: sample::gpu::patience(&config),
+            runtime_dir: config.paths.own_runtime_dir().display().to_string(),
+        };
         let at = clock::now();
         let empty =
             Report { snapshot: Snapshot { at, ..Snapshot::default() }, ..Report::default() };
-        Self {
-            sampler,
+        Ok(Self {
+            sampler: Sampler::start(config, privileged)?,
             footprint: Mutex::new(Footprint::new(at.wall)),
-            diagnoser: Mutex::default(),
+            core: Mutex::new(Core { diagnoser: Diagnoser::default(), rules }),
             latest: Mutex::new(Arc::new(empty)),
-        }
+        })
     }
 
-    /// Waits for the next samples and makes them the latest report.
+    /// Waits for the next frame and makes the latest report of it.
     pub fn advance(&self) -> Arc<Report> {
-        self.sampler.wait_for_samples();
-        let ready = self.sampler.is_ready();
-        let mut snapshot = self.sampler.snapshot();
-        snapshot.own = Some(OwnUsage {
+        let mut frame = self.sampler.next_frame();
+        frame.own = Some(OwnUsage {
             log_lines_dropped: log::dropped(),
-            ..lock(&self.footprint).usage(snapshot.at.monotonic, ready)
+            ..lock(&self.footprint).usage(frame.at.monotonic, frame.ready)
         });
-        let report = Arc::new(lock(&self.diagnoser).report(snapshot, ready));
+        let report = {
+            let core = &mut *lock(&self.core);
+            core.diagnoser.step(&frame, &core.rules)
+        };
+        self.sampler.follow(&report.snapshot.gpus);
         let before = std::mem::replace(&mut *lock(&self.latest), Arc::clone(&report));
-        if ready {
-            let nothing = Report::default();
-            changes::log(if before.ready { &before } else { &nothing }, &report);
+        match (before.snapshot.ready, frame.ready) {
+            (true, true) => changes::log(&before, &report),
+            (false, true) => changes::log(&Report::default(), &report),
+            (_, false) => {}
         }
         report
+    }
+
+    /// Takes `[policy]` and `[findings]` from a reloaded config.
+    pub fn reload(&self, config: Config) {
+        let rules = &mut lock(&self.core).rules;
+        // The cap stays, since workloads keep their series for life.
+        rules.limits = Limits { max_workloads: rules.limits.max_workloads, ..config.limits };
+        (rules.policy, rules.muted) = (config.policy, config.muted);
     }
 }
 
@@ -63,12 +90,10 @@ impl Answers for Pipeline {
     }
 
     fn why(&self, since: f64, workload: Option<&str>) -> Result<Answer, String> {
-        let latest = Arc::clone(&lock(&self.latest));
-        lock(&self.diagnoser).why(&latest, since, workload)
+        lock(&self.core).diagnoser.why(since, workload)
     }
 
     fn timeline(&self, since: f64, workload: Option<&str>) -> Result<Timeline, String> {
-        let latest = Arc::clone(&lock(&self.latest));
-        lock(&self.diagnoser).timeline(&latest, since, workload)
+        lock(&self.core).diagnoser.timeline(since, workload)
     }
 }

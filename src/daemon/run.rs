@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,11 +14,12 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::log;
 use super::pipeline::Pipeline;
 use super::sockets;
-use crate::cli::args::RunArgs;
-use crate::cli::{Failure, Outcome};
+use crate::api::answers::Answers;
+use crate::config::Config;
+use crate::model::VERSION;
+use crate::model::failure::Failure;
 use crate::model::reading::Gap;
-use crate::render::VERSION;
-use crate::sample::{Privileged, Sampler, privileges};
+use crate::sample::{Privileged, privileges};
 use crate::web;
 use crate::web::guard::Guard;
 use crate::web::server::Listener;
@@ -25,8 +27,13 @@ use crate::web::server::Listener;
 const MAX_CONNECTIONS: u64 = 512;
 const MAX_LOCAL_CONNECTIONS: usize = 32;
 
-pub fn run(args: &RunArgs) -> Outcome {
-    let config = args.load()?;
+/// Reads the configuration again, at SIGHUP.
+type Reload = Arc<dyn Fn() -> Result<Config, Failure> + Send + Sync>;
+
+pub fn run(
+    config: Config,
+    reload: impl Fn() -> Result<Config, Failure> + Send + Sync + 'static,
+) -> Result<ExitCode, Failure> {
     let pending_log = log::init(&config);
     // A fault on a huge page can stop to compact memory, the very stall that we hunt.
     let _ = rustix::thread::disable_transparent_huge_pages(true);
@@ -60,9 +67,9 @@ pub fn run(args: &RunArgs) -> Outcome {
     )?;
 
     pending_log.start_writing()?;
-    let pipeline = Arc::new(Pipeline::new(Sampler::start(config, privileged)?));
+    let pipeline = Arc::new(Pipeline::start(config, privileged)?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = runtime.block_on(serve(args, &pipeline, (listener, guard), local));
+    let served = runtime.block_on(serve(Arc::new(reload), &pipeline, listener, guard, local));
     // A password check in progress must not hold up the exit.
     runtime.shutdown_background();
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
@@ -71,9 +78,10 @@ pub fn run(args: &RunArgs) -> Outcome {
 }
 
 async fn serve(
-    args: &RunArgs,
+    reload: Reload,
     pipeline: &Arc<Pipeline>,
-    (listener, guard): (TcpListener, Arc<Guard>),
+    listener: TcpListener,
+    guard: Arc<Guard>,
     local: Option<UnixListener>,
 ) -> Result<(), Failure> {
     let mut terminate = signal(SignalKind::terminate())?;
@@ -96,7 +104,7 @@ async fn serve(
     tokio::select! {
         () = web::server::serve(listener, router, cap) => {}
         failure = watchdog(pipeline) => return Err(failure),
-        () = reload_on(hangup, args, &pipeline.sampler) => {}
+        () = reload_on(hangup, reload, pipeline) => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
@@ -104,15 +112,15 @@ async fn serve(
     Ok(())
 }
 
-async fn reload_on(mut hangup: Signal, args: &RunArgs, sampler: &Sampler) {
+async fn reload_on(mut hangup: Signal, reload: Reload, pipeline: &Arc<Pipeline>) {
     while hangup.recv().await.is_some() {
         // Files are read on a thread, because a read can hang.
-        let (args, sampler, (done, finished)) =
-            (args.clone(), sampler.clone(), tokio::sync::oneshot::channel::<()>());
+        let (reload, pipeline) = (Arc::clone(&reload), Arc::clone(pipeline));
+        let (done, finished) = tokio::sync::oneshot::channel::<()>();
         let _ = std::thread::Builder::new().name("reload".into()).spawn(move || {
-            match args.load() {
+            match reload() {
                 Ok(config) => {
-                    sampler.reload(&config);
+                    pipeline.reload(config);
                     tracing::info!("reloaded [policy] and [findings]; other keys need a restart");
                 }
                 Err(failure) => tracing::error!("the old config stays: {}", failure.message),
@@ -124,7 +132,7 @@ async fn reload_on(mut hangup: Signal, args: &RunArgs, sampler: &Sampler) {
 }
 
 fn report(pipeline: &Pipeline) {
-    while !pipeline.advance().ready {}
+    while !pipeline.advance().snapshot.ready {}
     let _ = sd_notify::notify(&[NotifyState::Ready]);
     loop {
         pipeline.advance();
@@ -136,7 +144,7 @@ fn report(pipeline: &Pipeline) {
 async fn watchdog(pipeline: &Pipeline) -> Failure {
     let Some(timeout) = sd_notify::watchdog_enabled() else { return std::future::pending().await };
     while !pipeline.sampler.has_lost_keeper() {
-        if web::Answers::report(pipeline).is_some() {
+        if pipeline.report().is_some() {
             let _ = sd_notify::notify(&[NotifyState::Watchdog]);
         }
         tokio::time::sleep((timeout / 3).min(Duration::from_secs(3))).await;

@@ -3,19 +3,17 @@
 use std::fs::{DirBuilder, Permissions};
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::fs::Mode;
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use crate::cli::Failure;
+use crate::api::socket::{API_SOCKET, via_short_path};
 use crate::collect::reporter;
 use crate::config::ListenAddress;
-
-pub const API_SOCKET: &str = "api.sock";
+use crate::model::failure::Failure;
 
 pub fn listen(address: ListenAddress) -> Result<TcpListener, Failure> {
     let bound = match address {
@@ -45,20 +43,6 @@ fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.bind(&address.into())?;
     socket.listen(1024)?;
     Ok(socket.into())
-}
-
-/// Calls `with` on a short path to `dir/name`: a socket's own path may not exceed 107 bytes.
-pub fn via_short_path<T>(
-    dir: &Path,
-    name: &str,
-    with: impl FnOnce(&Path) -> io::Result<T>,
-) -> io::Result<T> {
-    let dir = rustix::fs::open(
-        dir,
-        rustix::fs::OFlags::PATH | rustix::fs::OFlags::CLOEXEC,
-        Mode::empty(),
-    )?;
-    with(&PathBuf::from(format!("/proc/self/fd/{}/{name}", dir.as_raw_fd())))
 }
 
 /// The socket that local commands ask, and the one that reporters send to. Anyone may use both:

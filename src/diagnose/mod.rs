@@ -1,158 +1,94 @@
-//! Conclusions from readings. Nothing here does I/O, reads a clock, takes a lock or logs.
+//! Conclusions from frames. Nothing here does I/O, reads a clock, takes a lock or logs, so the same
+//! frames always give the same answers.
+//!
+//! A frame goes one way: through `track`, `account`, `history` and `rules`, to `answer`.
 
 mod account;
 mod answer;
 mod history;
-pub(crate) mod rules;
-#[cfg(test)]
-pub(crate) mod testing;
-pub mod track;
+mod rules;
+mod series;
+mod track;
+
+use std::sync::Arc;
 
 use self::account::Accounts;
-use self::history::chronicle::Chronicle;
-use self::history::seconds::Summary;
-use self::rules::View;
+use self::answer::{incidents, lookup};
+use self::history::History;
 use self::rules::streaks::Streaks;
-use self::track::persistence::Persistence;
-use self::track::settings::SettingStatuses;
+use self::rules::view::View;
+use self::track::Tracker;
 use crate::model::answer::{Answer, Timeline};
-use crate::model::finding::{self, Finding};
-use crate::model::recent::RecentRate;
+use crate::model::frame::Frame;
 use crate::model::report::Report;
-use crate::model::setting::{PERSISTENCE, Setting, SettingStatus};
-use crate::model::snapshot::Snapshot;
-use crate::model::time::Monotonic;
-use crate::model::training::RankReport;
+use crate::model::rules::Rules;
+use crate::model::workload::WorkloadId;
 
-/// Turns each snapshot into a report, remembering what the rules need of earlier ones.
 #[derive(Default)]
 pub struct Diagnoser {
+    tracker: Tracker,
     accounts: Accounts,
-    chronicle: Chronicle,
+    history: History,
     streaks: Streaks,
-    persistence: Persistence,
-    kernel_settings: SettingStatuses,
-    swap_in: RecentRate,
-    /// The last five minutes, and when they are next summed.
-    five_minutes: (Summary, Monotonic),
+    latest: Arc<Report>,
 }
 
 impl Diagnoser {
-    pub fn report(&mut self, mut snapshot: Snapshot, ready: bool) -> Report {
-        let (ticks, messages) =
-            (std::mem::take(&mut snapshot.new_ticks), std::mem::take(&mut snapshot.inbox.messages));
-        self.accounts.ranks.advance(&snapshot, messages);
-        let ranks = self.accounts.ranks.reports(&snapshot);
-        self.accounts.advance(&snapshot, &ticks, &ranks);
+    pub fn step(&mut self, frame: &Frame, rules: &Rules) -> Arc<Report> {
+        let Self { tracker, accounts, history, streaks, .. } = self;
+        let snapshot = tracker.advance(frame, rules);
+        let interval = accounts.advance(&frame.ticks, &snapshot, &tracker.ranks, &rules.limits);
+        let news = history.advance(&snapshot, tracker, interval.as_ref());
+        let view = View {
+            rules,
+            snapshot: &snapshot,
+            settings: tracker.settings(),
+            swap_in_rate: tracker.swap_in_rate,
+            ranks: &news.ranks,
+            tracked_ranks: &tracker.ranks,
+            gpu_accounts: &accounts.gpus,
+            incidents: &history.incidents,
+            last_minute: &history.last_minute,
+            last_five_minutes: &history.last_five_minutes,
+        };
+        let findings = rules::find(&view, streaks);
 
-        let mut found = Vec::new();
-        rules::gpu_health::find(&snapshot, &mut found);
-        self.find_lost_time(&snapshot, &ranks, &mut found);
-        let swapped_in =
-            snapshot.tick.host.vmstat.as_ref().ok().and_then(|vmstat| vmstat.swap_in_bytes);
-        let swap_in_rate =
-            self.swap_in.update(snapshot.at.monotonic, swapped_in.map(|bytes| bytes as f64));
-        rules::memory::find(&snapshot, swap_in_rate, &mut found);
-        let settings = self.settings(&snapshot, &mut found);
-        rules::sources::find(&snapshot, ready, &mut found);
-        found.extend(rules::settings::maintenance(&snapshot));
-        finding::arrange(&mut found, &snapshot.muted);
-
-        let (workloads, overflow) = self.accounts.workloads.reports(&snapshot);
-        let at = snapshot.at;
-        let report = Report {
+        let (workloads, overflow) = accounts.workloads.reports(&snapshot);
+        let closed = news.closed_incidents.iter();
+        self.latest = Arc::new(Report {
             snapshot,
-            ready,
-            settings,
-            findings: found,
-            stalls: self.accounts.stalls.totals.clone(),
+            rules: rules.clone(),
+            settings: Arc::clone(tracker.settings()),
+            findings,
+            stalls: accounts.stalls.totals.clone(),
             workloads,
             overflow,
-            gpu_time: self
-                .accounts
-                .gpus
-                .0
-                .iter()
-                .map(|(uuid, account)| (uuid.clone(), account.time.clone()))
+            gpu_time: accounts.gpus.times(),
+            ranks: news.ranks,
+            closed_incidents: closed
+                .map(|record| incidents::describe(record, frame.at, false))
                 .collect(),
-            ranks,
-            closed_incidents: self
-                .accounts
-                .incidents
-                .take_closed()
-                .iter()
-                .map(|record| record.show(at, false))
-                .collect(),
-        };
-        self.chronicle.note(&report);
-        report
-    }
-
-    /// An error says that the workload is not known.
-    pub fn why(
-        &self,
-        latest: &Report,
-        since: f64,
-        workload: Option<&str>,
-    ) -> Result<Answer, String> {
-        let only = workload.map(|name| self.chronicle.find(name)).transpose()?;
-        Ok(answer::answer(&self.accounts, &self.chronicle, latest, since, only))
-    }
-
-    pub fn timeline(
-        &self,
-        latest: &Report,
-        since: f64,
-        workload: Option<&str>,
-    ) -> Result<Timeline, String> {
-        let only = workload.map(|name| self.chronicle.find(name)).transpose()?;
-        let at = latest.snapshot.at;
-        Ok(self.accounts.history.timeline(at, since, only.map(|id| &**id)))
-    }
-
-    fn find_lost_time(
-        &mut self,
-        snapshot: &Snapshot,
-        ranks: &[RankReport],
-        found: &mut Vec<Finding>,
-    ) {
-        let now = snapshot.at.monotonic;
-        self.streaks.advance(now);
-        if snapshot.gpus.devices.is_empty() && snapshot.tick.workloads.is_empty() {
-            return;
-        }
-        let history = &self.accounts.history;
-        let last_minute = &history.summary(now - 60.0, now);
-        // A long sum is costly, and a few more seconds hardly change it unless time is being lost.
-        let losing = last_minute.all().any(|totals| totals.outside_phases.total() >= 0.5);
-        if losing || now >= self.five_minutes.1 {
-            let good_for = history.depth(now).min(300.0) / 30.0;
-            self.five_minutes = (history.summary(now - 300.0, now), now + good_for);
-        }
-        let last_five_minutes = &self.five_minutes.0;
-        let view =
-            View { snapshot, accounts: &self.accounts, ranks, last_minute, last_five_minutes };
-        rules::progress::find(&view, &mut self.streaks, found);
-        rules::lost_time::find(&view, found);
-        rules::gpu_use::find(&view, &mut self.streaks, found);
-        rules::placement::find(&view, found);
-        rules::allocator::find(&view, found);
-    }
-
-    fn settings(&mut self, snapshot: &Snapshot, found: &mut Vec<Finding>) -> Vec<SettingStatus> {
-        self.kernel_settings.update(snapshot);
-        found.extend_from_slice(&self.kernel_settings.findings);
-        let persistence = Setting::named(PERSISTENCE).map(|setting| {
-            let (observed, counts) = self.persistence.observe(setting, snapshot);
-            track::settings::judge(snapshot, &observed, counts, found)
+            setting_changes: news.setting_changes,
         });
-        self.kernel_settings.statuses.iter().cloned().chain(persistence).collect()
+        Arc::clone(&self.latest)
     }
-}
 
-/// The upper middle value.
-fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let mut values: Vec<f64> = values.collect();
-    let middle = values.len() / 2;
-    (!values.is_empty()).then(|| *values.select_nth_unstable_by(middle, f64::total_cmp).1)
+    /// For the `since` seconds up to the latest frame. An error says that the workload is not known.
+    pub fn why(&self, since: f64, workload: Option<&str>) -> Result<Answer, String> {
+        Ok(answer::answer(&self.history, &self.latest, since, self.find(workload)?))
+    }
+
+    pub fn timeline(&self, since: f64, workload: Option<&str>) -> Result<Timeline, String> {
+        let only = self.find(workload)?.map(|id| &**id);
+        Ok(self.history.seconds.timeline(self.latest.snapshot.at, since, only))
+    }
+
+    /// A frame to open a recording with: it repeats what earlier frames said only once.
+    pub fn recap(&self) -> Frame {
+        self.tracker.recap(&self.latest.snapshot)
+    }
+
+    fn find(&self, workload: Option<&str>) -> Result<Option<&WorkloadId>, String> {
+        workload.map(|name| lookup::workload(&self.history.workloads, name)).transpose()
+    }
 }

@@ -1,5 +1,6 @@
 //! The enforcer's error.
 
+use crate::model::failure::Failure;
 use crate::model::reading::Gap;
 
 /// What went wrong, what state the node is in, and what to do.
@@ -32,5 +33,11 @@ impl EnforceError {
 impl From<Gap> for EnforceError {
     fn from(gap: Gap) -> Self {
         Self::new(gap.reason())
+    }
+}
+
+impl From<EnforceError> for Failure {
+    fn from(error: EnforceError) -> Self {
+        Self { message: error.message, help: error.help }
     }
 }

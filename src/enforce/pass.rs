@@ -15,10 +15,10 @@ use crate::collect::{clock, meminfo, node, owners, settings, state};
 use crate::config::Paths;
 use crate::model::policy::Policy;
 use crate::model::reading::Gap;
-use crate::model::setting::{Home, SETTINGS, Setting};
+use crate::model::setting::{Correction, Home, SETTINGS, Setting};
 use crate::model::state::{EnforcerStatus, HOLD_FILE, STATUS_FILE};
 use crate::model::time::Monotonic;
-use crate::policy::drift::{self, Correction};
+use crate::policy::drift::{self};
 
 const HEARTBEAT_SECONDS: f64 = 5.0;
 

@@ -10,8 +10,8 @@ use super::store::{SWAP_LOCK, Store};
 use super::{swap, write};
 use crate::collect::settings;
 use crate::config::Paths;
-use crate::model::setting::Setting;
-use crate::policy::drift::{self, Correction};
+use crate::model::setting::{Correction, Setting};
+use crate::policy::drift::{self};
 
 /// Exists only once the originals are on disk.
 pub struct Revert<'a> {

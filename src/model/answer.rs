@@ -58,7 +58,7 @@ pub struct WorkloadTime {
     pub gpu_idle_seconds: f64,
     /// What its tasks lost, whether or not a GPU waited. `input` is its measured loader wait.
     pub stalls: BTreeMap<Cause, f64>,
-    /// Time in recurring pauses, such as checkpoints, since it started reporting.
+    /// Time in recurring phases, such as checkpoints, since it started reporting.
     pub phase_seconds: f64,
     pub reporting: bool,
 }

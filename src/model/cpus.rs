@@ -1,8 +1,10 @@
 //! A set of CPUs, in the kernel's list form: `0-3,8`.
 
+use serde::{Deserialize, Serialize};
+
 const MAX_CPUS: usize = 8192;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CpuSet(Vec<u64>);
 
 impl CpuSet {

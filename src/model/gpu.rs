@@ -96,6 +96,23 @@ impl Skip {
     }
 }
 
+/// What the thread that polls the GPUs has to tell.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum GpuEvent {
+    Polled {
+        at: Monotonic,
+        poll: Poll,
+    },
+    /// `None` when the PCI bus cannot be read.
+    BusScanned(Option<Vec<BusDevice>>),
+    /// These calls are not being made, for this reason.
+    Withdrawn(Skip, Gap),
+    /// It hung or crashed.
+    WorkerLost,
+    /// The node is held, and maintenance may remove or replace a GPU.
+    Released,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Presence {
     #[default]
@@ -149,7 +166,7 @@ impl Gpu {
 }
 
 /// An NVIDIA display device on the PCI bus that is not passed to a virtual machine.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BusDevice {
     pub pci: PciAddress,
     pub driver: Option<String>,
@@ -165,8 +182,6 @@ pub struct Gpus {
     pub bus: Option<Vec<BusDevice>>,
     pub calls: BTreeMap<Call, (u64, f64)>,
     pub worker_restarts: u64,
-    /// How many of each GPU's processes are exported.
-    pub shown_processes: usize,
 }
 
 impl Gpus {

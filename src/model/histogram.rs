@@ -1,8 +1,12 @@
 //! A histogram of durations with fixed buckets.
 
-#[derive(Clone, Debug, PartialEq)]
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Histogram {
-    bounds: &'static [f64],
+    bounds: Cow<'static, [f64]>,
     /// One count for each bound, then one for everything longer.
     counts: Vec<u64>,
     pub sum: f64,
@@ -10,12 +14,12 @@ pub struct Histogram {
 
 impl Histogram {
     pub fn new(bounds: &'static [f64]) -> Self {
-        Self { bounds, counts: vec![0; bounds.len() + 1], sum: 0.0 }
+        Self { bounds: bounds.into(), counts: vec![0; bounds.len() + 1], sum: 0.0 }
     }
 
     /// `counts` are not cumulative, and there is one more of them than of `bounds`.
     pub fn from_counts(bounds: &'static [f64], counts: &[u64], sum: f64) -> Self {
-        Self { bounds, counts: counts.to_vec(), sum }
+        Self { bounds: bounds.into(), counts: counts.to_vec(), sum }
     }
 
     pub fn observe(&mut self, seconds: f64) {

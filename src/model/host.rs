@@ -1,5 +1,7 @@
 //! One sample of the host. A field is `None` when this kernel does not have it.
 
+use serde::{Deserialize, Serialize};
+
 use super::histogram::Histogram;
 use super::reading::{Gap, Reading};
 use super::time::Wall;
@@ -25,7 +27,8 @@ pub(crate) use host_sources;
 
 macro_rules! host {
     ($($id:ident = $name:literal, $field:ident: $reading:ident from $collector:ident, $shows:literal;)*) => {
-        #[derive(Clone, Debug, PartialEq)]
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
         pub struct Host {
             $(pub $field: Reading<$reading>,)*
         }
@@ -41,7 +44,7 @@ macro_rules! host {
 host_sources!(host);
 
 /// Event and page counts since boot, unless the name says bytes.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Vmstat {
     pub thp_faults: Option<u64>,
     pub thp_fallbacks: Option<u64>,
@@ -79,7 +82,7 @@ pub struct Vmstat {
 }
 
 /// Bytes.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Memory {
     pub total: Option<u64>,
     pub free: Option<u64>,
@@ -97,13 +100,13 @@ pub struct Memory {
 }
 
 /// Seconds in which some, or all, of the tasks with work to do were stalled.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pressure {
     pub some: Option<f64>,
     pub full: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pressures {
     pub cpu: Pressure,
     pub memory: Pressure,
@@ -121,19 +124,19 @@ impl Pressures {
 
 pub type NumaNodes = Vec<Fragmentation>;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fragmentation {
     pub numa_node: u32,
     /// The share of free memory in blocks smaller than a huge page.
     pub ratio: f64,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CpuTime {
     pub steal_seconds: Option<f64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Thp {
     pub enabled: String,
     pub defrag: Option<String>,
@@ -145,14 +148,24 @@ pub struct Thp {
     pub khugepaged_collapses: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+impl Thp {
+    /// Whether only regions that ask for huge pages, as NumPy's do, can stop to compact.
+    pub fn only_advised_regions_stall(&self) -> bool {
+        matches!(
+            (self.enabled.as_str(), self.defrag.as_deref()),
+            ("always" | "madvise", Some("madvise" | "defer+madvise")) | ("madvise", Some("always"))
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shm {
     pub size: u64,
     pub used: u64,
 }
 
 /// How late a sleeping thread has been woken.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Wakeups {
     pub delays: Histogram,
     pub spikes: u64,
@@ -160,7 +173,7 @@ pub struct Wakeups {
 }
 
 /// What the daemon's own process uses.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct OwnUsage {
     pub cpu_seconds: f64,
     pub resident_bytes: Option<u64>,

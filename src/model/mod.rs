@@ -2,9 +2,12 @@
 
 pub mod answer;
 pub mod cause;
+pub mod circumstances;
 pub mod cpus;
+pub mod failure;
 pub mod finding;
 mod finding_kind;
+pub mod frame;
 pub mod gpu;
 pub mod histogram;
 pub mod host;
@@ -14,16 +17,22 @@ pub mod policy;
 pub mod reading;
 pub mod recent;
 pub mod report;
+pub mod rules;
 pub mod setting;
 pub mod snapshot;
 pub mod source;
 pub mod state;
 pub mod subject;
+#[cfg(test)]
+pub(crate) mod testing;
 pub mod text;
 pub mod time;
 pub mod training;
 pub mod workload;
 pub mod xid;
+
+/// This release.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Declares a fieldless enum whose variants have the names that users see.
 macro_rules! named_enum {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::setting::{PERSISTENCE, Setting, THP_DEFRAG, THP_ENABLED};
 use super::text::list;
 
@@ -9,7 +11,7 @@ super::named_enum! {
     Profile { Steady = "steady", Strict = "strict", None = "none", }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Rule {
     /// Any of these, never none. The first is the one written.
     OneOf(Vec<String>),
@@ -30,13 +32,13 @@ impl std::fmt::Display for Rule {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     /// Until a config has a `[policy]` table, differences are only advice.
     pub chosen: bool,
     pub profile: Profile,
     /// `None` ignores the setting.
-    pub overrides: BTreeMap<&'static str, Option<Rule>>,
+    pub overrides: BTreeMap<String, Option<Rule>>,
 }
 
 impl Default for Policy {

@@ -1,12 +1,14 @@
 //! A snapshot with everything that was concluded from it: all that a scrape may read.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::answer::Incident;
 use super::cause::{Cause, SecondsByCause};
 use super::finding::Finding;
 use super::histogram::Histogram;
-use super::setting::SettingStatus;
+use super::rules::Rules;
+use super::setting::{SettingChange, SettingStatus};
 use super::snapshot::{GpuUse, Snapshot};
 use super::training::RankReport;
 use super::workload::Workload;
@@ -14,9 +16,8 @@ use super::workload::Workload;
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub snapshot: Snapshot,
-    /// Every source has answered, or timed out, at least once.
-    pub ready: bool,
-    pub settings: Vec<SettingStatus>,
+    pub rules: Rules,
+    pub settings: Arc<[SettingStatus]>,
     /// Worst first.
     pub findings: Vec<Finding>,
     pub stalls: Stalls,
@@ -27,6 +28,8 @@ pub struct Report {
     pub ranks: Vec<RankReport>,
     /// Those that ended since the last report.
     pub closed_incidents: Vec<Incident>,
+    /// Those since the last report.
+    pub setting_changes: Vec<SettingChange>,
 }
 
 /// The node's stalls since the start.

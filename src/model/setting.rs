@@ -1,5 +1,7 @@
 //! The table of settings. One row drives reading, drift, apply, undo and the setting's doc entry.
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use super::reading::{Gap, Reading};
 
 #[derive(Debug, PartialEq)]
@@ -162,8 +164,21 @@ impl Setting {
     }
 }
 
+impl Serialize for Setting {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name)
+    }
+}
+
+impl<'de> Deserialize<'de> for &'static Setting {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Setting::named(&String::deserialize(deserializer)?)
+            .ok_or_else(|| serde::de::Error::custom("unknown setting"))
+    }
+}
+
 /// One file of a setting, or one swap area.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Knob {
     /// Empty for the main file. Else a page size's directory, a CPU's, or a swap area's path.
     pub part: String,
@@ -174,14 +189,14 @@ pub struct Knob {
     pub swap_priority: Option<i32>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Observed {
     pub setting: &'static Setting,
     pub knobs: Reading<Vec<Knob>>,
 }
 
 /// Something on the node that sets a setting at boot or at run time.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Owner {
     SysctlFile(String),
     /// With its active profile.
@@ -202,14 +217,14 @@ impl std::fmt::Display for Owner {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     pub owner: Owner,
     /// The setting and the value it is given. `None` when that could not be read.
-    pub sets: Option<(&'static str, String)>,
+    pub sets: Option<(String, String)>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub observed: Vec<Observed>,
     /// Strongest first.
@@ -224,11 +239,33 @@ impl Settings {
     }
 }
 
+/// One write that would end a drift.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Correction {
+    pub setting: &'static Setting,
+    pub knob: Knob,
+    pub to: String,
+}
+
 /// A setting beside what the policy wants of it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SettingStatus {
     pub setting: &'static Setting,
     pub value: Reading<String>,
     pub wanted: Option<String>,
-    pub drifted: bool,
+    /// The writes that would bring it into line.
+    pub corrections: Vec<Correction>,
+}
+
+impl SettingStatus {
+    pub fn is_drifted(&self) -> bool {
+        !self.corrections.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SettingChange {
+    pub setting: &'static Setting,
+    pub from: String,
+    pub to: String,
 }

@@ -1,71 +1,36 @@
-//! The latest fresh reading of every source, at one moment.
+//! The node as it stands after a frame: the latest fresh reading of every source.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::finding::Kind;
+use super::frame::NodeFacts;
 use super::gpu::{Gpu, Gpus};
 use super::host::{OwnUsage, Wakeups};
-use super::policy::Policy;
 use super::setting::Settings;
 use super::source::{Source, SourceId};
 use super::state::Maintenance;
 use super::time::Moment;
-use super::training::Inbox;
+use super::training::Receipt;
 use super::workload::{Tick, Workload};
 use super::xid::XidCount;
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct NodeFacts {
-    /// Whether steadyd itself runs in a container.
-    pub in_container: bool,
-    /// False inside a container or job that may have been given only some of the GPUs.
-    pub sees_every_gpu: bool,
-    pub uptime: Option<f64>,
-    /// What its container has not been given, each with the flag that gives it.
-    pub lacks: Vec<&'static str>,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     pub at: Moment,
+    /// Every source has answered, or timed out, at least once.
+    pub ready: bool,
     pub sources: Vec<Source>,
     /// The latest tick, which is empty if it is not fresh.
     pub tick: Arc<Tick>,
     pub has_fresh_tick: bool,
-    /// The ticks since the last snapshot, oldest first.
-    pub new_ticks: Vec<Arc<Tick>>,
     pub wakeups: Option<Wakeups>,
     pub gpus: Gpus,
     pub xids: Vec<XidCount>,
-    pub own: Option<OwnUsage>,
+    pub receipts: BTreeMap<Receipt, u64>,
     pub node: NodeFacts,
     pub settings: Arc<Settings>,
     pub maintenance: Maintenance,
-    pub policy: Policy,
-    pub muted: Vec<Kind>,
-    pub limits: Limits,
-    pub inbox: Inbox,
-    /// Where reporters find the daemon.
-    pub runtime_dir: String,
-}
-
-/// The configured figures that the rules go by.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Limits {
-    pub max_workloads: usize,
-    pub hang_after: Duration,
-    pub idle_after: Duration,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            max_workloads: 100,
-            hang_after: Duration::from_secs(120),
-            idle_after: Duration::from_secs(600),
-        }
-    }
+    pub own: Option<OwnUsage>,
 }
 
 /// One workload's use of one GPU.
@@ -99,6 +64,11 @@ impl Snapshot {
             found.extend(owner.filter(|owner| !found.iter().any(|known| known.id == owner.id)));
         }
         found
+    }
+
+    /// Those that have not ended.
+    pub fn live_workloads(&self) -> impl Iterator<Item = &Workload> {
+        self.tick.workloads.iter().filter(|workload| !workload.ended)
     }
 
     pub fn workload(&self, id: &str) -> Option<&Workload> {

@@ -60,7 +60,7 @@ pub struct Versioned<T> {
     pub content: T,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Maintenance {
     pub held_until: Option<Wall>,
     pub paused: bool,

@@ -69,6 +69,22 @@ pub fn list<S: AsRef<str>>(items: &[S], conjunction: &str) -> String {
     }
 }
 
+/// "GPU 0", "GPUs 0 and 1".
+pub fn name_gpus(indices: impl Iterator<Item = u32>) -> String {
+    let indices: Vec<_> = indices.map(|index| index.to_string()).collect();
+    format!("GPU{} {}", if indices.len() == 1 { "" } else { "s" }, list(&indices, "and"))
+}
+
+/// The first letter made a capital, unless the text starts with a name such as `train.service`.
+pub fn sentence(text: &str) -> String {
+    let is_name = text.split(' ').next().is_some_and(|word| word.contains('.'));
+    let mut chars = text.chars();
+    chars
+        .next()
+        .filter(|_| !is_name)
+        .map_or(text.into(), |first| first.to_uppercase().chain(chars).collect())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::time::Monotonic;
 use super::workload::WorkloadId;
@@ -12,7 +12,7 @@ pub const STEP_BUCKETS: &[f64] = &[0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5,
 /// The most steps that one message lists.
 pub const MOST_RECENT: usize = 64;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Message {
     pub framework: Option<String>,
@@ -25,7 +25,7 @@ pub struct Message {
     pub devices: Vec<Pool>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Steps {
     pub count: u64,
     pub seconds: f64,
@@ -35,7 +35,7 @@ pub struct Steps {
     pub recent: Vec<(f64, f64)>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Loader {
     pub workers: Option<u32>,
@@ -49,7 +49,7 @@ pub struct Loader {
     pub batch_bytes: Option<u64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Allocator {
     pub backend: Option<String>,
@@ -60,7 +60,7 @@ pub struct Allocator {
 }
 
 /// The framework's memory pool on one device.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Pool {
     /// As the job numbers its devices, which is not how NVML does.
@@ -80,7 +80,7 @@ pub struct Pool {
 }
 
 /// A valid message, from the process that the kernel says sent it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Received {
     pub pid: u32,
     pub at: Monotonic,
@@ -100,13 +100,6 @@ super::named_enum! {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Inbox {
-    /// Those since the last snapshot, oldest first.
-    pub messages: Vec<Received>,
-    pub receipts: BTreeMap<Receipt, u64>,
-}
-
 /// One reporting process.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RankReport {
@@ -123,7 +116,7 @@ pub struct RankReport {
     /// Its recent step time over its own baseline.
     pub slowdown: Option<f64>,
     pub slow_steps: u64,
-    /// Time in pauses that recur, such as checkpoints and evaluation.
+    /// Time in phases that recur, such as checkpoints and evaluation.
     pub phase_seconds: f64,
 }
 

@@ -69,14 +69,14 @@ pub struct Details {
 }
 
 /// A process that uses a GPU or reports, or else one that stands for a configured cgroup.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Member {
     pub pid: u32,
     pub cpus: Option<CpuSet>,
 }
 
 /// The data loader's workers, as `/proc` shows them from PyTorch 2.5 on.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LoaderCensus {
     pub workers: u32,
     /// Those that used any CPU. A validation loader's workers mostly wait.
@@ -89,7 +89,7 @@ pub struct LoaderCensus {
 }
 
 /// What changes slowly, and is read every few seconds.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WorkloadProfile {
     pub group: String,
     pub facts: Facts,
@@ -109,7 +109,7 @@ impl WorkloadProfile {
 }
 
 /// Sizes in bytes and counters, read every tick.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub pressure: Option<Pressures>,
     pub anonymous: Option<u64>,
@@ -134,7 +134,14 @@ pub struct Usage {
     pub frozen: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+impl Usage {
+    /// The memory that cannot be dropped like cache.
+    pub fn unreclaimable(&self) -> Option<u64> {
+        Some(self.anonymous?.saturating_add(self.shared.unwrap_or(0)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Workload {
     pub id: WorkloadId,
     pub kind: WorkloadKind,
@@ -148,21 +155,35 @@ pub struct Workload {
     pub ended: bool,
 }
 
+/// A workload's name in a sentence.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Title {
+    pub kind: WorkloadKind,
+    pub name: String,
+}
+
+impl std::fmt::Display for Title {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let noun = match self.kind {
+            WorkloadKind::Slurm => "Slurm job ",
+            WorkloadKind::Kubernetes => "pod ",
+            WorkloadKind::Container => "container ",
+            WorkloadKind::Unit => "",
+            WorkloadKind::Cgroup => "cgroup ",
+        };
+        write!(f, "{noun}{}", self.name)
+    }
+}
+
 impl Workload {
-    /// Its name in a sentence.
-    pub fn title(&self) -> String {
+    pub fn title(&self) -> Title {
         let details = &self.profile.facts.details;
-        match self.kind {
-            WorkloadKind::Slurm => format!("Slurm job {}", self.id),
-            WorkloadKind::Kubernetes => {
-                format!("pod {}", details.pod.as_deref().unwrap_or(&self.id))
-            }
-            WorkloadKind::Container => {
-                format!("container {}", details.container.as_deref().unwrap_or(&self.id))
-            }
-            WorkloadKind::Unit => self.id.to_string(),
-            WorkloadKind::Cgroup => format!("cgroup {}", self.id),
-        }
+        let name = match self.kind {
+            WorkloadKind::Kubernetes => details.pod.as_deref(),
+            WorkloadKind::Container => details.container.as_deref(),
+            _ => None,
+        };
+        Title { kind: self.kind, name: name.unwrap_or(&self.id).to_owned() }
     }
 
     pub fn has_member(&self, pid: u32) -> bool {
@@ -175,7 +196,7 @@ impl Workload {
 }
 
 /// One stall that eBPF timed.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TracedStall {
     pub cause: Cause,
     pub start: Monotonic,
@@ -186,7 +207,24 @@ pub struct TracedStall {
     pub workloads: Vec<WorkloadId>,
 }
 
+/// The stalls of one cause that eBPF timed.
 #[derive(Clone, Debug, Default, PartialEq)]
+pub struct TracedSummary {
+    pub count: u64,
+    pub longest: f64,
+    pub process: Arc<str>,
+}
+
+impl TracedSummary {
+    pub fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        if other.longest > self.longest {
+            (self.longest, self.process) = (other.longest, Arc::clone(&other.process));
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Trace {
     pub stalls: Vec<TracedStall>,
     /// Stalls since the start that did not fit in the ring.
@@ -194,7 +232,7 @@ pub struct Trace {
 }
 
 /// Everything that the host thread read for one window.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tick {
     pub at: Moment,
     pub host: Host,

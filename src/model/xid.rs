@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::time::Wall;
+use super::time::{Monotonic, Wall};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PciAddress {
@@ -58,19 +58,48 @@ impl XidClass {
         }
     }
 
+    /// How many pairs of GPU and code may be kept before one of this class is dropped. Worse
+    /// classes have more room, so that a flood cannot hide them.
+    pub fn room(self) -> usize {
+        match self {
+            Self::Unclassified => 256,
+            Self::Reset | Self::Reboot => 768,
+            _ => 512,
+        }
+    }
+
     pub fn needs_repair(self) -> bool {
         matches!(self, Self::Reset | Self::Reboot)
     }
 }
 
-/// A line of the kernel log that bears on a GPU's health.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum LogEvent {
+/// An Xid, or something that ends the need for a repair.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum XidEvent {
     Xid(PciAddress, u32),
     /// The driver was loaded, which resets every GPU.
     DriverLoaded,
     /// This GPU needs no recovery any more.
     Recovered(PciAddress),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum XidOrigin {
+    KernelLog,
+    Nvml,
+    /// Counted before a recording began.
+    Earlier {
+        repaired: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct XidReport {
+    pub at: Monotonic,
+    pub origin: XidOrigin,
+    pub event: XidEvent,
+    /// In a flood, one report stands for several, and has the time of the last.
+    pub times: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -2,17 +2,9 @@
 
 use crate::model::policy::{Policy, Rule};
 use crate::model::setting::{
-    Claim, Home, Knob, Observed, Owner, Setting, SettingStatus, THP_ENABLED,
+    Claim, Correction, Home, Knob, Observed, Owner, Setting, SettingStatus, THP_ENABLED,
 };
 use crate::model::text::clean;
-
-/// One write that would end a drift.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Correction {
-    pub setting: &'static Setting,
-    pub knob: Knob,
-    pub to: String,
-}
 
 /// The setting's name, with the part if there is one: "thp.enabled (hugepages-64kB)".
 pub fn label(setting: &Setting, part: &str) -> String {
@@ -44,27 +36,30 @@ fn target(setting: &Setting, rule: &Rule, knob: &Knob) -> Option<String> {
 
 /// The writes that bring one setting into line, and no others.
 pub fn plan(setting: &'static Setting, rule: &Rule, knobs: &[Knob]) -> Vec<Correction> {
-    let step = |knob: &Knob| {
+    let correction = |knob: &Knob| {
         Some(Correction { setting, to: target(setting, rule, knob)?, knob: knob.clone() })
     };
-    knobs.iter().filter_map(step).collect()
+    knobs.iter().filter_map(correction).collect()
 }
 
-pub fn steps(observed: &Observed, policy: &Policy) -> Vec<Correction> {
+pub fn corrections(observed: &Observed, policy: &Policy) -> Vec<Correction> {
     let planned = policy.rule(observed.setting).zip(observed.knobs.as_ref().ok());
     planned.map(|(rule, knobs)| plan(observed.setting, &rule, knobs)).unwrap_or_default()
 }
 
 pub fn status_of(observed: &Observed, policy: &Policy) -> SettingStatus {
-    let (setting, steps) = (observed.setting, steps(observed, policy));
+    let (setting, corrections) = (observed.setting, corrections(observed, policy));
     let describe = |knobs: &Vec<Knob>| match (&setting.home, knobs.first()) {
         (_, None) => "off".into(),
         (Home::Thp(_), Some(main)) => {
-            let overriding = steps
-                .iter()
-                .find(|step| !step.knob.part.is_empty() && step.knob.value != main.value);
-            overriding.map_or(main.value.clone(), |step| {
-                format!("{}, but {} for {}", main.value, step.knob.value, step.knob.part)
+            let overriding = corrections.iter().find(|correction| {
+                !correction.knob.part.is_empty() && correction.knob.value != main.value
+            });
+            overriding.map_or(main.value.clone(), |correction| {
+                format!(
+                    "{}, but {} for {}",
+                    main.value, correction.knob.value, correction.knob.part
+                )
             })
         }
         _ => {
@@ -77,30 +72,30 @@ pub fn status_of(observed: &Observed, policy: &Policy) -> SettingStatus {
         setting,
         value: observed.knobs.as_ref().map(describe).map_err(Clone::clone),
         wanted: policy.rule(setting).map(|rule| rule.to_string()),
-        drifted: !steps.is_empty(),
+        corrections: corrections,
     }
 }
 
 /// Whatever is configured to give the setting its present value. Failing that, a tuned profile
 /// that could not be read.
-pub fn likely_owner<'a>(claims: &'a [Claim], step: &Correction) -> Option<&'a Owner> {
+pub fn likely_owner<'a>(claims: &'a [Claim], correction: &Correction) -> Option<&'a Owner> {
     // Claims are about the main file, and say nothing of one page size.
-    if step.setting.name == THP_ENABLED && !step.knob.part.is_empty() {
+    if correction.setting.name == THP_ENABLED && !correction.knob.part.is_empty() {
         return None;
     }
     let gives_it = |claim: &&Claim| {
         claim.sets.as_ref().is_some_and(|(name, values)| {
-            if step.setting.partner().is_some_and(|partner| partner.name == *name) {
-                return step.knob.value == "0";
+            if correction.setting.partner().is_some_and(|partner| partner.name == name) {
+                return correction.knob.value == "0";
             }
             // tuned writes fallbacks as `a|b`, and bounds as `>n` or `=>n`.
-            *name == step.setting.name
-                && values
-                    .split('|')
-                    .any(|value| value.trim_start_matches(['<', '>', '=', ' ']) == step.knob.value)
+            name == correction.setting.name
+                && values.split('|').any(|value| {
+                    value.trim_start_matches(['<', '>', '=', ' ']) == correction.knob.value
+                })
         })
     };
-    let tunable = !matches!(step.setting.home, Home::Swap | Home::Gpu);
+    let tunable = !matches!(correction.setting.home, Home::Swap | Home::Gpu);
     let unread = || claims.iter().find(|claim| claim.sets.is_none() && tunable);
     claims.iter().find(gives_it).or_else(unread).map(|claim| &claim.owner)
 }
@@ -166,8 +161,12 @@ mod tests {
             ("a ratio of zero is one", "vm.dirty_ratio", at_most(10), "0", false, None),
         ] {
             let knob = Knob { value: value.into(), optional, ..Knob::default() };
-            let steps = plan(Setting::named(name).unwrap(), &rule, &[knob]);
-            assert_eq!(steps.first().map(|step| step.to.as_str()), expected, "{case}");
+            let corrections = plan(Setting::named(name).unwrap(), &rule, &[knob]);
+            assert_eq!(
+                corrections.first().map(|correction| correction.to.as_str()),
+                expected,
+                "{case}"
+            );
         }
     }
 }

@@ -1,8 +1,11 @@
 //! The JSON that programs read. Fields are named here, so that no refactoring can rename one.
 
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::VERSION;
+use super::{headline, notes};
+use crate::model::VERSION;
+use crate::model::answer::Answer;
 use crate::model::gpu::{Gpu, Presence};
 use crate::model::reading::State;
 use crate::model::report::{Report, WorkloadReport};
@@ -22,15 +25,37 @@ pub fn report(report: &Report) -> Value {
     json!({
         "version": VERSION,
         "time": snapshot.at.wall,
-        "ready": report.ready,
+        "ready": report.snapshot.ready,
         "sources": sources.collect::<Value>(),
         "findings": report.findings,
-        "policy": { "chosen": snapshot.policy.chosen, "profile": snapshot.policy.profile },
+        "policy": { "chosen": report.rules.policy.chosen, "profile": report.rules.policy.profile },
         "held_until": snapshot.maintenance.held_until,
         "workloads": report.workloads.iter().map(|each| workload(report, each)).collect::<Value>(),
         "settings": report.settings.iter().filter_map(setting).collect::<Value>(),
         "gpus": snapshot.gpus.devices.iter().map(gpu).collect::<Value>(),
     })
+}
+
+/// The answer, with the sentences that the page shows as they are.
+pub fn answer(why: &Answer) -> impl Serialize {
+    #[derive(Serialize)]
+    struct Worded<'a> {
+        #[serde(flatten)]
+        figures: &'a Answer,
+        headline: String,
+        headline_parts: Vec<headline::Part>,
+        notes: Vec<String>,
+    }
+    let mut notes = notes::notes(why);
+    if notes::is_largely_unexplained(why) {
+        notes.push(format!("Not examined: {}.", why.not_examined.join("; ")));
+    }
+    Worded {
+        figures: why,
+        headline: headline::text(why),
+        headline_parts: headline::parts(why),
+        notes,
+    }
 }
 
 pub fn check(report: &Report, asked_daemon: bool) -> Value {
@@ -54,7 +79,7 @@ fn workload(report: &Report, each: &WorkloadReport) -> Value {
     json!({
         "workload": workload.id,
         "kind": workload.kind,
-        "title": workload.title(),
+        "title": workload.title().to_string(),
         "group": profile.group,
         "user": profile.facts.details.user,
         "ended": workload.ended,
@@ -75,7 +100,7 @@ fn setting(status: &SettingStatus) -> Option<Value> {
         "name": status.setting.name,
         "value": status.value.as_ref().ok()?,
         "wanted": status.wanted,
-        "drifted": status.drifted,
+        "drifted": status.is_drifted(),
     }))
 }
 

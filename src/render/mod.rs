@@ -1,8 +1,8 @@
 //! Turns a report into metrics, JSON and terminal text.
 
 pub mod catalogue;
+mod headline;
 pub mod json;
 pub mod metric;
+mod notes;
 pub mod terminal;
-
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -3,14 +3,18 @@
 //! It sees machine pauses and scheduling delay. It cannot see another process's memory stalls.
 
 use std::num::NonZeroU64;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use super::{GRACE_SECONDS, Shared, lock, sleep_until};
-use crate::collect::clock;
+use super::feed::{Context, Feed, GRACE_SECONDS, Running};
+use crate::collect::clock::{self, sleep_until};
 use crate::collect::own_waits::OwnWaits;
+use crate::lock::lock;
+use crate::model::frame::Frame;
 use crate::model::histogram::Histogram;
 use crate::model::host::Wakeups;
+use crate::model::reading::Gap;
 use crate::model::recent::RecentPeak;
+use crate::model::source::{Source, SourceId};
 use crate::model::time::Monotonic;
 
 const BUCKETS: &[f64] = &[0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0];
@@ -29,8 +33,12 @@ struct Tally {
     pauses: Vec<f64>,
 }
 
+pub fn start(context: &Arc<Context>) -> std::io::Result<Running<Probe>> {
+    Running::start("probe", context, Probe::new(context.started), run)
+}
+
 impl Probe {
-    pub fn new(started: Monotonic) -> Self {
+    fn new(started: Monotonic) -> Self {
         let delays = Histogram::new(BUCKETS);
         Self(Mutex::new(Tally {
             delays,
@@ -43,7 +51,7 @@ impl Probe {
     }
 
     /// The tally if it is fresh, and its age.
-    pub fn wakeups(&self, now: Monotonic) -> (Option<Wakeups>, f64) {
+    fn wakeups(&self, now: Monotonic) -> (Option<Wakeups>, f64) {
         let tally = lock(&self.0);
         let age = (now - tally.woke).max(0.0);
         let fresh = tally.worst.get(now).filter(|_| age <= GRACE_SECONDS);
@@ -67,8 +75,20 @@ impl Probe {
         }
         std::mem::take(&mut lock(&self.0).pauses)
     }
+}
 
-    pub fn is_settled(&self, now: Monotonic) -> bool {
+impl Feed for Probe {
+    fn fill(&self, frame: &mut Frame) {
+        let (wakeups, age) = self.wakeups(frame.at.monotonic);
+        frame.sources.push(Source::new(
+            SourceId::Probe,
+            wakeups.is_none().then_some(&Gap::Stale),
+            age,
+        ));
+        frame.wakeups = wakeups;
+    }
+
+    fn is_settled(&self, now: Monotonic) -> bool {
         let tally = lock(&self.0);
         tally.delays.count() > 0 || now - tally.woke > GRACE_SECONDS
     }
@@ -80,10 +100,10 @@ fn next_due(started: Monotonic, period: f64, woke: Monotonic) -> Monotonic {
     started + (((woke - started) / period + 0.5).floor() + 0.5) * period
 }
 
-pub fn run(shared: &Shared) {
+fn run(probe: &Probe, context: &Context) {
     // The default slack of 50 µs would be measured as delay.
     let _ = rustix::thread::set_current_timer_slack(Some(NonZeroU64::MIN));
-    let period = shared.config.probe_interval.as_secs_f64();
+    let period = context.config.probe_interval.as_secs_f64();
     let mut own_waits = OwnWaits::default();
     own_waits.unexplained(0.0);
     let mut due = clock::monotonic() + 0.001;
@@ -92,15 +112,15 @@ pub fn run(shared: &Shared) {
         let now = clock::monotonic();
         let delay = (now - due).max(0.0);
         let pause = own_waits.unexplained(delay);
-        let mut tally = lock(&shared.probe.0);
+        let mut tally = lock(&probe.0);
         if pause >= SHORTEST_PAUSE_SECONDS && tally.pauses.len() < 2048 {
             tally.pauses.push(pause);
         }
         tally.delays.observe(delay);
-        tally.spikes += u64::from(delay >= shared.config.spike_threshold.as_secs_f64());
+        tally.spikes += u64::from(delay >= context.config.spike_threshold.as_secs_f64());
         tally.worst.add(now, delay);
         tally.woke = now;
-        due = next_due(shared.started, period, now);
+        due = next_due(context.started, period, now);
         tally.due = due;
     }
 }

@@ -2,17 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::net::UnixDatagram;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
-use super::{Shared, lock, sleep_until};
-use crate::collect::clock;
+use super::feed::{Context, Feed, Running};
+use crate::collect::clock::{self, sleep_until};
 use crate::collect::reporter::{self, SIZE_LIMIT, Sender};
+use crate::lock::lock;
+use crate::model::frame::Frame;
+use crate::model::reading::Reading;
+use crate::model::source::{Source, SourceId};
 use crate::model::time::Monotonic;
-use crate::model::training::{Inbox, Message, Receipt, Received};
+use crate::model::training::{Message, Receipt, Received};
 
 const PROCESSES_PER_USER: usize = 64;
 const PROCESSES: usize = 256;
@@ -50,27 +54,22 @@ struct Second {
 }
 
 #[derive(Default)]
-pub struct Reporters {
-    inbox: Inbox,
+struct Reporters {
+    /// Since the last frame.
+    messages: Vec<Received>,
+    receipts: BTreeMap<Receipt, u64>,
     peers: BTreeMap<u32, Peer>,
     second: Second,
 }
 
 impl Reporters {
-    pub fn pids(&mut self, now: Monotonic) -> BTreeSet<u32> {
+    fn pids(&mut self, now: Monotonic) -> BTreeSet<u32> {
         let reporting = |(pid, peer): (&u32, &mut Peer)| {
             let silence = Some(now - peer.heard).filter(|seconds| *seconds <= SILENCE_SECONDS)?;
             peer.ended = peer.ended || (silence > OVERDUE_SECONDS && has_ended(*pid));
             (!peer.ended).then_some(*pid)
         };
         self.peers.iter_mut().filter_map(reporting).collect()
-    }
-
-    pub fn take(&mut self) -> Inbox {
-        Inbox {
-            messages: std::mem::take(&mut self.inbox.messages),
-            receipts: self.inbox.receipts.clone(),
-        }
     }
 
     fn accept(
@@ -88,7 +87,7 @@ impl Reporters {
         let by_user = self.second.by_user.entry(sender.uid).or_default();
         if *by_process >= MESSAGES_PER_PROCESS
             || *by_user >= MESSAGES_PER_USER
-            || self.inbox.messages.len() >= QUEUE
+            || self.messages.len() >= QUEUE
         {
             return Err(Receipt::RateLimited);
         }
@@ -105,12 +104,47 @@ impl Reporters {
             return Err(Receipt::OverCap);
         }
         self.peers.insert(sender.pid, Peer { uid: sender.uid, heard: now, pools, ended: false });
-        self.inbox.messages.push(Received { pid: sender.pid, at: now, message: Arc::new(message) });
+        self.messages.push(Received { pid: sender.pid, at: now, message: Arc::new(message) });
         Ok(())
     }
 }
 
-pub fn run(shared: &Shared, socket: &UnixDatagram) {
+pub struct ReporterFeed {
+    /// `None` for a command that does not listen.
+    socket: Option<Reading<UnixDatagram>>,
+    reporters: Mutex<Reporters>,
+}
+
+pub fn start(
+    context: &Arc<Context>,
+    socket: Option<Reading<UnixDatagram>>,
+) -> std::io::Result<Running<ReporterFeed>> {
+    let feed = ReporterFeed { socket, reporters: Mutex::default() };
+    Running::start("reporter", context, feed, |feed, _| {
+        if let Some(Ok(socket)) = &feed.socket {
+            listen(socket, &feed.reporters);
+        }
+    })
+}
+
+impl ReporterFeed {
+    /// The processes that are reporting.
+    pub fn pids(&self, now: Monotonic) -> BTreeSet<u32> {
+        lock(&self.reporters).pids(now)
+    }
+}
+
+impl Feed for ReporterFeed {
+    fn fill(&self, frame: &mut Frame) {
+        let Some(socket) = &self.socket else { return };
+        frame.sources.push(Source::new(SourceId::Reporter, socket.as_ref().err(), 0.0));
+        let mut reporters = lock(&self.reporters);
+        frame.messages = std::mem::take(&mut reporters.messages);
+        frame.receipts.clone_from(&reporters.receipts);
+    }
+}
+
+fn listen(socket: &UnixDatagram, reporters: &Mutex<Reporters>) {
     let mut buffer = vec![0; SIZE_LIMIT];
     loop {
         let started = clock::monotonic();
@@ -120,15 +154,11 @@ pub fn run(shared: &Shared, socket: &UnixDatagram) {
                 continue;
             };
             let parse = || reporter::parse(buffer.get(..length).ok_or(Receipt::TooLarge)?);
-            let mut reporters = lock(&shared.reporters);
+            let mut reporters = lock(reporters);
             let result = sender
                 .ok_or(Receipt::Unidentified)
                 .and_then(|sender| reporters.accept(sender, clock::monotonic(), parse));
-            *reporters
-                .inbox
-                .receipts
-                .entry(result.err().unwrap_or(Receipt::Accepted))
-                .or_default() += 1;
+            *reporters.receipts.entry(result.err().unwrap_or(Receipt::Accepted)).or_default() += 1;
         }
         sleep_until(started + 1.0);
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Mutex;
 
-use super::lock;
 use crate::collect::clock;
+use crate::lock::lock;
 use crate::model::reading::{Gap, Reading};
 use crate::model::source::{Source, SourceId};
 use crate::model::time::Monotonic;

@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::collect::clock;
+use crate::model::reading::Gap;
 use crate::model::text::clean_to;
 
 const LINE_LIMIT: usize = 4 << 20;
@@ -21,9 +22,21 @@ const CHECK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
 
 #[derive(Debug, PartialEq)]
 pub enum Fault {
+    NotStarted(String),
     Hung,
     /// It exited, crashed or answered nonsense: which, in words.
     Died(String),
+}
+
+impl Fault {
+    /// `name` is the worker's in a sentence, and `place` says where it was.
+    pub fn gap(&self, name: &str, place: &str) -> Gap {
+        match self {
+            Self::NotStarted(error) => Gap::Failed(format!("cannot start the {name}: {error}")),
+            Self::Hung => Gap::Stale,
+            Self::Died(how) => Gap::Failed(format!("the {name} {how}{place}")),
+        }
+    }
 }
 
 pub struct Worker {
@@ -44,7 +57,7 @@ pub fn command(subcommand: &str) -> Command {
 }
 
 impl Worker {
-    pub fn start(mut command: Command) -> io::Result<Self> {
+    pub fn start(command: &mut Command) -> io::Result<Self> {
         let child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         if let Some(stderr) = &child.stderr {
@@ -170,7 +183,7 @@ mod tests {
         let answer = format!(r#"{{"\u001b[2J{}":0}}"#, "x".repeat(1000));
         let mut command = Command::new("sh");
         command.args(["-c", r#"read -r _; printf '%s\n' "$0""#, &answer]);
-        let mut worker = Worker::start(command).unwrap();
+        let mut worker = Worker::start(&mut command).unwrap();
         let fault = worker.ask::<Result<(), ()>>(&(), |_, _| false);
         worker.stop(Duration::from_secs(5));
         let Err(Fault::Died(how)) = fault else { panic!("{fault:?}") };

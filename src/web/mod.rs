@@ -1,39 +1,26 @@
 //! The HTTP routes. All are GET, and none touches the kernel or the driver.
 
 pub mod guard;
-mod history;
-mod lock;
 mod page;
+mod reply;
 pub mod server;
 
-use std::io::Write;
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::body::Bytes;
-use axum::extract::State;
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::Response;
 use axum::routing::get;
 
-use self::lock::lock;
-use crate::model::answer::{Answer, Timeline};
+use self::reply::{accepts_gzip, encode, reply, reply_json};
+use crate::api::answers::Answers;
+use crate::api::routes::{self, Window};
+use crate::lock::lock;
 use crate::model::report::Report;
 use crate::model::time::Monotonic;
 use crate::render::{catalogue, json};
-
-const JSON: &str = "application/json";
-
-/// What the routes serve.
-pub trait Answers: Send + Sync + 'static {
-    /// `None` when reports have stopped coming: old values must not pass for current ones.
-    fn report(&self) -> Option<Arc<Report>>;
-
-    /// The last `since` seconds. An error says that the workload is not known.
-    fn why(&self, since: f64, workload: Option<&str>) -> Result<Answer, String>;
-
-    fn timeline(&self, since: f64, workload: Option<&str>) -> Result<Timeline, String>;
-}
 
 struct App {
     answers: Arc<dyn Answers>,
@@ -45,21 +32,37 @@ type Shared = State<Arc<App>>;
 
 pub fn router(answers: Arc<dyn Answers>) -> Router {
     page::routes()
-        .route("/api/v1/why", get(history::why))
-        .route("/api/v1/timeline", get(history::timeline))
+        .route(routes::WHY, get(why))
+        .route(routes::TIMELINE, get(timeline))
         .route("/metrics", get(metrics))
-        .route("/api/v1/report", get(report))
+        .route(routes::REPORT, get(report))
         .route("/-/healthy", get(healthy))
         .route("/-/ready", get(ready))
         .fallback((StatusCode::NOT_FOUND, "Not found. Metrics are at /metrics.\n"))
         .with_state(Arc::new(App { answers, scraped: Mutex::default() }))
 }
 
-type Refusal = (StatusCode, &'static str);
+type Refusal = (StatusCode, String);
+
+fn refuse(status: StatusCode, text: impl std::fmt::Display) -> Refusal {
+    (status, format!("{text}\n"))
+}
 
 impl App {
     fn report(&self) -> Result<Arc<Report>, Refusal> {
-        self.answers.report().ok_or((StatusCode::SERVICE_UNAVAILABLE, "Sampling has stopped.\n"))
+        self.answers
+            .report()
+            .ok_or_else(|| refuse(StatusCode::SERVICE_UNAVAILABLE, "Sampling has stopped."))
+    }
+
+    fn look_back<T>(
+        &self,
+        window: &Window,
+        ask: impl FnOnce(f64, Option<&str>) -> Result<T, String>,
+    ) -> Result<T, Refusal> {
+        let since = window.seconds().map_err(|error| refuse(StatusCode::BAD_REQUEST, error))?;
+        self.report()?;
+        ask(since, window.workload.as_deref()).map_err(|error| refuse(StatusCode::NOT_FOUND, error))
     }
 }
 
@@ -70,8 +73,9 @@ async fn metrics(State(app): Shared, headers: HeaderMap) -> Result<Response, Ref
     let body = match &mut scraped[usize::from(gzip)] {
         Some((cached, body)) if *cached == stamp => body.clone(),
         slot => {
-            let text = catalogue::exposition(&report)
-                .map_err(|_| (StatusCode::INTERNAL_SERVER_ERROR, "Cannot encode the metrics.\n"))?;
+            let text = catalogue::exposition(&report).map_err(|_| {
+                refuse(StatusCode::INTERNAL_SERVER_ERROR, "Cannot encode the metrics.")
+            })?;
             slot.insert((stamp, encode(text, gzip))).1.clone()
         }
     };
@@ -82,49 +86,30 @@ async fn report(State(app): Shared, headers: HeaderMap) -> Result<Response, Refu
     Ok(reply_json(&json::report(&*app.report()?), &headers))
 }
 
+async fn why(
+    State(app): Shared,
+    Query(window): Query<Window>,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    let answer = app.look_back(&window, |since, workload| app.answers.why(since, workload))?;
+    Ok(reply_json(&json::answer(&answer), &headers))
+}
+
+async fn timeline(
+    State(app): Shared,
+    Query(window): Query<Window>,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    let timeline =
+        app.look_back(&window, |since, workload| app.answers.timeline(since, workload))?;
+    Ok(reply_json(&timeline, &headers))
+}
+
 async fn healthy(State(app): Shared) -> Result<&'static str, Refusal> {
     app.report().map(|_| "Healthy.\n")
 }
 
 async fn ready(State(app): Shared) -> Result<&'static str, Refusal> {
-    let waiting = (StatusCode::SERVICE_UNAVAILABLE, "Waiting for the first samples.\n");
-    app.report()?.ready.then_some("Ready.\n").ok_or(waiting)
-}
-
-fn accepts_gzip(headers: &HeaderMap) -> bool {
-    let offers = headers.get_all(header::ACCEPT_ENCODING).into_iter();
-    offers.filter_map(|value| value.to_str().ok()).flat_map(|value| value.split(',')).any(|offer| {
-        let (coding, weight) = offer.split_once(';').unwrap_or((offer, ""));
-        let refused = weight.trim().strip_prefix("q=").is_some_and(|q| q.parse() == Ok(0.0));
-        coding.trim().eq_ignore_ascii_case("gzip") && !refused
-    })
-}
-
-fn encode(text: String, gzip: bool) -> Bytes {
-    if !gzip {
-        return text.into();
-    }
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    // Writing to a vector cannot fail.
-    encoder.write_all(text.as_bytes()).and_then(|()| encoder.finish()).unwrap_or_default().into()
-}
-
-fn reply_json(value: &impl serde::Serialize, headers: &HeaderMap) -> Response {
-    let gzip = accepts_gzip(headers);
-    reply(JSON, encode(serde_json::to_string(value).unwrap_or_default(), gzip), gzip)
-}
-
-fn reply(content_type: &'static str, body: Bytes, gzip: bool) -> Response {
-    let headers = [
-        (header::CONTENT_TYPE, content_type),
-        (header::VARY, "Accept-Encoding"),
-        (header::CACHE_CONTROL, "no-store"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CONTENT_SECURITY_POLICY, "default-src 'self'; img-src data:"),
-    ];
-    let mut response = (headers, body).into_response();
-    if gzip {
-        response.headers_mut().insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-    }
-    response
+    let waiting = refuse(StatusCode::SERVICE_UNAVAILABLE, "Waiting for the first samples.");
+    app.report()?.snapshot.ready.then_some("Ready.\n").ok_or(waiting)
 }

@@ -4,6 +4,7 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::routing::get;
 
+use super::reply::reply;
 use crate::model::cause::{BUSY_COLOUR, Cause};
 
 const CSS: &str = "text/css; charset=utf-8";
@@ -37,7 +38,7 @@ pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     files.into_iter().chain([("/theme.css", CSS, theme())]).fold(
         Router::new(),
         |router, (path, content_type, bytes)| {
-            router.route(path, get(async move || super::reply(content_type, bytes, false)))
+            router.route(path, get(async move || reply(content_type, bytes, false)))
         },
     )
 }

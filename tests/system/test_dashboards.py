@@ -13,7 +13,7 @@ from grafana import lint, model
 from grafana.cluster import OTHER_RUN, RUN, cluster
 from grafana.schema import type_errors
 from grafana.view import View, ask
-from harness import ROOT, wait_until
+from harness import ROOT, get, wait_until
 
 BOARDS = {name: model.load(name) for name in model.NAMES}
 each_board = pytest.mark.parametrize("name", BOARDS)

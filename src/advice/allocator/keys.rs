@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::Version;
+use super::complaint::Version;
 
 /// The last release whose parser these tables follow.
 pub const NEWEST: Version = (2, 16);

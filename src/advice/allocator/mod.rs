@@ -1,41 +1,15 @@
 //! Allocator settings in a job's environment that do not do what their author thinks.
 
+mod complaint;
 mod keys;
 mod paddle;
 #[cfg(test)]
 mod tests;
 mod torch;
 
-use std::collections::BTreeMap;
-
+pub use self::complaint::{Complaint, Flaw};
+use self::complaint::{Environment, Version};
 pub use self::torch::fragmentation_fix;
-
-/// Major and minor.
-type Version = (u32, u32);
-type Environment = BTreeMap<String, String>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    /// The framework refuses it with an error.
-    Invalid,
-    /// The framework never reads it, or something else overrides it.
-    Ignored,
-    /// It is read, and has no effect as things stand.
-    Inert,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Complaint {
-    pub kind: Kind,
-    pub what: String,
-    pub fix: String,
-}
-
-impl Kind {
-    fn complaint(self, what: impl Into<String>, fix: impl Into<String>) -> Complaint {
-        Complaint { kind: self, what: what.into(), fix: fix.into() }
-    }
-}
 
 /// The most complaints about one environment.
 const MOST: usize = 8;

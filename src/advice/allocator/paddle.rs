@@ -1,6 +1,6 @@
 //! PaddlePaddle's allocator flags, which are the same from 2.6 to 3.3.
 
-use super::{Complaint, Environment, Kind};
+use super::complaint::{Complaint, Environment, Flaw};
 use crate::model::text::{clean, list};
 
 pub const STRATEGY: &str = "FLAGS_allocator_strategy";
@@ -22,7 +22,7 @@ pub fn complaints(environment: &Environment) -> Vec<Complaint> {
         if let Some(value) = get(name).filter(|value| !fits(value)) {
             let what =
                 format!("{name} is \"{}\", which is not a value that it takes.", clean(value));
-            found.push(Kind::Invalid.complaint(what, format!("Set it to {wanted}, or unset it.")));
+            found.push(Flaw::Invalid.complaint(what, format!("Set it to {wanted}, or unset it.")));
         }
     };
     require(STRATEGY, &|text| STRATEGIES.contains(&text), &list(STRATEGIES, "or"));
@@ -33,14 +33,14 @@ pub fn complaints(environment: &Environment) -> Vec<Complaint> {
     if get(THRESHOLD).is_some() {
         let what = format!("Paddle has no {THRESHOLD}, and ignores it.");
         found.push(
-            Kind::Ignored.complaint(what, format!("Unset it. The real flag is {EAGER_DELETE}.")),
+            Flaw::Ignored.complaint(what, format!("Unset it. The real flag is {EAGER_DELETE}.")),
         );
     }
     // With another strategy, sizing the chunks is a fair reason to set it.
     let grows = get(STRATEGY).is_none_or(|strategy| strategy == STRATEGIES[0]);
     let capped = get(LIMIT).and_then(megabytes).is_some_and(|limit| limit > 0);
     if grows && !capped && get(FRACTION).is_some_and(is_fraction) {
-        found.push(Kind::Inert.complaint(
+        found.push(Flaw::Inert.complaint(
             format!("{FRACTION} only sizes pre-allocated chunks: it leaves no memory free."),
             format!("To cap the job's GPU memory, set {LIMIT}."),
         ));

@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 
-use super::Kind::{Ignored, Inert, Invalid};
+use super::Flaw::{Ignored, Inert, Invalid};
 use super::paddle::{EAGER_DELETE, FRACTION, LIMIT, STRATEGY, THRESHOLD};
 use super::torch::{CONF, CUDA_CONF, HIP_CONF, NO_CACHING};
 use super::*;
@@ -19,7 +19,7 @@ fn kinds(
     version: Option<Version>,
     pairs: Pairs,
     fraction: Option<bool>,
-) -> Vec<Kind> {
+) -> Vec<Flaw> {
     complaints(framework, version, &environment(pairs), fraction).iter().map(|c| c.kind).collect()
 }
 
@@ -42,7 +42,7 @@ fn a_value_is_invalid_exactly_where_the_real_parsers_refused_it() {
 
 #[test]
 fn torch_settings_are_judged_for_their_version() {
-    let rows: &[(&str, Option<Version>, Pairs, &[Kind])] = &[
+    let rows: &[(&str, Option<Version>, Pairs, &[Flaw])] = &[
         ("nothing is set", Some((2, 6)), &[], &[]),
         ("a sound setting", Some((2, 1)), &[(CUDA_CONF, EXPAND)], &[]),
         ("a key from the future", Some((2, 0)), &[(CUDA_CONF, EXPAND)], &[Invalid]),
@@ -118,7 +118,7 @@ fn a_complaint_names_the_item_and_its_repair() {
 
 #[test]
 fn paddle_flags_are_judged() {
-    let rows: &[(&str, Pairs, &[Kind])] = &[
+    let rows: &[(&str, Pairs, &[Flaw])] = &[
         ("there is no fixed strategy", &[(STRATEGY, "fixed")], &[Invalid]),
         ("the flag does not exist", &[(THRESHOLD, "0")], &[Ignored]),
         ("the real one does", &[(EAGER_DELETE, "0.0")], &[]),

@@ -1,7 +1,7 @@
 //! PyTorch's allocator variables: which one is read, and what becomes of each item in it.
 
+use super::complaint::{Complaint, Environment, Flaw, Version};
 use super::keys::{self, EXPANDABLE_SINCE, LARGE_SEGMENT_MB, NEWEST, UNIFIED_SINCE};
-use super::{Complaint, Environment, Kind, Version};
 use crate::model::text::{clean, list};
 
 pub const CUDA_CONF: &str = "PYTORCH_CUDA_ALLOC_CONF";
@@ -101,7 +101,7 @@ impl Conf {
         let complain =
             |item: &String| {
                 let (reason, fix) = self.refusal(item)?;
-                Some(Kind::Invalid.complaint(
+                Some(Flaw::Invalid.complaint(
                     format!("{} has \"{}\", {reason}.", self.variable, clean(item)),
                     fix,
                 ))
@@ -119,7 +119,7 @@ impl Conf {
                 clean(key),
                 clean(last)
             );
-            Some(Kind::Ignored.complaint(what, "Keep one of them."))
+            Some(Flaw::Ignored.complaint(what, "Keep one of them."))
         };
         self.items.iter().filter_map(complain).collect()
     }
@@ -131,7 +131,7 @@ impl Conf {
             let unused: Vec<_> = NATIVE_ONLY.iter().copied().filter(is_set).collect();
             if !unused.is_empty() {
                 let unused = list(&unused, "and");
-                found.push(Kind::Ignored.complaint(
+                found.push(Flaw::Ignored.complaint(
                     format!(
                         "{} chooses the cudaMallocAsync backend, which ignores {unused}.",
                         self.variable
@@ -144,7 +144,7 @@ impl Conf {
         let fraction = self.value("per_process_memory_fraction").and_then(keys::leading::<f64>);
         let uncapped = has_memory_fraction == Some(false) && fraction.is_none_or(|n| n >= 1.0);
         if uncapped && self.value("garbage_collection_threshold").is_some() {
-            found.push(Kind::Inert.complaint(
+            found.push(Flaw::Inert.complaint(
                 format!("garbage_collection_threshold in {} does nothing without a memory fraction.", self.variable),
                 "Remove it, or call torch.cuda.set_per_process_memory_fraction() with a value below 1.",
             ));
@@ -154,7 +154,7 @@ impl Conf {
                 "A negative max_split_size_mb in {} means no limit, the default.",
                 self.variable
             );
-            found.push(Kind::Inert.complaint(what, "Remove it."));
+            found.push(Flaw::Inert.complaint(what, "Remove it."));
         }
         found
     }
@@ -170,7 +170,7 @@ impl Conf {
                 true => format!("{name} is ignored, because {} is set.", self.variable),
                 false => format!("{name} is ignored: CUDA builds read it only from torch 2.10."),
             };
-            Some(Kind::Ignored.complaint(
+            Some(Flaw::Ignored.complaint(
                 what,
                 format!("Put its settings in {CUDA_CONF}, which every version reads."),
             ))
@@ -207,7 +207,7 @@ pub fn complaints(
     }
     found.extend(conf.unread(environment));
     if is_pool_off(environment) {
-        found.push(Kind::Inert.complaint(
+        found.push(Flaw::Inert.complaint(
             format!("{NO_CACHING}=1 turns the pool off: no pool setting counts, and every tensor costs a cudaMalloc."),
             format!("Unset {NO_CACHING}, which is for debugging."),
         ));

@@ -9,8 +9,9 @@ use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::gpm::{GpmSample, gpm_metrics_get};
 use nvml_wrapper::{Device, EventSet, Nvml};
 
-use super::results::Results;
-use super::{Caller, health, raw};
+use super::caller::Caller;
+use super::results::{Results, hertz};
+use super::{health, raw};
 use crate::collect::clock;
 use crate::model::gpu::{Busy, Driver, GpuPoll, GpuProcess, Identity, MAX_PROCESSES, MigInstance};
 use crate::model::measure::{Call, Measure};
@@ -25,7 +26,7 @@ const GPM_MIN_SECONDS: f64 = 0.15;
 /// A fall from above the first utilization to below the second is one dip.
 const DIP: (f64, f64) = (0.7, 0.3);
 
-pub struct Tracked<'nvml> {
+pub struct OpenGpu<'nvml> {
     pub device: Device<'nvml>,
     pub identity: Identity,
     last_made: BTreeMap<Call, Monotonic>,
@@ -38,11 +39,7 @@ pub struct Tracked<'nvml> {
     energy: f64,
 }
 
-pub fn hertz(megahertz: u32) -> f64 {
-    f64::from(megahertz) * 1e6
-}
-
-impl<'nvml> Tracked<'nvml> {
+impl<'nvml> OpenGpu<'nvml> {
     pub fn open(nvml: &'nvml Nvml, index: u32) -> Result<Self, NvmlError> {
         let device = nvml.device_by_index(index)?;
         let identity = Identity {

@@ -6,7 +6,7 @@ use nvml_wrapper::error::NvmlError;
 use nvml_wrapper_sys::bindings::field_id::*;
 
 use super::raw;
-use super::results::Results;
+use super::results::{Results, hertz};
 use crate::model::gpu::Driver;
 use crate::model::measure::{Call, Measure};
 
@@ -65,7 +65,7 @@ pub fn health(device: &Device<'_>, driver: &Driver, out: &mut Results) {
             out.put(measure, errors.map(|count| count as f64));
         }
     }
-    out.put(Measure::SmMaxClock, device.max_clock_info(Clock::SM).map(super::device::hertz));
+    out.put(Measure::SmMaxClock, device.max_clock_info(Clock::SM).map(hertz));
 }
 
 pub fn pcie(device: &Device<'_>, out: &mut Results) {

@@ -1,17 +1,18 @@
 //! NVML. Its calls can hang or crash, so this code runs only inside the GPU worker.
 
+mod caller;
 mod device;
 mod health;
 mod raw;
 mod results;
 
 use std::path::Path;
-use std::time::Instant;
 
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{EventSet, Nvml};
 
-use self::device::Tracked;
+use self::caller::Caller;
+use self::device::OpenGpu;
 use crate::model::gpu::{Driver, GpuPoll, MAX_GPUS, Poll, Skip};
 use crate::model::measure::Call;
 use crate::model::reading::{Gap, Problem, Reading};
@@ -38,46 +39,12 @@ pub fn load(library: &str) -> Reading<Nvml> {
     })
 }
 
-fn gap(error: &NvmlError) -> Gap {
-    match error {
-        NvmlError::NotSupported
-        | NvmlError::FunctionNotFound
-        | NvmlError::FailedToLoadSymbol(_)
-        // What a driver answers for a field or link that it has never heard of.
-        | NvmlError::InvalidArg => Gap::Unsupported("not supported".into()),
-        NvmlError::NoPermission => Gap::Unsupported("needs more privilege".into()),
-        other => Gap::Failed(other.to_string()),
-    }
-}
-
-/// Runs groups of calls: skips those in quarantine, announces the others and times them.
-struct Caller<'a> {
-    skips: &'a [Skip],
-    announce: &'a mut dyn FnMut(Option<u32>, Call),
-    poll: &'a mut Poll,
-}
-
-impl Caller<'_> {
-    fn run<T>(&mut self, gpu: Option<u32>, call: Call, body: impl FnOnce() -> T) -> Option<T> {
-        if self.skips.iter().any(|skip| skip.covers(gpu, call)) {
-            return None;
-        }
-        (self.announce)(gpu, call);
-        let started = Instant::now();
-        let result = body();
-        let (count, seconds) = self.poll.calls.entry(call).or_default();
-        *count += 1;
-        *seconds += started.elapsed().as_secs_f64();
-        Some(result)
-    }
-}
-
 /// One initialised NVML, and what must be remembered from poll to poll.
 pub struct Session<'nvml> {
     nvml: &'nvml Nvml,
     driver: Driver,
     events: Option<EventSet<'nvml>>,
-    gpus: Vec<Option<Tracked<'nvml>>>,
+    gpus: Vec<Option<OpenGpu<'nvml>>>,
 }
 
 impl<'nvml> Session<'nvml> {
@@ -117,9 +84,9 @@ impl<'nvml> Session<'nvml> {
         for index in 0..count {
             let gpu = self.poll_gpu(index, &mut caller);
             // If GPUs change places, one of them seems to lose energy. Only then is it asked who it is.
-            if let Some(tracked) = &mut self.gpus[index as usize]
-                && tracked.energy_fell(&gpu)
-                && caller.run(Some(index), Call::Identity, || tracked.is_another()) == Some(true)
+            if let Some(open) = &mut self.gpus[index as usize]
+                && open.energy_fell(&gpu)
+                && caller.run(Some(index), Call::Identity, || open.is_another()) == Some(true)
             {
                 self.gpus.clear();
                 return self.poll(skips, announce);
@@ -135,14 +102,14 @@ impl<'nvml> Session<'nvml> {
         let mut out = GpuPoll { index, ..GpuPoll::default() };
         let slot = &mut self.gpus[index as usize];
         if slot.is_none() {
-            match caller.run(Some(index), Call::Identity, || Tracked::open(self.nvml, index)) {
-                Some(Ok(tracked)) => *slot = Some(tracked),
+            match caller.run(Some(index), Call::Identity, || OpenGpu::open(self.nvml, index)) {
+                Some(Ok(open)) => *slot = Some(open),
                 Some(Err(error)) => out.down = Some(error.to_string()),
                 None => {}
             }
         }
-        if let Some(tracked) = slot {
-            tracked.poll(&self.driver, self.events.as_ref(), caller, &mut out);
+        if let Some(open) = slot {
+            open.poll(&self.driver, self.events.as_ref(), caller, &mut out);
         }
         if out.down.is_some() {
             *slot = None;

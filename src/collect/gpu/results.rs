@@ -39,7 +39,7 @@ impl Results {
         if matches!(error, NvmlError::GpuLost | NvmlError::ResetRequired) {
             self.down = Some(error.to_string());
         }
-        super::gap(error)
+        gap(error)
     }
 
     pub fn get(&self, wanted: Measure) -> Option<f64> {
@@ -54,4 +54,20 @@ impl Results {
         });
         self.measures.len() < before
     }
+}
+
+fn gap(error: &NvmlError) -> Gap {
+    match error {
+        NvmlError::NotSupported
+        | NvmlError::FunctionNotFound
+        | NvmlError::FailedToLoadSymbol(_)
+        // What a driver answers for a field or link that it has never heard of.
+        | NvmlError::InvalidArg => Gap::Unsupported("not supported".into()),
+        NvmlError::NoPermission => Gap::Unsupported("needs more privilege".into()),
+        other => Gap::Failed(other.to_string()),
+    }
+}
+
+pub fn hertz(megahertz: u32) -> f64 {
+    f64::from(megahertz) * 1e6
 }

@@ -1,21 +1,28 @@
 //! The processes that use a GPU or report, followed from tick to tick.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::placement::Placement;
+use super::placement::{Memberships, Placement};
 use super::process::{self, Stat};
 use super::search::place;
-use super::{Memberships, Wanted};
 use crate::collect::file::Polled;
 use crate::config::Config;
 use crate::model::time::Monotonic;
-use crate::model::workload::ProcessKey;
+use crate::model::workload::{Facts, ProcessKey};
 
 /// Launchers move a process as it starts, and seldom later. Asking where one is can take the
 /// kernel's one cgroup lock, which every new job and container needs.
 const NEW_SECONDS: f64 = 10.0;
 const LOCATE_SECONDS: f64 = 4.0;
+
+pub struct Wanted<'a> {
+    /// Processes that use a GPU or report.
+    pub pids: &'a BTreeSet<u32>,
+    /// False while some GPU's list is unknown, and so no proof that a process has left it.
+    pub complete: bool,
+    pub facts: &'a BTreeMap<ProcessKey, Facts>,
+}
 
 pub struct Process {
     pub key: ProcessKey,

@@ -15,10 +15,6 @@ mod search;
 mod summed;
 mod tracked;
 
+pub use followed::Wanted;
 pub use inspect::inspect;
-pub use reader::{Wanted, WorkloadReader};
-
-const MAX_TRACKED: usize = 1024;
-
-/// A process's group in each hierarchy, by the hierarchy's controllers.
-type Memberships = std::collections::BTreeMap<String, String>;
+pub use reader::WorkloadReader;

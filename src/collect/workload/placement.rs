@@ -7,6 +7,9 @@ use procfs::{FromBufRead, ProcessCGroups};
 use crate::model::text::{LABEL_LIMIT, clean_to};
 use crate::model::workload::WorkloadKind;
 
+/// A process's group in each hierarchy, by the hierarchy's controllers.
+pub type Memberships = BTreeMap<String, String>;
+
 /// The key of the cgroup v2 hierarchy among the v1 controllers.
 pub const UNIFIED: &str = "";
 

@@ -1,13 +1,13 @@
 //! Follows which workloads exist, and samples each one every tick.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::followed::{Process, follow};
-use super::placement::{self, Placement};
-use super::search::{place, search};
+use super::followed::{Process, Wanted, follow};
+use super::placement::{self, Memberships, Placement};
+use super::process;
+use super::search::{MAX_TRACKED, place, search};
 use super::tracked::Tracked;
-use super::{MAX_TRACKED, Memberships, process};
 use crate::config::Config;
 use crate::model::time::Monotonic;
 use crate::model::workload::{
@@ -20,14 +20,6 @@ const SEARCH_SECONDS: f64 = 2.0;
 /// How long a job with an opaque cgroup name waits for its number.
 const NAMING_SECONDS: f64 = 1.5;
 const KERNEL_THREADS: [&str; 4] = ["kcompactd", "khugepaged", "kswapd", "kworker/"];
-
-pub struct Wanted<'a> {
-    /// Processes that use a GPU or report.
-    pub pids: &'a BTreeSet<u32>,
-    /// False while some GPU's list is unknown, and so no proof that a process has left it.
-    pub complete: bool,
-    pub facts: &'a BTreeMap<ProcessKey, Facts>,
-}
 
 pub struct WorkloadReader<'a> {
     config: &'a Config,
@@ -85,7 +77,7 @@ impl<'a> WorkloadReader<'a> {
     }
 
     /// One process of each workload, and of each job that still waits for its number.
-    pub fn questions(&self) -> Vec<ProcessQuery> {
+    pub fn queries(&self) -> Vec<ProcessQuery> {
         let unnamed = self
             .processes
             .values()

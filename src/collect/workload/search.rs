@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::placement::{self, Placement, UNIFIED};
-use super::{MAX_TRACKED, Memberships, group};
+use super::group;
+use super::placement::{self, Memberships, Placement, UNIFIED};
 use crate::config::Config;
 use crate::model::workload::WorkloadKind;
 
+pub const MAX_TRACKED: usize = 1024;
 pub fn place_path(config: &Config, path: &str) -> Placement {
     let placement = placement::classify(path);
     let configured = || placement::configured_prefix(&config.cgroups, path);

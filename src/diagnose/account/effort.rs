@@ -83,7 +83,7 @@ impl UsualEffort {
 mod tests {
     use super::Effort::{Spinning, Waiting, Working};
     use super::*;
-    use crate::diagnose::testing::gpu;
+    use crate::model::testing::gpu;
 
     #[test]
     fn only_a_fall_from_its_own_level_is_waiting() {

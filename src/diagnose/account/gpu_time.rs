@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::effort::{Effort, UsualEffort};
 use super::idle::{IdleSplitter, Occupant};
-use super::phases::Phases;
-use crate::diagnose::history::seconds::GpuWindow;
+use super::interval::GpuInterval;
+use super::phases::Stillness;
 use crate::model::cause::SecondsByCause;
 use crate::model::gpu::Gpu;
 use crate::model::measure::{Call, Measure};
 use crate::model::report::GpuTime;
-use crate::model::snapshot::Snapshot;
+use crate::model::snapshot::{GpuUse, Snapshot};
 use crate::model::time::Monotonic;
 use crate::model::workload::{Workload, WorkloadId};
 
@@ -27,14 +27,14 @@ pub struct GpuAccount {
     workload: Option<WorkloadId>,
     pids: Vec<u32>,
     splitter: IdleSplitter,
-    phases: Phases,
+    stillness: Stillness,
     dips: u64,
     throttled: [Option<f64>; 3],
     advanced_at: Monotonic,
 }
 
 #[derive(Default)]
-pub struct GpuAccounts(pub BTreeMap<String, GpuAccount>);
+pub struct GpuAccounts(BTreeMap<String, GpuAccount>);
 
 impl GpuAccounts {
     /// `measured` gives the stalls of a workload since the last call, and the loader wait behind a GPU.
@@ -42,7 +42,7 @@ impl GpuAccounts {
         &mut self,
         snapshot: &Snapshot,
         measured: impl Fn(&Workload, &Gpu) -> (SecondsByCause, f64),
-    ) -> Vec<GpuWindow> {
+    ) -> Vec<GpuInterval> {
         let devices = &snapshot.gpus.devices;
         self.0.retain(|uuid, _| devices.iter().any(|gpu| gpu.identity.uuid == *uuid));
         let advance = |gpu: &Gpu| {
@@ -82,6 +82,18 @@ impl GpuAccounts {
             .for_each(|gpu| _ = self.0.entry(gpu.identity.uuid.clone()).or_default());
     }
 
+    /// Whether any of these has had its time observed.
+    pub fn has_watched(&self, gpus: &[GpuUse]) -> bool {
+        gpus.iter()
+            .filter_map(|used| self.0.get(&used.uuid))
+            .any(|account| account.time.observed > 0.0)
+    }
+
+    /// By UUID.
+    pub fn times(&self) -> BTreeMap<String, GpuTime> {
+        self.0.iter().map(|(uuid, account)| (uuid.clone(), account.time.clone())).collect()
+    }
+
     pub fn of(&self, gpu: &Gpu) -> Option<&GpuAccount> {
         self.0.get(&gpu.identity.uuid)
     }
@@ -94,7 +106,7 @@ impl GpuAccount {
         workload: Option<WorkloadId>,
         occupant: Occupant,
         now: Monotonic,
-    ) -> GpuWindow {
+    ) -> GpuInterval {
         if gpu.observed_seconds < self.time.observed {
             *self = Self::default();
         }
@@ -125,7 +137,7 @@ impl GpuAccount {
             now - std::mem::replace(&mut self.advanced_at, now) + 2.0 * Call::Health.period();
         let throttled = throttled.min(unread);
         let dips = gpu.dips.saturating_sub(std::mem::replace(&mut self.dips, gpu.dips));
-        GpuWindow {
+        GpuInterval {
             gpu: gpu.index,
             workload,
             untraced: matches!(occupant, Occupant::Unknown),
@@ -135,7 +147,7 @@ impl GpuAccount {
             throttled,
             dips,
             idle,
-            outside_phases: self.phases.sift(observed, busy, idle),
+            outside_phases: self.stillness.outside_phases(observed, busy, idle),
         }
     }
 
@@ -148,7 +160,7 @@ impl GpuAccount {
         let replaced = pids != self.pids && !pids.iter().any(|pid| self.pids.contains(pid));
         let taken_over = workload.zip(self.workload.as_ref()).is_some_and(|(new, old)| new != old);
         if replaced || taken_over {
-            (self.workload, self.usual_effort, self.splitter, self.phases) = Default::default();
+            (self.workload, self.usual_effort, self.splitter, self.stillness) = Default::default();
         }
         (self.pids, self.workload) = (pids, workload.cloned().or(self.workload.take()));
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::phases::STILL;
-use crate::diagnose::median;
+use crate::diagnose::series::median;
 use crate::model::cause::{Cause, SecondsByCause};
 
 /// A GPU that is busier than this is being kept fed, whatever its job's tasks go through.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::stalls::Losses;
 use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::reading::Gap;
 use crate::model::report::{Overflow, WorkloadReport};
@@ -43,19 +44,15 @@ impl WorkloadAccounts {
         }
     }
 
-    pub fn add_stalls<'a>(
-        &mut self,
-        lost: impl Iterator<Item = (&'a WorkloadId, SecondsByCause)>,
-        window: f64,
-    ) {
+    pub fn add_stalls(&mut self, losses: &Losses) {
         let mut unexported = SecondsByCause::default();
-        for (id, seconds) in lost {
+        for (id, loss) in &losses.workloads {
             match self.totals.get_mut(id) {
-                Some(totals) if totals.exported => totals.stalls += seconds,
-                _ => unexported += seconds,
+                Some(totals) if totals.exported => totals.stalls += loss.seconds,
+                _ => unexported += loss.seconds,
             }
         }
-        self.overflow.stalls += unexported.within(window);
+        self.overflow.stalls += unexported.within(losses.window);
     }
 
     pub fn add_idle(&mut self, id: &WorkloadId, idle: SecondsByCause) {

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use crate::advice::causes::{Advice, advise};
-use crate::diagnose::account::stalls::Timed;
-use crate::diagnose::history::incidents::{IncidentRecord, describe};
+use crate::advice::causes::advise;
+use crate::advice::words::Advice;
+use crate::diagnose::history::incidents::IncidentRecord;
 use crate::diagnose::history::seconds::Summary;
 use crate::model::answer::{FixFirst, Share};
 use crate::model::cause::{Cause, SecondsByCause};
+use crate::model::circumstances::Circumstances;
 use crate::model::report::Report;
-use crate::model::workload::WorkloadId;
+use crate::model::workload::{TracedSummary, WorkloadId};
 
 /// A cause with less of the GPUs' time than this is not worth a change.
 const WORTH_FIXING: f64 = 0.01;
@@ -59,16 +60,23 @@ impl Blame<'_> {
         lost.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(key, _)| key)
     }
 
-    /// An incident's advice was written while it happened, and outlasts its workload.
+    /// An incident keeps its circumstances, so that advice outlasts the workload.
     fn advise(&self, cause: Cause, id: Option<&WorkloadId>) -> Advice {
-        let (snapshot, mut timed) = (&self.report.snapshot, Timed::default());
+        let (snapshot, mut timed) = (&self.report.snapshot, TracedSummary::default());
         let is_own =
             |record: &&&IncidentRecord| record.cause == cause && record.workload.as_ref() == id;
         let mut own = self.records.iter().filter(is_own);
         own.clone().for_each(|record| timed.merge(&record.timed));
-        let current =
-            || advise(cause, snapshot, id.and_then(|id| snapshot.workload(id)), &self.report.ranks);
-        let advice = own.next_back().map_or_else(current, |record| record.advice.clone());
-        Advice { evidence: describe(&timed).unwrap_or(advice.evidence), ..advice }
+        let circumstances = own.next_back().map_or_else(
+            || {
+                Circumstances::of(
+                    snapshot,
+                    id.and_then(|id| snapshot.workload(id)),
+                    &self.report.ranks,
+                )
+            },
+            |record| record.circumstances.clone(),
+        );
+        advise(cause, &circumstances).traced(&timed)
     }
 }

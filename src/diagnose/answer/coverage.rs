@@ -54,7 +54,7 @@ pub fn reporter_hint(report: &Report, workloads: &[WorkloadTime]) -> Option<Stri
     if silent.is_none() && !workloads.is_empty() {
         return None;
     }
-    let dir = &report.snapshot.runtime_dir;
+    let dir = &report.rules.runtime_dir;
     let socket = if dir == "/run/steadyd" {
         String::new()
     } else {

@@ -1,13 +1,15 @@
-//! Answers "where did the GPUs' time go?" from the books.
+//! Answers "where did the GPUs' time go?" from the history.
 
 mod blame;
 mod coverage;
+mod events;
+pub mod incidents;
+pub mod lookup;
 
 use std::collections::BTreeSet;
 
 use self::blame::Blame;
-use crate::diagnose::account::Accounts;
-use crate::diagnose::history::chronicle::{self, Chronicle};
+use crate::diagnose::history::History;
 use crate::diagnose::history::seconds::{Summary, Totals};
 use crate::model::answer::{Answer, INCIDENT_SECONDS, WorkloadTime};
 use crate::model::cause::{Cause, SecondsByCause};
@@ -20,26 +22,22 @@ use crate::model::workload::WorkloadId;
 /// A cause with less of the GPUs' time than this is ruled out.
 const NEGLIGIBLE: f64 = 0.005;
 
-pub fn answer(
-    accounts: &Accounts,
-    chronicle: &Chronicle,
-    report: &Report,
-    since: f64,
-    only: Option<&WorkloadId>,
-) -> Answer {
+pub fn answer(history: &History, report: &Report, since: f64, only: Option<&WorkloadId>) -> Answer {
     let (snapshot, now) = (&report.snapshot, report.snapshot.at.monotonic);
     // Whoever asks about an ended job means its last minutes, however long ago they were.
-    let ended = only.and_then(|id| ended_at(chronicle, report, id));
+    let ended = only.and_then(|id| ended_at(history, report, id));
     let since = (since + ended.map_or(0.0, |end| now - end)).min(INCIDENT_SECONDS);
     let from = now - since;
-    let summary = summarize(accounts, report, from, only);
-    let records: Vec<_> = accounts
+    let summary = summarize(history, report, from, only);
+    let records: Vec<_> = history
         .incidents
         .since(from)
         .filter(|(record, _)| only.is_none_or(|id| record.workload.as_ref() == Some(id)))
         .collect();
-    let mut incidents: Vec<_> =
-        records.iter().map(|(record, ongoing)| record.show(snapshot.at, *ongoing)).collect();
+    let mut incidents: Vec<_> = records
+        .iter()
+        .map(|(record, ongoing)| incidents::describe(record, snapshot.at, *ongoing))
+        .collect();
     incidents.sort_by(|a, b| a.start.total_cmp(&b.start));
 
     let idle: SecondsByCause = summary.all().flat_map(|totals| totals.idle.iter()).collect();
@@ -60,16 +58,16 @@ pub fn answer(
     let traced = holders().next().is_some() && !untraced;
     ruled_out.retain(|cause| traced && idle[*cause] + doubtful(*cause) < held * NEGLIGIBLE);
     let mut workloads: Vec<_> = (summary.workloads.iter())
-        .map(|(id, totals)| workload_time(chronicle, report, id, totals))
+        .map(|(id, totals)| workload_time(history, report, id, totals))
         .collect();
     workloads.sort_by(|a, b| b.gpu_seconds.total_cmp(&a.gpu_seconds));
-    let complete_since = accounts.incidents.complete_since.or(chronicle.started).unwrap_or(now);
+    let complete_since = history.incidents.complete_since.or(history.started).unwrap_or(now);
     let concerns = |finding: &&Finding| only.is_none_or(|id| concerns(finding, id, &gpus));
     Answer {
         time: snapshot.at.wall,
         since_seconds: since,
         window_seconds: summary.seconds,
-        history_seconds: accounts.history.depth(now),
+        history_seconds: history.seconds.depth(now),
         incident_history_seconds: (now - complete_since).min(INCIDENT_SECONDS),
         gpus: gpus.len(),
         held_gpus: held_gpus.len(),
@@ -83,7 +81,7 @@ pub fn answer(
         fix_first: blame.fix_first(&shares, held),
         findings: report.findings.iter().filter(concerns).cloned().collect(),
         incidents,
-        events: chronicle::events(chronicle, report, from, summary.all()),
+        events: events::events(history, report, from, summary.all()),
         ruled_out,
         not_examined: coverage::not_examined(report, &untimed, untraced),
         reporter_hint: coverage::reporter_hint(report, &workloads),
@@ -94,12 +92,12 @@ pub fn answer(
 
 /// Has a row for each workload in question, even one with no figures.
 fn summarize(
-    accounts: &Accounts,
+    history: &History,
     report: &Report,
     from: Monotonic,
     only: Option<&WorkloadId>,
 ) -> Summary {
-    let mut summary = accounts.history.summary(from, report.snapshot.at.monotonic);
+    let mut summary = history.seconds.summary(from, report.snapshot.at.monotonic);
     let live =
         report.workloads.iter().filter(|each| !each.workload.ended).map(|each| &each.workload.id);
     live.chain(only).for_each(|id| _ = summary.workloads.entry(id.clone()).or_default());
@@ -130,13 +128,13 @@ fn concerns(finding: &Finding, id: &WorkloadId, gpus: &BTreeSet<u32>) -> bool {
     }
 }
 
-fn ended_at(chronicle: &Chronicle, report: &Report, id: &str) -> Option<Monotonic> {
+fn ended_at(history: &History, report: &Report, id: &str) -> Option<Monotonic> {
     let runs = report.snapshot.workload(id).is_some_and(|workload| !workload.ended);
-    chronicle.titles.get(id).map(|(_, seen)| *seen).filter(|_| !runs)
+    history.workloads.0.get(id).map(|seen| seen.last).filter(|_| !runs)
 }
 
 fn workload_time(
-    chronicle: &Chronicle,
+    history: &History,
     report: &Report,
     id: &WorkloadId,
     totals: &Totals,
@@ -145,9 +143,9 @@ fn workload_time(
     let at = report.snapshot.at;
     WorkloadTime {
         workload: id.to_string(),
-        title: chronicle.titles.get(id).map_or(id.to_string(), |(title, _)| title.clone()),
+        title: history.workloads.0.get(id).map_or(id.to_string(), |seen| seen.title.to_string()),
         ended: report.snapshot.workload(id).is_none_or(|workload| workload.ended),
-        ended_at: ended_at(chronicle, report, id).map(|end| at.wall_at(end)),
+        ended_at: ended_at(history, report, id).map(|end| at.wall_at(end)),
         gpu_seconds: totals.observed(),
         gpu_idle_seconds: totals.idle.total(),
         stalls: totals.stalls.iter().collect(),

@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::advice::causes::Advice;
-use crate::diagnose::account::stalls::Timed;
-use crate::model::answer::{INCIDENT_SECONDS, Incident};
+use crate::diagnose::account::interval::Impact;
+use crate::model::answer::INCIDENT_SECONDS;
 use crate::model::cause::Cause;
-use crate::model::text::{count, duration};
-use crate::model::time::{Moment, Monotonic};
-use crate::model::workload::WorkloadId;
+use crate::model::circumstances::Circumstances;
+use crate::model::time::Monotonic;
+use crate::model::workload::{TracedSummary, WorkloadId};
 
 /// Stalls closer together than this are one incident.
 const GAP_SECONDS: f64 = 5.0;
@@ -19,15 +18,6 @@ const LEAST_SECONDS: f64 = 0.1;
 const LEAST_SHARE: f64 = 0.03;
 const MOST_KEPT: usize = 2048;
 
-/// What one workload, or the node, felt of one cause in one window.
-pub struct Impact {
-    pub workload: Option<WorkloadId>,
-    pub cause: Cause,
-    pub seconds: f64,
-    pub gpu_idle: f64,
-    pub timed: Option<Timed>,
-}
-
 /// An incident, with monotonic times: the wall clock can jump before it is shown.
 #[derive(Clone)]
 pub struct IncidentRecord {
@@ -37,37 +27,11 @@ pub struct IncidentRecord {
     pub end: Monotonic,
     pub seconds: f64,
     pub gpu_idle: f64,
-    pub timed: Timed,
+    pub timed: TracedSummary,
     /// The slowest step that it overlaps, and the usual one.
     pub slow_step: Option<(f64, f64)>,
-    pub advice: Advice,
-}
-
-pub fn describe(timed: &Timed) -> Option<String> {
-    let stalls = count(timed.count as usize, "stall");
-    (timed.count > 0)
-        .then(|| format!("{stalls}, longest {}, in {}", duration(timed.longest), timed.process))
-}
-
-impl IncidentRecord {
-    pub fn show(&self, now: Moment, ongoing: bool) -> Incident {
-        let step = self.slow_step.map(|(slow, usual)| {
-            format!("a step took {}, against the usual {}", duration(slow), duration(usual))
-        });
-        let detail = describe(&self.timed).unwrap_or_else(|| self.advice.evidence.clone());
-        Incident {
-            start: now.wall_at(self.start),
-            seconds: self.seconds,
-            length_seconds: self.end - self.start,
-            gpu_idle_seconds: self.gpu_idle,
-            cause: self.cause,
-            workload: self.workload.as_deref().map(str::to_owned),
-            slow_step: self.slow_step.is_some(),
-            ongoing,
-            evidence: step.map_or(detail.clone(), |step| format!("{step}; {detail}")),
-            fix: self.advice.fix.clone(),
-        }
-    }
+    /// As they last were while it went on.
+    pub circumstances: Circumstances,
 }
 
 #[derive(Default)]
@@ -85,8 +49,8 @@ impl Incidents {
         &mut self,
         now: Monotonic,
         window: f64,
-        impact: Vec<Impact>,
-        advise: impl Fn(&Impact) -> Advice,
+        impacts: &[Impact],
+        circumstances: impl Fn(&Impact) -> Circumstances,
     ) {
         let is_over = |_: &_, open: &mut IncidentRecord| {
             now - window - open.end > GAP_SECONDS || open.end - open.start >= LONGEST_SECONDS
@@ -94,7 +58,7 @@ impl Incidents {
         for (_, record) in self.open.extract_if(.., is_over).collect::<Vec<_>>() {
             self.close(record);
         }
-        for impact in impact.into_iter().filter(|impact| impact.seconds >= window * LEAST_SHARE) {
+        for impact in impacts.iter().filter(|impact| impact.seconds >= window * LEAST_SHARE) {
             let record =
                 self.open.entry((impact.workload.clone(), impact.cause)).or_insert_with(|| {
                     IncidentRecord {
@@ -104,15 +68,17 @@ impl Incidents {
                         end: now,
                         seconds: 0.0,
                         gpu_idle: 0.0,
-                        timed: Timed::default(),
+                        timed: TracedSummary::default(),
                         slow_step: None,
-                        advice: Advice::default(),
+                        circumstances: Circumstances::default(),
                     }
                 });
-            (record.end, record.advice) = (now, advise(&impact));
+            (record.end, record.circumstances) = (now, circumstances(impact));
             record.seconds += impact.seconds;
             record.gpu_idle += impact.gpu_idle;
-            impact.timed.inspect(|timed| record.timed.merge(timed));
+            if let Some(timed) = &impact.timed {
+                record.timed.merge(timed);
+            }
         }
         while self.closed.pop_front_if(|oldest| now - oldest.end > INCIDENT_SECONDS).is_some() {}
     }
@@ -192,7 +158,7 @@ mod tests {
                 gpu_idle: 0.0,
                 timed: None,
             };
-            incidents.advance(Monotonic(now.into()), 1.0, vec![impact], |_| Advice::default());
+            incidents.advance(Monotonic(now.into()), 1.0, &[impact], |_| Circumstances::default());
         }
         incidents
     }

@@ -1,6 +1,104 @@
-//! What happened when.
+//! What happened when: an hour of seconds, a day of incidents, workloads and changed settings.
 
-pub mod chronicle;
 pub mod incidents;
 pub mod seconds;
-pub mod slow_steps;
+mod settings;
+mod slow_steps;
+pub mod workloads;
+
+use self::incidents::{IncidentRecord, Incidents};
+use self::seconds::{SecondLog, Summary};
+use self::settings::SettingLog;
+use self::slow_steps::{Measured, SlowSteps};
+use self::workloads::WorkloadLog;
+use super::account::interval::Interval;
+use super::track::Tracker;
+use super::track::training::ranks::Ranks;
+use crate::model::circumstances::Circumstances;
+use crate::model::setting::SettingChange;
+use crate::model::snapshot::Snapshot;
+use crate::model::time::Monotonic;
+use crate::model::training::RankReport;
+use crate::model::workload::WorkloadId;
+
+#[derive(Default)]
+pub struct History {
+    pub started: Option<Monotonic>,
+    pub seconds: SecondLog,
+    pub incidents: Incidents,
+    pub workloads: WorkloadLog,
+    pub settings: SettingLog,
+    pub last_minute: Summary,
+    pub last_five_minutes: Summary,
+    five_minutes_due: Monotonic,
+    slow_steps: SlowSteps,
+}
+
+/// What one frame has added.
+pub struct News {
+    /// With their slow steps and phases so far.
+    pub ranks: Vec<RankReport>,
+    pub closed_incidents: Vec<IncidentRecord>,
+    pub setting_changes: Vec<SettingChange>,
+}
+
+impl History {
+    pub fn advance(
+        &mut self,
+        snapshot: &Snapshot,
+        tracker: &Tracker,
+        interval: Option<&Interval>,
+    ) -> News {
+        let now = snapshot.at.monotonic;
+        self.started.get_or_insert(now);
+        self.workloads.note(snapshot);
+        self.slow_steps.queue(&tracker.ranks);
+        let ranks = self.rank_reports(snapshot, &tracker.ranks);
+        if let Some(interval) = interval {
+            let circumstances = |id: Option<&WorkloadId>| {
+                Circumstances::of(snapshot, id.and_then(|id| snapshot.workload(id)), &ranks)
+            };
+            let window = interval.seconds;
+            if window > 0.0 {
+                self.seconds.record(now, window, &interval.gpus, &interval.stalls);
+            }
+            self.incidents.advance(now, window, &interval.impacts, |impact| {
+                circumstances(impact.workload.as_ref())
+            });
+            let measured = Measured { seconds: &self.seconds, until: now, window };
+            self.slow_steps.judge(
+                &tracker.ranks,
+                &measured,
+                |id| circumstances(Some(id)),
+                &mut self.incidents,
+            );
+        }
+        // Only the rules about GPUs and workloads read the sums.
+        if !snapshot.gpus.devices.is_empty() || !snapshot.tick.workloads.is_empty() {
+            self.sum_up(now);
+        }
+        News {
+            ranks,
+            closed_incidents: self.incidents.take_closed(),
+            setting_changes: self.settings.note(now, tracker.settings()),
+        }
+    }
+
+    fn rank_reports(&self, snapshot: &Snapshot, ranks: &Ranks) -> Vec<RankReport> {
+        let report = |rank| {
+            let (slow_steps, phase_seconds) = self.slow_steps.totals(rank);
+            Some(RankReport { slow_steps, phase_seconds, ..rank.report(snapshot)? })
+        };
+        ranks.iter().filter_map(report).collect()
+    }
+
+    fn sum_up(&mut self, now: Monotonic) {
+        self.last_minute = self.seconds.summary(now - 60.0, now);
+        // A long sum is costly, and a few more seconds hardly change it unless time is being lost.
+        let losing = self.last_minute.all().any(|totals| totals.outside_phases.total() >= 0.5);
+        if losing || now >= self.five_minutes_due {
+            self.last_five_minutes = self.seconds.summary(now - 300.0, now);
+            self.five_minutes_due = now + self.seconds.depth(now).min(300.0) / 30.0;
+        }
+    }
+}

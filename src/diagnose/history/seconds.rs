@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use crate::diagnose::account::interval::GpuInterval;
 use crate::model::answer::{HISTORY_SECONDS, Timeline};
 use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::time::{Moment, Monotonic};
@@ -10,23 +11,6 @@ use crate::model::workload::WorkloadId;
 /// The most stalls kept for one second, longest first.
 const STALLS_PER_SECOND: usize = 64;
 const TIMELINE_STEPS: usize = 300;
-
-/// One GPU in one window.
-#[derive(Clone, Debug, Default)]
-pub struct GpuWindow {
-    pub gpu: u32,
-    pub workload: Option<WorkloadId>,
-    /// Something that is no known workload may have had it.
-    pub untraced: bool,
-    pub observed: f64,
-    pub busy: f64,
-    pub waiting: f64,
-    pub throttled: f64,
-    pub dips: u64,
-    pub idle: SecondsByCause,
-    /// Idle time outside the job's own pauses, which can come to light some windows late.
-    pub outside_phases: SecondsByCause,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Figure {
@@ -110,19 +94,19 @@ impl Summary {
 }
 
 #[derive(Default)]
-pub struct History {
+pub struct SecondLog {
     seconds: VecDeque<Second>,
     /// Each workload's index, and when it was last used.
     indices: BTreeMap<WorkloadId, (u32, Monotonic)>,
     last_index: u32,
 }
 
-impl History {
+impl SecondLog {
     pub fn record(
         &mut self,
         end: Monotonic,
         span: f64,
-        gpus: &[GpuWindow],
+        gpus: &[GpuInterval],
         stalls: &[(Option<WorkloadId>, SecondsByCause)],
     ) {
         let mut stalls: Vec<_> = stalls
@@ -297,16 +281,16 @@ mod tests {
 
     #[test]
     fn an_hour_is_kept_however_fast_the_ticks_and_the_churn() {
-        let mut history = History::default();
+        let mut history = SecondLog::default();
         for tick in 1..=4 * 7200_u32 {
             let workload = Some(WorkloadId::from(format!("job{}", tick / 2400)));
             let idle = SecondsByCause::from_iter([(Cause::Swap, 0.125)]);
-            let gpu = GpuWindow {
+            let gpu = GpuInterval {
                 workload: workload.clone(),
                 observed: 0.25,
                 busy: 0.125,
                 idle,
-                ..GpuWindow::default()
+                ..GpuInterval::default()
             };
             history.record(Monotonic(f64::from(tick) / 4.0), 0.25, &[gpu], &[(workload, idle)]);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::View;
+use super::view::View;
 use crate::advice::allocator::{complaints, fragmentation_fix};
 use crate::diagnose::track::training::rank::{PoolSample, Rank};
 use crate::model::finding::Severity::{Info, Warning};
@@ -27,7 +27,7 @@ struct RankPool<'a> {
 }
 
 pub fn find(view: &View<'_>, out: &mut Vec<Finding>) {
-    for workload in view.snapshot.tick.workloads.iter().filter(|workload| !workload.ended) {
+    for workload in view.snapshot.live_workloads() {
         let ranks = || view.ranks.iter().filter(|rank| rank.workload == workload.id && rank.fresh);
         let inside = || ranks().filter(|rank| rank.message.framework.is_some());
         out.extend(match inside().next() {
@@ -50,7 +50,7 @@ pub fn find(view: &View<'_>, out: &mut Vec<Finding>) {
                     .map(|total| total as f64)
                     .or_else(installed)
                     .map(|total| total * fraction);
-                let tracked = view.accounts.ranks.0.get(&rank.pid);
+                let tracked = view.tracked_ranks.get(rank.pid);
                 let samples = tracked.and_then(|tracked| tracked.pools.get(&pool.index));
                 let pool = RankPool {
                     workload,

@@ -153,8 +153,8 @@ fn xid(snapshot: &Snapshot, xid: &XidCount) -> Option<Finding> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::diagnose::testing::{gpu, node_with, pci, verdicts};
     use crate::model::gpu::BusDevice;
+    use crate::model::testing::{gpu, node_with, pci, verdicts};
     use crate::model::time::Wall;
 
     fn judged(snapshot: &Snapshot) -> String {

@@ -1,15 +1,15 @@
 //! GPUs that are held for nothing, shared, slower than their siblings, or behind a degraded link.
 
 use super::streaks::Streaks;
-use super::{View, name_gpus, sentence};
+use super::view::View;
 use crate::diagnose::account::effort::{BUSY, Effort};
-use crate::diagnose::median;
+use crate::diagnose::series::median;
 use crate::model::finding::Severity::{Info, Warning};
 use crate::model::finding::{Finding, Kind};
 use crate::model::gpu::Gpu;
 use crate::model::measure::Measure;
-use crate::model::snapshot::{GpuUse, Snapshot};
-use crate::model::text::{bytes, count, duration, list, percent};
+use crate::model::snapshot::GpuUse;
+use crate::model::text::{bytes, count, duration, list, name_gpus, percent, sentence};
 use crate::model::workload::Workload;
 
 /// Longer than it takes for the slowest reading involved to be refreshed.
@@ -32,16 +32,17 @@ pub fn find(view: &View<'_>, streaks: &mut Streaks, out: &mut Vec<Finding>) {
         out.extend(shared(view, gpu));
     }
     for workload in view.snapshot.tick.workloads.iter().filter(|workload| !workload.is_stopped()) {
-        out.extend(held_idle(view.snapshot, streaks, workload));
+        out.extend(held_idle(view, streaks, workload));
     }
 }
 
-fn held_idle(snapshot: &Snapshot, streaks: &mut Streaks, workload: &Workload) -> Option<Finding> {
+fn held_idle(view: &View<'_>, streaks: &mut Streaks, workload: &Workload) -> Option<Finding> {
+    let snapshot = view.snapshot;
     let is_idle = |used: &GpuUse| {
         let mut gpus = snapshot.gpus.devices.iter();
         gpus.any(|gpu| gpu.identity.uuid == used.uuid && gpu.get(Measure::Utilization) == Some(0.0))
     };
-    let least = snapshot.limits.idle_after.as_secs_f64();
+    let least = view.rules.limits.idle_after.as_secs_f64();
     let for_long = |used: GpuUse| {
         Some((streaks.lasted("held", &format!("{} {}", used.uuid, workload.id), least)?, used))
     };
@@ -96,8 +97,13 @@ fn leftover(view: &View<'_>, gpu: &Gpu) -> Option<Finding> {
 }
 
 fn shared(view: &View<'_>, gpu: &Gpu) -> Option<Finding> {
-    let titles: Vec<_> =
-        view.snapshot.workloads_on(gpu).iter().take(8).map(|workload| workload.title()).collect();
+    let titles: Vec<_> = view
+        .snapshot
+        .workloads_on(gpu)
+        .iter()
+        .take(8)
+        .map(|workload| workload.title().to_string())
+        .collect();
     (titles.len() > 1 && gpu.get(Measure::MigEnabled) != Some(1.0)).then(|| {
         Finding::new(
             Kind::GpuShared,
@@ -151,7 +157,7 @@ fn throttled(view: &View<'_>, gpu: &Gpu) -> Option<Finding> {
 fn slower(view: &View<'_>, gpu: &Gpu) -> Option<Finding> {
     let is_busy = |gpu: &&Gpu| gpu.get(Measure::Utilization).is_some_and(|share| share >= BUSY);
     // A GPU that only waits draws little power, and so runs at a clock that no working one reaches.
-    let working_clock = |gpu: &Gpu| match view.accounts.gpus.of(gpu) {
+    let working_clock = |gpu: &Gpu| match view.gpu_accounts.of(gpu) {
         Some(account) if account.effort != Effort::Working => account.usual_effort.usual_clock(),
         _ => gpu.get(Measure::SmClock),
     };

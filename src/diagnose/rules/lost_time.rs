@@ -1,14 +1,13 @@
 //! Causes that cost GPU time, and the sawtooth of a GPU that is starved for an unknown reason.
 
-use super::{View, sentence};
+use super::view::View;
 use crate::advice::causes::advise;
-use crate::diagnose::account::stalls::Timed;
-use crate::diagnose::history::incidents::describe;
 use crate::model::cause::Cause;
+use crate::model::circumstances::Circumstances;
 use crate::model::finding::Severity::{Info, Warning};
 use crate::model::finding::{Finding, Kind};
-use crate::model::text::{duration, percent};
-use crate::model::workload::Workload;
+use crate::model::text::{duration, percent, sentence};
+use crate::model::workload::{TracedSummary, Workload};
 
 /// The share of a workload's GPU time at which a cause is worth a note, and a warning.
 const NOTE: f64 = 0.02;
@@ -19,11 +18,14 @@ const LEAST_SECONDS: f64 = 0.5;
 const LOADER_BOUND: f64 = 0.2;
 
 pub fn find(view: &View<'_>, out: &mut Vec<Finding>) {
-    for workload in view.snapshot.tick.workloads.iter().filter(|workload| !workload.ended) {
+    for workload in view.snapshot.live_workloads() {
         out.extend(Cause::all().filter_map(|cause| costly(view, workload, cause)));
         out.extend(starved(view, workload));
         if workload.is_stopped() && !view.snapshot.gpus_of(workload).is_empty() {
-            let advice = advise(Cause::Stopped, view.snapshot, Some(workload), view.ranks);
+            let advice = advise(
+                Cause::Stopped,
+                &Circumstances::of(view.snapshot, Some(workload), view.ranks),
+            );
             let summary =
                 sentence(&format!("{} is stopped, and still holds its GPUs", workload.title()));
             out.push(
@@ -55,15 +57,15 @@ fn costly(view: &View<'_>, workload: &Workload, cause: Cause) -> Option<Finding>
     if share < NOTE || seconds < LEAST_SECONDS {
         return None;
     }
-    let (advice, mut timed) =
-        (advise(cause, view.snapshot, Some(workload), view.ranks), Timed::default());
-    let recent =
-        view.accounts.incidents.since(view.snapshot.at.monotonic - view.last_five_minutes.seconds);
+    let mut timed = TracedSummary::default();
+    let recent = view.incidents.since(view.snapshot.at.monotonic - view.last_five_minutes.seconds);
     recent
         .filter(|(record, _)| {
             record.cause == cause && record.workload.as_ref() == Some(&workload.id)
         })
         .for_each(|(record, _)| timed.merge(&record.timed));
+    let advice =
+        advise(cause, &Circumstances::of(view.snapshot, Some(workload), view.ranks)).traced(&timed);
     let severity = if share >= WARNING { Warning } else { Info };
     let summary =
         sentence(&format!("{} loses {} of {of} to {lost_to}", workload.title(), percent(share)));
@@ -71,7 +73,7 @@ fn costly(view: &View<'_>, workload: &Workload, cause: Cause) -> Option<Finding>
         "{} in the last {}: {}. {}",
         duration(seconds),
         duration(view.last_five_minutes.seconds),
-        describe(&timed).unwrap_or(advice.evidence),
+        advice.evidence,
         advice.summary
     );
     Some(

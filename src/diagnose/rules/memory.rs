@@ -1,5 +1,7 @@
 //! The node's memory, swap and `/dev/shm`.
 
+use crate::advice::resources::{DOCKER_SHM_FIX, HOST_SHM_FIX, KUBERNETES_SHM_FIX};
+use crate::advice::settings::ENFORCE;
 use crate::model::finding::Severity::{Info, Warning};
 use crate::model::finding::{Finding, Kind};
 use crate::model::host::Shm;
@@ -8,12 +10,6 @@ use crate::model::subject::Subject;
 use crate::model::text::{bytes, count, percent};
 
 const GIBIBYTE: u64 = 1 << 30;
-pub const DOCKER_SHM_FIX: &str =
-    "Docker: start the container with --shm-size=8g, or with --ipc=host.";
-pub const KUBERNETES_SHM_FIX: &str =
-    "Kubernetes: mount a volume `emptyDir: {medium: Memory, sizeLimit: 8Gi}` at /dev/shm.";
-pub const HOST_SHM_FIX: &str =
-    "Run sudo mount -o remount,size=50% /dev/shm, and give its line in /etc/fstab the same size.";
 
 /// `swap_in_rate` is in bytes a second.
 pub fn find(snapshot: &Snapshot, swap_in_rate: Option<f64>, out: &mut Vec<Finding>) {
@@ -42,10 +38,19 @@ pub fn find(snapshot: &Snapshot, swap_in_rate: Option<f64>, out: &mut Vec<Findin
     }
     if let Some(rate) = swap_in_rate.filter(|rate| *rate > f64::from(1 << 20)) {
         out.push(
-            Finding::new(Kind::Swapping, Info, Subject::Node, "The node is reading memory back from swap")
-                .evidence(format!("{} a second, with {} of swap in use.", bytes(rate), bytes(memory.swap_used.unwrap_or(0) as f64)))
-                .fix("See whether it costs GPU time: steadyd why")
-                .fix("For the node: put swap = \"off\" in [policy], then sudo systemctl enable --now steadyd-enforce"),
+            Finding::new(
+                Kind::Swapping,
+                Info,
+                Subject::Node,
+                "The node is reading memory back from swap",
+            )
+            .evidence(format!(
+                "{} a second, with {} of swap in use.",
+                bytes(rate),
+                bytes(memory.swap_used.unwrap_or(0) as f64)
+            ))
+            .fix("See whether it costs GPU time: steadyd why")
+            .fix(format!("For the node: put swap = \"off\" in [policy], then {ENFORCE}")),
         );
     }
     if let Some(kills) = snapshot
@@ -100,8 +105,8 @@ pub fn shm(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::diagnose::testing::{node_with, verdicts};
     use crate::model::host::Memory;
+    use crate::model::testing::{node_with, verdicts};
 
     #[test]
     fn a_healthy_node_is_silent() {

@@ -1,43 +1,35 @@
-//! The rules. Each is a pure function that adds findings, with evidence and a fix.
+//! The rules. Each is a function of a read-only view that adds findings, with evidence and a fix.
 
-pub mod allocator;
-pub mod gpu_health;
-pub mod gpu_use;
-pub mod lost_time;
-pub mod memory;
-pub mod placement;
-pub mod progress;
-pub mod settings;
-pub mod sources;
+mod allocator;
+mod gpu_health;
+mod gpu_use;
+mod lost_time;
+mod memory;
+mod placement;
+mod progress;
+mod settings;
+mod sources;
 pub mod streaks;
+pub mod view;
 
-use crate::diagnose::account::Accounts;
-use crate::diagnose::history::seconds::Summary;
-use crate::model::snapshot::Snapshot;
-use crate::model::text::list;
-use crate::model::training::RankReport;
+use self::streaks::Streaks;
+use self::view::View;
+use crate::model::finding::{self, Finding};
 
-/// What the rules about time may look at.
-pub struct View<'a> {
-    pub snapshot: &'a Snapshot,
-    pub accounts: &'a Accounts,
-    pub ranks: &'a [RankReport],
-    pub last_minute: &'a Summary,
-    pub last_five_minutes: &'a Summary,
-}
-
-/// "GPU 0", "GPUs 0 and 1".
-fn name_gpus(indices: impl Iterator<Item = u32>) -> String {
-    let indices: Vec<_> = indices.map(|index| index.to_string()).collect();
-    format!("GPU{} {}", if indices.len() == 1 { "" } else { "s" }, list(&indices, "and"))
-}
-
-/// The first letter made a capital, unless the text starts with a name such as `train.service`.
-pub fn sentence(text: &str) -> String {
-    let is_name = text.split(' ').next().is_some_and(|word| word.contains('.'));
-    let mut chars = text.chars();
-    chars
-        .next()
-        .filter(|_| !is_name)
-        .map_or(text.into(), |first| first.to_uppercase().chain(chars).collect())
+/// Worst first. Among equals, the order below is kept.
+pub fn find(view: &View<'_>, streaks: &mut Streaks) -> Vec<Finding> {
+    let (snapshot, mut found) = (view.snapshot, Vec::new());
+    streaks.advance(snapshot.at.monotonic);
+    gpu_health::find(snapshot, &mut found);
+    progress::find(view, streaks, &mut found);
+    lost_time::find(view, &mut found);
+    gpu_use::find(view, streaks, &mut found);
+    placement::find(view, &mut found);
+    allocator::find(view, &mut found);
+    memory::find(snapshot, view.swap_in_rate, &mut found);
+    settings::find(view, &mut found);
+    sources::find(snapshot, &mut found);
+    found.extend(settings::maintenance(snapshot));
+    finding::arrange(&mut found, &view.rules.muted);
+    found
 }

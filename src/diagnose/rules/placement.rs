@@ -1,20 +1,17 @@
 //! What a workload has been given: its CPUs, their place, and its `/dev/shm`.
 
-use super::memory::{self, DOCKER_SHM_FIX, HOST_SHM_FIX, KUBERNETES_SHM_FIX};
-use super::{View, sentence};
-use crate::advice::causes::more_cpus;
+use super::memory;
+use super::view::View;
+use crate::advice::resources::{DOCKER_SHM_FIX, PRIVATE_SHM_FIX, more_cpus, more_shm};
 use crate::model::cpus::CpuSet;
 use crate::model::finding::Severity::Warning;
 use crate::model::finding::{Finding, Kind};
 use crate::model::snapshot::Snapshot;
-use crate::model::text::count;
+use crate::model::text::{count, sentence};
 use crate::model::workload::{Workload, WorkloadKind};
 
-const PRIVATE_SHM_FIX: &str =
-    "It has a /dev/shm of its own: raise the size in the container or sandbox that starts it.";
-
 pub fn find(view: &View<'_>, out: &mut Vec<Finding>) {
-    for workload in view.snapshot.tick.workloads.iter().filter(|workload| !workload.ended) {
+    for workload in view.snapshot.live_workloads() {
         out.extend(
             [
                 too_few_cpus(view, workload),
@@ -24,14 +21,6 @@ pub fn find(view: &View<'_>, out: &mut Vec<Finding>) {
             .into_iter()
             .flatten(),
         );
-    }
-}
-
-pub fn shm_fix(workload: &Workload) -> &'static str {
-    match workload.kind {
-        WorkloadKind::Kubernetes => KUBERNETES_SHM_FIX,
-        WorkloadKind::Container => DOCKER_SHM_FIX,
-        _ => HOST_SHM_FIX,
     }
 }
 
@@ -48,7 +37,7 @@ fn shm(snapshot: &Snapshot, workload: &Workload) -> Option<Finding> {
     // Remounting the node's does nothing for a job that has another.
     Some(match !contained && host.shm.is_ok() {
         true => finding.fix(PRIVATE_SHM_FIX).fix(DOCKER_SHM_FIX),
-        false => finding.fix(shm_fix(workload)),
+        false => finding.fix(more_shm(workload.kind)),
     })
 }
 
@@ -71,7 +60,7 @@ fn too_few_cpus(view: &View<'_>, workload: &Workload) -> Option<Finding> {
             format!("The {ranks} ranks of {} share {cpus}", workload.title()),
         )
         .evidence("Each rank needs a CPU to launch kernels, and more for its loader workers.")
-        .fix(more_cpus(Some(workload)))
+        .fix(more_cpus(Some(workload.kind)))
     })
 }
 

@@ -1,14 +1,14 @@
 //! Jobs that look busy and are not getting on: waiting, hung, slowed, or held up by one rank.
 
 use super::streaks::Streaks;
-use super::{View, name_gpus, sentence};
+use super::view::View;
 use crate::diagnose::account::effort::{BUSY, Effort};
-use crate::diagnose::median;
+use crate::diagnose::series::median;
 use crate::model::finding::Severity::{Info, Warning};
 use crate::model::finding::{Finding, Kind};
 use crate::model::gpu::Gpu;
 use crate::model::measure::Measure;
-use crate::model::text::{count, duration, percent};
+use crate::model::text::{count, duration, name_gpus, percent, sentence};
 use crate::model::training::RankReport;
 use crate::model::workload::Workload;
 
@@ -17,7 +17,7 @@ const SLOWDOWN: f64 = 1.2;
 const PATIENCE_AT_FULL_POWER: f64 = 5.0;
 
 pub fn find(view: &View<'_>, streaks: &mut Streaks, out: &mut Vec<Finding>) {
-    for workload in view.snapshot.tick.workloads.iter().filter(|workload| !workload.ended) {
+    for workload in view.snapshot.live_workloads() {
         let devices = view.snapshot.gpus.devices.iter();
         let gpus: Vec<&Gpu> = devices
             .filter(|gpu| gpu.compute_processes().any(|process| workload.has_member(process.pid)))
@@ -34,13 +34,13 @@ pub fn find(view: &View<'_>, streaks: &mut Streaks, out: &mut Vec<Finding>) {
 }
 
 fn effort(view: &View<'_>, gpu: &Gpu) -> Effort {
-    view.accounts.gpus.of(gpu).map_or(Effort::Working, |account| account.effort)
+    view.gpu_accounts.of(gpu).map_or(Effort::Working, |account| account.effort)
 }
 
 fn power(view: &View<'_>, gpu: &Gpu) -> String {
     let watts = gpu
         .get(Measure::Power)
-        .zip(view.accounts.gpus.of(gpu).and_then(|account| account.usual_effort.usual_power()));
+        .zip(view.gpu_accounts.of(gpu).and_then(|account| account.usual_effort.usual_power()));
     watts
         .map(|(now, usual)| {
             format!(" GPU {} draws {now:.0} W, against {usual:.0} W while it worked.", gpu.index)
@@ -57,17 +57,12 @@ fn hang(
     let is_busy = |gpu: &&&Gpu| gpu.get(Measure::Utilization).is_some_and(|share| share >= BUSY);
     // The rank that the others wait for may be idle, but none may be working.
     let busy: Vec<&Gpu> = gpus.iter().filter(is_busy).copied().collect();
-    let (first, least) = (busy.first()?, view.snapshot.limits.hang_after.as_secs_f64());
+    let (first, least) = (busy.first()?, view.rules.limits.hang_after.as_secs_f64());
     let all_spin = busy.iter().all(|gpu| effort(view, gpu) == Effort::Spinning);
     let spun = all_spin.then(|| streaks.lasted("spinning", &workload.id, least)).flatten();
     let long_busy = streaks.lasted("busy", &workload.id, least * PATIENCE_AT_FULL_POWER);
 
-    let own = view
-        .accounts
-        .ranks
-        .0
-        .values()
-        .filter(|rank| rank.place.as_ref().is_some_and(|(id, _)| *id == workload.id));
+    let own = view.tracked_ranks.of(&workload.id);
     let stepping = own.filter_map(|rank| {
         Some((view.snapshot.at.monotonic - rank.progressed, rank.steps.usual()?))
     });

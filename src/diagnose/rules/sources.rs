@@ -10,7 +10,7 @@ use crate::model::subject::Subject;
 /// A source that has been silent for less than this is only slow to start.
 const STARTING_SECONDS: f64 = 2.0;
 
-pub fn find(snapshot: &Snapshot, ready: bool, out: &mut Vec<Finding>) {
+pub fn find(snapshot: &Snapshot, out: &mut Vec<Finding>) {
     for source in
         snapshot.sources.iter().filter(|s| matches!(s.state, State::Failed | State::Stale))
     {
@@ -23,8 +23,9 @@ pub fn find(snapshot: &Snapshot, ready: bool, out: &mut Vec<Finding>) {
                 "Check that steadyd may read it, and that the --path flags name the node's own trees."
             }
         };
-        let starting =
-            !ready && source.state == State::Stale && source.age_seconds < STARTING_SECONDS;
+        let starting = !snapshot.ready
+            && source.state == State::Stale
+            && source.age_seconds < STARTING_SECONDS;
         let severity = if starting { Severity::Info } else { Severity::Warning };
         let summary =
             format!("The {} source is {}, so its readings are unknown", source.id, source.state);

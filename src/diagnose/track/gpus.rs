@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::gpu::{
-    BusDevice, Gpu, GpuPoll, GpuProcess, Gpus, Identity, MAX_GPUS, Poll, Presence, Skip,
+    Busy, Gpu, GpuEvent, GpuPoll, GpuProcess, Gpus, Identity, MAX_GPUS, Poll, Presence, Skip,
 };
 use crate::model::measure::{Call, Measure};
 use crate::model::reading::{Gap, Reading};
@@ -24,54 +24,66 @@ struct Entry {
     energy: Option<f64>,
 }
 
+#[derive(Default)]
 pub struct GpuTracker {
-    /// How late a reading may be before it is withdrawn.
-    patience: f64,
     entries: Vec<Entry>,
     summary: Gpus,
     polled: Monotonic,
 }
 
 impl GpuTracker {
-    pub fn new(patience: f64, shown_processes: usize) -> Self {
-        let summary = Gpus { shown_processes, ..Gpus::default() };
-        Self { patience, entries: Vec::new(), summary, polled: Monotonic::LONG_AGO }
+    /// `patience` is how late a reading may be before it is withdrawn.
+    pub fn apply(&mut self, event: &GpuEvent, patience: f64) {
+        match event {
+            GpuEvent::Polled { at, poll } => self.absorb(poll, *at, patience),
+            GpuEvent::BusScanned(bus) => self.summary.bus.clone_from(bus),
+            GpuEvent::Withdrawn(skip, gap) => self.withdraw(*skip, gap),
+            GpuEvent::WorkerLost => self.summary.worker_restarts += 1,
+            GpuEvent::Released => {
+                self.entries.retain(|entry| !matches!(entry.gpu.presence, Presence::Down(_)));
+            }
+        }
     }
 
-    pub fn set_bus(&mut self, bus: Option<Vec<BusDevice>>) {
-        self.summary.bus = bus;
+    /// The events that bring a new tracker to where this one stands, with its totals at 0.
+    pub fn recap(&self) -> Vec<GpuEvent> {
+        let driver = self.summary.driver.clone();
+        let silence = driver.is_none().then_some(GpuEvent::Withdrawn(Skip::EVERYTHING, Gap::Stale));
+        let gpus = self.entries.iter().map(Entry::recap).collect();
+        let poll = Poll { driver: driver.unwrap_or_default(), gpus, ..Poll::default() };
+        let known = [
+            GpuEvent::BusScanned(self.summary.bus.clone()),
+            GpuEvent::Polled { at: self.polled, poll },
+        ];
+        known.into_iter().chain(silence).collect()
     }
 
-    pub fn count_restart(&mut self) {
-        self.summary.worker_restarts += 1;
-    }
-
-    pub fn absorb(&mut self, poll: Poll, now: Monotonic) {
+    fn absorb(&mut self, poll: &Poll, now: Monotonic, patience: f64) {
         self.polled = now;
-        self.summary.driver = Some(poll.driver);
-        for (call, (count, seconds)) in poll.calls {
-            let total = self.summary.calls.entry(call).or_default();
+        self.summary.driver = Some(poll.driver.clone());
+        for (call, (count, seconds)) in &poll.calls {
+            let total = self.summary.calls.entry(*call).or_default();
             *total = (total.0 + count, total.1 + seconds);
         }
         let mut earlier = std::mem::take(&mut self.entries);
         // GPUs can change order, so those that name themselves are matched first.
         let (named, nameless): (Vec<_>, Vec<_>) =
-            poll.gpus.into_iter().partition(|gpu| uuid(gpu).is_some());
+            poll.gpus.iter().partition(|gpu| uuid(gpu).is_some());
         for gpu in named.into_iter().chain(nameless) {
             let by_uuid =
-                earlier.iter().position(|e| Some(e.gpu.identity.uuid.as_str()) == uuid(&gpu));
+                earlier.iter().position(|e| Some(e.gpu.identity.uuid.as_str()) == uuid(gpu));
             let by_index = earlier.iter().position(|entry| {
                 entry.gpu.index == gpu.index
-                    && (uuid(&gpu).is_none() || entry.gpu.identity.uuid == UNKNOWN)
+                    && (uuid(gpu).is_none() || entry.gpu.identity.uuid == UNKNOWN)
             });
             // If the order changed too, a lost GPU can still be only one that is unaccounted for.
             let by_elimination =
-                (gpu.down.is_some() && uuid(&gpu).is_none() && earlier.len() == 1).then_some(0);
+                (gpu.down.is_some() && uuid(gpu).is_none() && earlier.len() == 1).then_some(0);
             let mut entry = by_uuid
                 .or(by_index)
                 .or(by_elimination)
                 .map_or_else(Entry::new, |at| earlier.remove(at));
-            entry.absorb(gpu, now, self.patience);
+            entry.absorb(gpu, now, patience);
             self.entries.push(entry);
         }
         for mut entry in earlier.into_iter().filter(|entry| entry.gpu.identity.uuid != UNKNOWN) {
@@ -85,20 +97,8 @@ impl GpuTracker {
         self.entries.sort_by_key(|entry| entry.gpu.index);
     }
 
-    /// The pids that compute on any GPU, whether that is all of them, and the driver's major version.
-    pub fn compute_pids(&self) -> (BTreeSet<u32>, bool, Option<u32>) {
-        let lists = || self.entries.iter().map(|entry| &entry.compute);
-        let complete = lists().all(|list| matches!(list, Ok(_) | Err(Gap::Unsupported(_))));
-        let release = self.summary.driver.as_ref().and_then(|driver| driver.release());
-        (
-            lists().flatten().flatten().map(|process| process.pid).collect(),
-            complete,
-            release.map(|(major, _)| major),
-        )
-    }
-
     /// Withdraws the readings of calls that are not being made.
-    pub fn withdraw(&mut self, skip: Skip, gap: &Gap) {
+    fn withdraw(&mut self, skip: Skip, gap: &Gap) {
         if skip == Skip::EVERYTHING {
             self.summary.driver = None;
         }
@@ -107,16 +107,10 @@ impl GpuTracker {
         }
     }
 
-    /// Forgets the GPUs that are down: maintenance may remove or replace them.
-    pub fn forget_lost(&mut self) {
-        self.entries.retain(|entry| !matches!(entry.gpu.presence, Presence::Down(_)));
-    }
-
-    pub fn view(&mut self, now: Monotonic) -> Gpus {
-        if now - self.polled > self.patience && self.summary.driver.is_some() {
+    pub fn view(&mut self, now: Monotonic, patience: f64) -> Gpus {
+        if now - self.polled > patience && self.summary.driver.is_some() {
             self.withdraw(Skip::EVERYTHING, &Gap::Stale);
         }
-        let patience = self.patience;
         let view = |entry: &mut Entry| {
             let is_late = |call: &Call, at: &mut Monotonic| now - *at > call.period() + patience;
             let late: Vec<Call> =
@@ -149,21 +143,21 @@ impl Entry {
         }
     }
 
-    fn absorb(&mut self, poll: GpuPoll, now: Monotonic, patience: f64) {
+    fn absorb(&mut self, poll: &GpuPoll, now: Monotonic, patience: f64) {
         self.gpu.index = poll.index;
-        if let Some(mut identity) = poll.identity {
+        if let Some(mut identity) = poll.identity.clone() {
             if identity.uuid.is_empty() {
                 identity.uuid.clone_from(&self.gpu.identity.uuid);
             }
             self.gpu.identity = identity;
         }
-        if let Some(reason) = poll.down {
-            return self.go_down(reason);
+        if let Some(reason) = &poll.down {
+            return self.go_down(reason.clone());
         }
         if !poll.measures.is_empty() {
             self.gpu.presence = Presence::Up;
         }
-        for (measure, reading) in poll.measures {
+        for (measure, reading) in poll.measures.iter().cloned() {
             match (measure, &reading) {
                 (Measure::MemoryUsed, Ok(bytes)) => self.peak.add(now, *bytes),
                 (Measure::Energy, Ok(joules)) => {
@@ -182,18 +176,36 @@ impl Entry {
             self.gpu.busy_seconds += (now - since) * busy.mean;
             self.gpu.dips += u64::from(busy.dips);
         }
-        if let Some(compute) = poll.compute {
+        if let Some(compute) = poll.compute.clone() {
             self.answered.insert(Call::Processes, now);
             self.compute = compute;
         }
-        if let Some(graphics) = poll.graphics {
+        if let Some(graphics) = poll.graphics.clone() {
             self.answered.insert(Call::Graphics, now);
             self.graphics = graphics.unwrap_or_default();
         }
-        if let Some(mut mig) = poll.mig {
+        if let Some(mut mig) = poll.mig.clone() {
             let mut uuids = BTreeSet::new();
             mig.retain(|instance| uuids.insert(instance.uuid.clone()));
             self.gpu.mig = mig;
+        }
+    }
+
+    fn recap(&self) -> GpuPoll {
+        let gpu = &self.gpu;
+        GpuPoll {
+            index: gpu.index,
+            identity: Some(gpu.identity.clone()),
+            down: match &gpu.presence {
+                Presence::Down(reason) => Some(reason.clone()),
+                Presence::Up | Presence::Silent => None,
+            },
+            measures: gpu.measures.clone().into_iter().collect(),
+            // A first poll only opens a window, so its figures count for nothing.
+            busy: self.busy_until.map(|_| Busy { mean: 0.0, dips: 0 }),
+            compute: Some(self.compute.clone()),
+            graphics: Some(Ok(self.graphics.clone())),
+            mig: Some(gpu.mig.clone()),
         }
     }
 
@@ -246,7 +258,7 @@ impl Entry {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::gpu::{Busy, MigInstance};
+    use crate::model::gpu::MigInstance;
 
     fn gpu(index: u32, uuid: &str, busy: f64) -> GpuPoll {
         GpuPoll {
@@ -259,11 +271,11 @@ mod tests {
     }
 
     fn after(polls: Vec<(f64, Vec<GpuPoll>)>, now: f64) -> Vec<Gpu> {
-        let mut ledger = GpuTracker::new(10.0, 8);
+        let mut tracker = GpuTracker::default();
         for (at, gpus) in polls {
-            ledger.absorb(Poll { gpus, ..Poll::default() }, Monotonic(at));
+            tracker.absorb(&Poll { gpus, ..Poll::default() }, Monotonic(at), 10.0);
         }
-        ledger.view(Monotonic(now)).devices
+        tracker.view(Monotonic(now), 10.0).devices
     }
 
     #[test]

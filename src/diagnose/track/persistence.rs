@@ -46,8 +46,8 @@ impl Persistence {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::diagnose::testing::{gpu, node_with};
     use crate::model::setting::PERSISTENCE;
+    use crate::model::testing::{gpu, node_with};
 
     #[test]
     fn off_counts_only_after_the_grace_period() {

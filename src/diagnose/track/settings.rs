@@ -1,61 +1,40 @@
-//! The kernel's settings against the policy. They seldom change, so the last judgement is kept.
+//! Each setting beside the policy. Settings seldom change, so the last comparison is kept.
 
 use std::sync::Arc;
 
-use crate::diagnose::rules;
-use crate::model::finding::Finding;
+use super::persistence::Persistence;
 use crate::model::policy::Policy;
-use crate::model::setting::{Observed, SettingStatus, Settings};
+use crate::model::setting::{PERSISTENCE, Setting, SettingStatus, Settings};
 use crate::model::snapshot::Snapshot;
-use crate::model::state::Maintenance;
-use crate::policy::drift;
+use crate::policy::drift::status_of;
 
 #[derive(Default)]
-pub struct SettingStatuses {
-    pub statuses: Vec<SettingStatus>,
-    pub findings: Vec<Finding>,
-    // All that they follow from.
-    settings: Arc<Settings>,
-    policy: Policy,
-    maintenance: Maintenance,
-    circumstances: [bool; 2],
+pub struct SettingTracker {
+    /// The kernel's, and last the GPUs' persistence mode.
+    pub statuses: Arc<[SettingStatus]>,
+    persistence: Persistence,
+    compared: (Arc<Settings>, Policy),
 }
 
-impl SettingStatuses {
-    pub fn update(&mut self, snapshot: &Snapshot) {
-        let circumstances =
-            [snapshot.node.in_container, rules::settings::only_madvised_regions_stall(snapshot)];
-        if Arc::ptr_eq(&self.settings, &snapshot.settings)
-            && (&self.policy, &self.maintenance, self.circumstances)
-                == (&snapshot.policy, &snapshot.maintenance, circumstances)
+impl SettingTracker {
+    pub fn advance(&mut self, snapshot: &Snapshot, policy: &Policy) {
+        let persistence = Setting::named(PERSISTENCE).map(|setting| {
+            let (observed, counts) = self.persistence.observe(setting, snapshot);
+            let mut status = status_of(&observed, policy);
+            if !counts {
+                status.corrections.clear();
+            }
+            status
+        });
+        let (old_settings, old_policy) = &self.compared;
+        if Arc::ptr_eq(old_settings, &snapshot.settings)
+            && old_policy == policy
+            && self.statuses.last() == persistence.as_ref()
         {
             return;
         }
-        *self = Self {
-            statuses: Vec::new(),
-            findings: Vec::new(),
-            settings: Arc::clone(&snapshot.settings),
-            policy: snapshot.policy.clone(),
-            maintenance: snapshot.maintenance.clone(),
-            circumstances,
-        };
-        for observed in &snapshot.settings.observed {
-            self.statuses.push(judge(snapshot, observed, true, &mut self.findings));
-        }
+        self.compared = (Arc::clone(&snapshot.settings), policy.clone());
+        let kernel = snapshot.settings.observed.iter().map(|observed| status_of(observed, policy));
+        self.statuses = kernel.chain(persistence).collect();
     }
-}
-
-/// A difference from the policy is a drift, and a finding, only if it `counts`.
-pub fn judge(
-    snapshot: &Snapshot,
-    observed: &Observed,
-    counts: bool,
-    found: &mut Vec<Finding>,
-) -> SettingStatus {
-    let mut status = drift::status_of(observed, &snapshot.policy);
-    status.drifted &= counts;
-    if status.drifted {
-        rules::settings::find(snapshot, observed, &status, found);
-    }
-    status
 }

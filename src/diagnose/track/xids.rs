@@ -4,19 +4,12 @@ use std::collections::BTreeMap;
 
 use crate::model::gpu::Gpus;
 use crate::model::time::{CLOCK_STEP_SECONDS, Moment, Monotonic, Wall};
-use crate::model::xid::{FALLEN_OFF_THE_BUS, LogEvent, PciAddress, XidClass, XidCount};
+use crate::model::xid::{
+    FALLEN_OFF_THE_BUS, PciAddress, XidClass, XidCount, XidEvent, XidOrigin, XidReport,
+};
 
 /// Reports from the two origins this close together are of one event.
 const PAIRING_SECONDS: f64 = 60.0;
-/// The most pairs of GPU and code kept. Known codes have as much room again, and those that need a
-/// repair once more, so that a flood cannot hide something worse.
-const MAX_ENTRIES: usize = 256;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Origin {
-    Log,
-    Nvml,
-}
 
 struct Entry {
     count: u64,
@@ -26,7 +19,7 @@ struct Entry {
     /// It follows a step of the wall clock, but not its jitter.
     last_seen: Option<Wall>,
     /// Reports from one origin that the other has not yet matched.
-    unmatched: (Origin, u64),
+    unmatched: (XidOrigin, u64),
     repaired: bool,
 }
 
@@ -42,16 +35,26 @@ impl Entry {
 pub struct XidTracker(BTreeMap<(PciAddress, u32), Entry>);
 
 impl XidTracker {
-    pub fn logged(&mut self, at: Monotonic, event: LogEvent) {
-        match event {
-            LogEvent::Xid(pci, xid) => self.add(Origin::Log, at, pci, xid),
-            LogEvent::DriverLoaded => self.repair(at, |_| true),
-            LogEvent::Recovered(pci) => self.repair(at, |own| own == pci),
+    pub fn apply(&mut self, report: &XidReport) {
+        match report.event {
+            XidEvent::Xid(pci, xid) => self.add(report, pci, xid),
+            XidEvent::DriverLoaded => self.repair(report.at, |_| true),
+            XidEvent::Recovered(pci) => self.repair(report.at, |own| own == pci),
         }
     }
 
-    pub fn signalled(&mut self, at: Monotonic, pci: PciAddress, xid: u32) {
-        self.add(Origin::Nvml, at, pci, xid);
+    /// The reports that bring a new tracker to the same counts.
+    pub fn recap(&self) -> Vec<XidReport> {
+        let report = |((pci, xid), entry): (&(PciAddress, u32), &Entry)| XidReport {
+            at: entry.last,
+            origin: XidOrigin::Earlier { repaired: entry.repaired },
+            event: XidEvent::Xid(*pci, *xid),
+            times: entry.count.try_into().unwrap_or(u32::MAX),
+        };
+        let mut reports: Vec<_> = self.0.iter().collect();
+        // Those with the least room go first, so that all fit again.
+        reports.sort_by_key(|((_, xid), _)| XidClass::of(*xid).room());
+        reports.into_iter().map(report).collect()
     }
 
     fn repair(&mut self, at: Monotonic, covers: impl Fn(PciAddress) -> bool) {
@@ -60,13 +63,8 @@ impl XidTracker {
         }
     }
 
-    fn add(&mut self, origin: Origin, at: Monotonic, pci: PciAddress, xid: u32) {
-        let room = match XidClass::of(xid) {
-            XidClass::Unclassified => MAX_ENTRIES,
-            class if class.needs_repair() => 3 * MAX_ENTRIES,
-            _ => 2 * MAX_ENTRIES,
-        };
-        if self.0.len() >= room && !self.0.contains_key(&(pci, xid)) {
+    fn add(&mut self, &XidReport { at, origin, times, .. }: &XidReport, pci: PciAddress, xid: u32) {
+        if self.0.len() >= XidClass::of(xid).room() && !self.0.contains_key(&(pci, xid)) {
             return;
         }
         let fresh = Entry {
@@ -77,26 +75,33 @@ impl XidTracker {
             unmatched: (origin, 0),
             repaired: false,
         };
-        let entry = self.0.entry((pci, xid)).or_insert(fresh);
-        let near = (at - entry.heard).abs() <= PAIRING_SECONDS;
-        let waiting = if near { entry.unmatched.1 } else { 0 };
-        if waiting > 0 && entry.unmatched.0 != origin {
-            entry.unmatched.1 -= 1;
-            entry.heard = entry.heard.max(at);
+        let (entry, mut times) = (self.0.entry((pci, xid)).or_insert(fresh), u64::from(times));
+        if let XidOrigin::Earlier { repaired } = origin {
+            (entry.count, entry.repaired) = (times, repaired);
             return;
+        }
+        let near = (at - entry.heard).abs() <= PAIRING_SECONDS;
+        let mut waiting = if near { entry.unmatched.1 } else { 0 };
+        if waiting > 0 && entry.unmatched.0 != origin {
+            let matched = waiting.min(times);
+            (waiting, times) = (waiting - matched, times - matched);
+            (entry.unmatched.1, entry.heard) = (waiting, entry.heard.max(at));
         }
         // The driver logs one fall from the bus twice, in different words.
-        if xid == FALLEN_OFF_THE_BUS && near && entry.count > 0 && !entry.repaired {
-            return;
+        if xid == FALLEN_OFF_THE_BUS {
+            let is_known = near && entry.count > 0 && !entry.repaired;
+            times = times.min(u64::from(!is_known));
         }
-        *entry = Entry {
-            count: entry.count + 1,
-            last: entry.last.max(at),
-            heard: entry.heard.max(at),
-            last_seen: None,
-            unmatched: (origin, waiting + 1),
-            repaired: false,
-        };
+        if times > 0 {
+            *entry = Entry {
+                count: entry.count + times,
+                last: entry.last.max(at),
+                heard: entry.heard.max(at),
+                last_seen: None,
+                unmatched: (origin, waiting + times),
+                repaired: false,
+            };
+        }
     }
 
     pub fn counts(&mut self, now: Moment, gpus: &Gpus) -> Vec<XidCount> {
@@ -118,13 +123,19 @@ impl XidTracker {
 
 #[cfg(test)]
 mod tests {
-    use super::Origin::{Log, Nvml};
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::model::xid::XidOrigin::{KernelLog as Log, Nvml};
 
     const PCI: PciAddress = PciAddress { domain: 0, bus: 1, device: 0 };
 
-    fn only(ledger: &mut XidTracker) -> XidCount {
-        ledger
+    fn report(origin: XidOrigin, at: f64, event: XidEvent) -> XidReport {
+        XidReport { at: Monotonic(at), origin, event, times: 1 }
+    }
+
+    fn only(tracker: &mut XidTracker) -> XidCount {
+        tracker
             .counts(Moment { monotonic: Monotonic(500.0), wall: Wall(9500.0) }, &Gpus::default())
             .remove(0)
     }
@@ -140,32 +151,56 @@ mod tests {
             ("NVML is far behind", 13, vec![(Log, 1.0), (Log, 1.0), (Nvml, 50.0), (Nvml, 99.0)], 2),
             ("one fall, two lines", 79, vec![(Log, 1.0), (Log, 1.0), (Nvml, 2.0)], 1),
         ] {
-            let mut ledger = XidTracker::default();
-            reports
-                .into_iter()
-                .for_each(|(origin, at)| ledger.add(origin, Monotonic(at), PCI, xid));
-            assert_eq!(only(&mut ledger).count, expected, "{case}");
+            let mut tracker = XidTracker::default();
+            reports.into_iter().for_each(|(origin, at)| {
+                tracker.apply(&report(origin, at, XidEvent::Xid(PCI, xid)))
+            });
+            assert_eq!(only(&mut tracker).count, expected, "{case}");
         }
     }
 
     #[test]
     fn a_reset_class_xid_stays_until_the_reset() {
-        let mut ledger = XidTracker::default();
-        ledger.logged(Monotonic(10.0), LogEvent::Xid(PCI, 48));
-        ledger.logged(Monotonic(5.0), LogEvent::DriverLoaded);
-        ledger.logged(Monotonic(20.0), LogEvent::Recovered(PciAddress { bus: 2, ..PCI }));
-        assert!(only(&mut ledger).unrepaired);
-        assert_eq!(only(&mut ledger).last_seen, Wall(9010.0));
-        ledger.logged(Monotonic(30.0), LogEvent::Recovered(PCI));
-        assert!(!only(&mut ledger).unrepaired);
-        ledger.logged(Monotonic(40.0), LogEvent::Xid(PCI, 48));
-        assert!(only(&mut ledger).unrepaired);
+        let mut tracker = XidTracker::default();
+        tracker.apply(&report(Log, 10.0, XidEvent::Xid(PCI, 48)));
+        tracker.apply(&report(Log, 5.0, XidEvent::DriverLoaded));
+        tracker.apply(&report(Log, 20.0, XidEvent::Recovered(PciAddress { bus: 2, ..PCI })));
+        assert!(only(&mut tracker).unrepaired);
+        assert_eq!(only(&mut tracker).last_seen, Wall(9010.0));
+        tracker.apply(&report(Log, 30.0, XidEvent::Recovered(PCI)));
+        assert!(!only(&mut tracker).unrepaired);
+        tracker.apply(&report(Log, 40.0, XidEvent::Xid(PCI, 48)));
+        assert!(only(&mut tracker).unrepaired);
     }
 
     #[test]
     fn a_flood_of_codes_cannot_hide_a_hardware_fault() {
-        let mut ledger = XidTracker::default();
-        (1000..9000).chain([79]).for_each(|xid| ledger.signalled(Monotonic(1.0), PCI, xid));
-        assert_eq!((ledger.0.len(), only(&mut ledger).xid), (MAX_ENTRIES + 1, 79));
+        let mut tracker = XidTracker::default();
+        (1000..9000)
+            .chain([79])
+            .for_each(|xid| tracker.apply(&report(Nvml, 1.0, XidEvent::Xid(PCI, xid))));
+        assert_eq!(
+            (tracker.0.len(), only(&mut tracker).xid),
+            (XidClass::Unclassified.room() + 1, 79)
+        );
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_report_that_stands_for_several_counts_as_they_do(
+            bursts in prop::collection::vec((any::<bool>(), 0.0..100.0, 1_u32..5), 1..8),
+        ) {
+            let (mut singly, mut folded) = (XidTracker::default(), XidTracker::default());
+            let mut at = 0.0;
+            for (logged, later, times) in bursts {
+                at += later;
+                let one = report(if logged { Log } else { Nvml }, at, XidEvent::Xid(PCI, 13));
+                (0..times).for_each(|_| singly.apply(&one));
+                folded.apply(&XidReport { times, ..one });
+            }
+            prop_assert_eq!(only(&mut folded), only(&mut singly));
+        }
     }
 }

@@ -87,7 +87,7 @@ pub fn metrics() -> Vec<Metric> {
             }),
         gauge("gpu_process_memory_bytes", "GPU memory of each of the largest processes, up to gpu.max_processes.")
             .by(&["gpu", "uuid", "pid"], |report: &Report, out| for gpu in &report.snapshot.gpus.devices {
-                for process in gpu.processes.iter().flatten().take(report.snapshot.gpus.shown_processes) {
+                for process in gpu.processes.iter().flatten().take(report.rules.shown_processes) {
                     out.add(&[&gpu.index.to_string(), &gpu.identity.uuid, &process.pid.to_string()], process.memory);
                 }
             }),

@@ -1,10 +1,10 @@
 //! The daemon's own health and cost.
 
+use crate::model::VERSION;
 use crate::model::host::OwnUsage;
 use crate::model::reading::State;
 use crate::model::report::Report;
 use crate::model::source::Source;
-use crate::render::VERSION;
 use crate::render::metric::{Metric, Scope, at_most_one, counter, gauge};
 
 at_most_one! { OwnUsage: |snapshot| snapshot.own; }

@@ -26,7 +26,7 @@ impl Scope for SettingRecord {
         if snapshot.source(SourceId::State).is_none_or(|source| source.reason.is_some()) {
             return;
         }
-        for SettingStatus { setting, value, wanted, .. } in &report.settings {
+        for SettingStatus { setting, value, wanted, .. } in report.settings.iter() {
             let status = snapshot.maintenance.enforcer.as_ref();
             match status.and_then(|status| status.settings.get(setting.name)) {
                 Some(record) => visit(&[setting.name], record),
@@ -43,15 +43,15 @@ impl Scope for SettingRecord {
 pub fn metrics() -> Vec<Metric> {
     vec![
         gauge("policy_chosen", "1 if the config has a [policy] table. Until then drift is only advice.")
-            .of(|report: &Report| report.snapshot.policy.chosen),
+            .of(|report: &Report| report.rules.policy.chosen),
         gauge("policy_info", "Always 1. The label is the profile in force.")
-            .by(&["profile"], |report: &Report, out| out.add(&[report.snapshot.policy.profile.name()], 1)),
+            .by(&["profile"], |report: &Report, out| out.add(&[report.rules.policy.profile.name()], 1)),
         gauge("setting_info", "Always 1, for each setting that this kernel has. `wanted` is empty where the policy has no rule.")
             .by(&["value", "wanted"], |status: &SettingStatus, out| {
                 out.add(&[status.value.as_deref().unwrap_or(""), status.wanted.as_deref().unwrap_or("")], 1);
             }),
         gauge("setting_drifted", "1 if a setting differs from its rule. Alert only where steadyd_policy_chosen is 1.")
-            .of(|status: &SettingStatus| status.wanted.as_ref().map(|_| status.drifted)),
+            .of(|status: &SettingStatus| status.wanted.as_ref().map(|_| status.is_drifted())),
         counter("setting_reverts_total", "Times the enforcer reverted a setting.")
             .of(|record: &SettingRecord| record.reverts),
         counter("setting_revert_failures_total", "Times it tried and could not.")

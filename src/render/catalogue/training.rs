@@ -63,7 +63,7 @@ pub fn metrics() -> Vec<Metric> {
             }),
         counter("reporter_messages_total", "Datagrams from reporters, by result: accepted, or why one was dropped.")
             .by(&["result"], |report: &Report, out| for receipt in Receipt::ALL {
-                out.add(&[receipt.name()], report.snapshot.inbox.receipts.get(receipt).copied().unwrap_or(0));
+                out.add(&[receipt.name()], report.snapshot.receipts.get(receipt).copied().unwrap_or(0));
             }),
         histogram("step_duration_seconds", "The time from one optimizer step, or one steadyd.step(), to the next.")
             .by(&[], |rank: &RankReport, out| if let Some(steps) = &rank.message.steps {

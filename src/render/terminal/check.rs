@@ -55,8 +55,8 @@ fn scope(report: &Report, asked_daemon: bool) -> String {
     let total = snapshot.tick.host.memory.as_ref().ok().and_then(|memory| memory.total);
     parts.extend(total.map(|total| format!("{} of memory", bytes(total as f64))));
     let ruled = report.settings.iter().filter(|s| s.wanted.is_some() && s.value.is_ok()).count();
-    let policy = match snapshot.policy.chosen {
-        true => format!("your policy (profile {})", snapshot.policy.profile),
+    let policy = match report.rules.policy.chosen {
+        true => format!("your policy (profile {})", report.rules.policy.profile),
         false => "the steady profile (no policy is chosen)".into(),
     };
     parts.push(format!("{} against {policy}", count(ruled, "setting")));

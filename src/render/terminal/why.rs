@@ -1,24 +1,19 @@
 //! The answer that `steadyd why` prints.
 
 use super::{BOLD, DIM, PLAIN, Page, Style, YELLOW};
-use crate::model::answer::{Answer, Incident, WorkloadTime};
+use crate::model::answer::{Answer, Incident};
 use crate::model::cause::Cause;
 use crate::model::finding::Severity;
-use crate::model::text::{count, duration, list, percent};
+use crate::model::text::{duration, percent};
+use crate::render::{headline, notes};
 
 const BAR: f64 = 24.0;
 const MOST_ROWS: usize = 8;
-/// Below this share of idle time, a job is simply doing well.
-const NOTABLE_IDLE: f64 = 0.1;
 
 pub fn answer(why: &Answer, style: Style) -> String {
     let mut page = Page::new(style);
-    let seconds_of = |cause| {
-        why.idle.iter().find(|share| share.cause == cause).map_or(0.0, |share| share.seconds)
-    };
     let held = why.held_seconds;
-    let lead = if held > 0.0 { headline(why) } else { headline_without_gpu_time(why) };
-    page.paragraph(0, BOLD, &lead);
+    page.paragraph(0, BOLD, &headline::text(why));
     if let Some(reason) = why.gpus_unseen.as_ref().filter(|_| why.gpus > 0) {
         page.paragraph(0, PLAIN, &format!("The GPUs are not being read now: {reason}."));
     }
@@ -36,85 +31,8 @@ pub fn answer(why: &Answer, style: Style) -> String {
 
     incidents(&mut page, why);
     events(&mut page, why);
-    let mysterious = seconds_of(Cause::Unexplained) + why.waiting_seconds >= held * NOTABLE_IDLE;
-    closing_notes(&mut page, why, mysterious);
+    closing_notes(&mut page, why);
     page.text
-}
-
-fn titles<'a>(workloads: impl Iterator<Item = &'a WorkloadTime>) -> Option<String> {
-    let title = |each: &WorkloadTime| {
-        if each.ended { format!("{} (ended)", each.title) } else { each.title.clone() }
-    };
-    let all: Vec<_> = workloads.map(title).collect();
-    Some(if all.len() > 3 { count(all.len(), "workload") } else { list(&all, "and") })
-        .filter(|text| !text.is_empty())
-}
-
-fn headline(why: &Answer) -> String {
-    let held = why.held_seconds;
-    let lost = why.idle.iter().filter(|share| share.cause != Cause::NoWorkload);
-    let idle = lost.map(|share| share.seconds / held).sum::<f64>().min(1.0);
-    let holders = titles(why.workloads.iter().filter(|each| each.gpu_seconds > 0.0))
-        .unwrap_or("unidentified processes".into());
-    let gpus = match count(why.gpus, "GPU") {
-        all if why.held_gpus < why.gpus => format!("{} of {all}", why.held_gpus),
-        all => all,
-    };
-    let (were, them) = if why.held_gpus == 1 { ("was", "it") } else { ("were", "them") };
-    let state = if idle < NOTABLE_IDLE {
-        format!("{were} busy {}", percent(1.0 - idle))
-    } else {
-        format!("sat idle {}", percent(idle))
-    };
-    let last = duration(why.window_seconds);
-    let mut line = format!("Last {last}: {gpus} {state} of the time while {holders} held {them}.");
-    if why.waiting_seconds >= held * 0.05 {
-        let share = percent((why.waiting_seconds / held).min(1.0));
-        line += &format!(" But {share} of that time was probably spent waiting for peers.");
-    }
-    let free = 1.0 - held / why.observed_seconds;
-    if free >= 0.05 {
-        line += &format!(" No workload had {} of the node's GPU time.", percent(free));
-    }
-    if why.unwatched_seconds >= (why.window_seconds * 0.05).max(3.0) {
-        line += &format!(" For {} no GPU could be read.", duration(why.unwatched_seconds));
-    }
-    // A throttled or hung GPU is busy, and that must not read as all being well.
-    let worst = why.findings.iter().find(|finding| why.is_about_time(finding));
-    let answer = worst.filter(|worst| worst.severity > Severity::Info && why.fix_first.is_none());
-    line.extend(answer.map(|finding| format!(" {}.", finding.summary)));
-    line
-}
-
-fn headline_without_gpu_time(why: &Answer) -> String {
-    let last = format!("Last {}", duration(why.window_seconds));
-    let ended = |each: &WorkloadTime| Some(why.time - each.ended_at?);
-    let start = match &why.workloads[..] {
-        [only] if ended(only).is_some_and(|ago| ago > why.window_seconds) => format!(
-            "No figures are left of {}, which ended {} ago",
-            only.title,
-            duration(ended(only).unwrap_or_default())
-        ),
-        _ if why.gpus == 0 => format!("{last}: no GPU time was observed"),
-        _ if why.gpus == 1 => format!("{last}: no workload used the GPU"),
-        _ => format!("{last}: no workload used the {} GPUs", why.gpus),
-    };
-    let blamed = why.fix_first.as_ref().and_then(|first| {
-        let mut all = why.workloads.iter();
-        let each = all.find(|each| first.workload.as_ref() == Some(&each.workload))?;
-        Some((&each.title, first.cause, *each.stalls.get(&first.cause)?))
-    });
-    match blamed {
-        Some((title, cause, seconds)) => {
-            format!("{start}; {title} lost {} to {cause}.", duration(seconds))
-        }
-        None if why.incidents.is_empty() => format!("{start}, and there was no incident."),
-        None => format!(
-            "{start}; {} cost {}.",
-            count(why.incidents.len(), "incident"),
-            duration(why.incidents.iter().map(|each| each.seconds).sum())
-        ),
-    }
 }
 
 fn bars(page: &mut Page, why: &Answer, held: f64) {
@@ -195,42 +113,12 @@ fn events(page: &mut Page, why: &Answer) {
     }
 }
 
-fn closing_notes(page: &mut Page, why: &Answer, mysterious: bool) {
+fn closing_notes(page: &mut Page, why: &Answer) {
     page.end_line();
-    for each in why.workloads.iter().take(MOST_ROWS) {
-        let absorbed = each.stalls.iter().filter(|(cause, seconds)| {
-            why.ruled_out.contains(cause) && **seconds >= (why.window_seconds * 0.01).max(0.5)
-        });
-        let absorbed: Vec<_> =
-            absorbed.map(|(cause, seconds)| format!("{} of {cause}", duration(*seconds))).collect();
-        if !absorbed.is_empty() && each.gpu_seconds > 0.0 {
-            page.paragraph(
-                0,
-                PLAIN,
-                &format!(
-                    "Measured in {}, but no GPU waited for it: {}.",
-                    each.title,
-                    list(&absorbed, "and")
-                ),
-            );
-        }
-        if each.phase_seconds > 0.0 {
-            page.paragraph(
-                0,
-                PLAIN,
-                &format!(
-                    "Recurring pauses, such as checkpoints, have taken {} of {} so far.",
-                    duration(each.phase_seconds),
-                    each.title
-                ),
-            );
-        }
+    for note in notes::notes(why) {
+        page.paragraph(0, PLAIN, &note);
     }
-    if !why.ruled_out.is_empty() && (mysterious || why.fix_first.is_none()) {
-        let names: Vec<_> = why.ruled_out.iter().map(|cause| cause.name()).collect();
-        page.paragraph(0, PLAIN, &format!("Ruled out: {}.", list(&names, "and")));
-    }
-    if mysterious {
+    if notes::is_largely_unexplained(why) {
         page.line(PLAIN, "Not examined:");
         why.not_examined.iter().for_each(|blind| page.paragraph(2, PLAIN, &format!("- {blind}")));
     }
@@ -255,52 +143,10 @@ fn closing_notes(page: &mut Page, why: &Answer, mysterious: bool) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::answer::{Event, Share};
-    use crate::model::time::Wall;
+    use crate::model::answer::Event;
 
     fn text(why: &Answer) -> String {
         answer(why, Style { colour: false, width: 400 })
-    }
-
-    fn job(gpu_seconds: f64, ended_at: Option<Wall>) -> Vec<WorkloadTime> {
-        let (title, ended) = ("Slurm job 7".into(), ended_at.is_some());
-        vec![WorkloadTime { title, gpu_seconds, ended, ended_at, ..WorkloadTime::default() }]
-    }
-
-    #[test]
-    fn the_first_line_counts_only_the_gpus_that_were_held() {
-        let node = Answer {
-            time: Wall(9000.0),
-            window_seconds: 100.0,
-            gpus: 8,
-            observed_seconds: 800.0,
-            ..Answer::default()
-        };
-        let idle = [(Cause::Swap, 50.0), (Cause::NoWorkload, 570.0)];
-        let idle =
-            idle.map(|(cause, seconds)| Share { cause, seconds, evidence: String::new() }).into();
-        for (why, expected) in [
-            (
-                Answer {
-                    held_gpus: 2,
-                    held_seconds: 200.0,
-                    idle,
-                    workloads: job(200.0, None),
-                    ..node.clone()
-                },
-                "Last 100 s: 2 of 8 GPUs sat idle 25% of the time while Slurm job 7 held them. No workload had 75% of the node's GPU time.",
-            ),
-            (
-                Answer { busy_seconds: 30.0, ..node.clone() },
-                "Last 100 s: no workload used the 8 GPUs, and there was no incident.",
-            ),
-            (
-                Answer { gpus: 0, workloads: job(0.0, Some(Wall(1800.0))), ..node.clone() },
-                "No figures are left of Slurm job 7, which ended 2.0 h ago, and there was no incident.",
-            ),
-        ] {
-            assert_eq!(text(&why).lines().next(), Some(expected));
-        }
     }
 
     #[test]

@@ -14,7 +14,7 @@ use tokio_rustls::TlsAcceptor;
 
 use self::file::{ClientAuth, WebConfig};
 use self::passwords::Passwords;
-use super::lock::lock;
+use crate::lock::lock;
 use crate::model::text::{clean, list};
 
 const RELOAD_EVERY: Duration = Duration::from_secs(2);

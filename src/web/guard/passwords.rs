@@ -9,8 +9,8 @@ use std::time::Instant;
 use base64::Engine;
 use ring::digest::{SHA256, digest};
 
+use crate::lock::lock;
 use crate::model::text::clean;
-use crate::web::lock::lock;
 
 /// Each step doubles the time of a check, which is seconds by then.
 const HIGHEST_COST: u32 = 16;

@@ -2,15 +2,23 @@
 
 /// Each top-level module, and the others that it may import.
 pub const IMPORTS: &[(&str, &[&str])] = &[
+    ("lock", &[]),
     ("model", &[]),
     ("config", &["model"]),
     ("collect", &["model", "config"]),
-    ("diagnose", &["model"]),
+    ("sample", &["lock", "model", "config", "collect"]),
+    ("policy", &["model"]),
+    ("advice", &["model"]),
+    ("diagnose", &["model", "policy", "advice"]),
     ("explain", &["model"]),
+    ("enforce", &["model", "config", "collect", "policy"]),
     ("render", &["model"]),
-    ("enforce", &["model", "config", "collect", "diagnose"]),
-    ("sample", &["model", "config", "collect", "diagnose"]),
-    ("web", &["model", "config", "render"]),
+    ("api", &["model", "config"]),
+    ("web", &["lock", "model", "config", "render", "api"]),
+    (
+        "daemon",
+        &["lock", "model", "config", "collect", "sample", "diagnose", "enforce", "api", "web"],
+    ),
 ];
 
 /// These may import anything, and need no row above.
@@ -18,7 +26,7 @@ pub const WIRING: &[&str] = &["cli", "main"];
 
 /// A module, and all of its folders and files in order. Each imports only those before it.
 pub const ORDERS: &[(&str, &[&str])] =
-    &[("diagnose", &["track", "account", "history", "rules", "answer"])];
+    &[("diagnose", &["series", "track", "account", "history", "rules", "answer"])];
 
 /// Each crate that one module alone may use.
 pub const OWNERS: &[(&str, &str)] = &[
@@ -30,7 +38,7 @@ pub const OWNERS: &[(&str, &str)] = &[
 ];
 
 /// These have no I/O, clock, lock or log, so they name nothing in the three lists below.
-pub const PURE: &[&str] = &["model", "diagnose", "explain"];
+pub const PURE: &[&str] = &["model", "policy", "advice", "diagnose", "explain"];
 pub const IMPURE_STD: &[&str] = &["env", "fs", "io", "net", "os", "process", "thread"];
 pub const IMPURE_CRATES: &[&str] = &["libc", "nix", "rustix", "tokio", "tracing"];
 pub const IMPURE_NAMES: &[&str] =

@@ -1,4 +1,5 @@
 //! Each failure of the driver is visible, costs only what it touches, and heals with no restart.
+//! Healing after a quarantine is tested in `sample/gpu/tests.rs`, on a clock that needs no waiting.
 
 use std::time::{Duration, Instant};
 
@@ -94,9 +95,6 @@ fn a_gpu_that_hangs_costs_only_itself() {
         ("gpu_reading_state gpu=3 reading=all state=stale", Some(1.0)),
     ]);
     assert_eq!(daemon.gpu_workers().len(), 1);
-
-    node.tell_driver("gpu.3.fault.* = none");
-    wait_for_all_gpus(&daemon);
 }
 
 #[test]
@@ -107,9 +105,6 @@ fn a_call_that_crashes_costs_only_its_own_readings() {
     assert_eq!((metrics.state("gpu"), metrics.count("gpu_power_watts")), ("failed", 0));
     assert!(metrics.problem("gpu").contains("SIGSEGV"), "{}", metrics.problem("gpu"));
     assert!(metrics.get("nvml_worker_restarts_total") >= Some(1.0));
-
-    node.tell_driver("fault.* = none");
-    wait_for_all_gpus(&daemon);
 }
 
 #[test]
@@ -124,7 +119,4 @@ fn a_hung_driver_loses_its_values_within_15_s_and_leaves_host_metrics_fresh() {
     assert_eq!(metrics.state("gpu"), "stale");
     assert_eq!(metrics.count("gpu_up") + metrics.count("gpu_memory_used_bytes"), 0);
     assert_host_is_fresh(&node, &daemon);
-
-    node.tell_driver("fault.* = none");
-    wait_for_all_gpus(&daemon);
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use steadyd::model::training::Pool;
 
-use crate::simulator::job::{At, GIB, Job, assert_rows, noise};
+use crate::simulator::job::{At, Job, assert_rows, noise};
+use crate::simulator::node::GIB;
 
 type Row = (&'static str, fn(At, &mut Pool), &'static str);
 

@@ -3,7 +3,7 @@
 use crate::simulator::golden::Golden;
 use crate::simulator::node::{JOB, Node, idle};
 use steadyd::model::cause::Cause::{self, Compaction, DiskIo, Swap};
-use steadyd::model::measure::Measure::Utilization;
+use steadyd::model::measure::Measure::{self, Utilization};
 use steadyd::model::reading::Gap;
 use steadyd::model::time::Wall;
 
@@ -14,7 +14,7 @@ fn busy_and_idle_make_up_the_time_observed() {
     node.busy(0.48).stall(Compaction, 0.5, 40).stall(DiskIo, 0.25, 40);
     node.with(|node| node.job().usage.frozen = true).busy(0.0).run(5).end_jobs().run(15);
     // Time without a reading is neither busy nor idle.
-    node.snapshot.gpus.devices.iter_mut().for_each(|gpu| _ = gpu.measures.remove(&Utilization));
+    node.withhold(&[Utilization]);
     let why = node.run(20).why(120.0);
     let total: f64 = why.idle.iter().map(|share| share.seconds).sum();
     assert_eq!(idle(&why), "compaction 40, disk_io 20, stopped 10, unexplained 23, no_workload 30");
@@ -102,7 +102,7 @@ fn nothing_is_ruled_out_that_was_not_measured() {
     assert!(why.not_examined.iter().any(|blind| blind.contains("psi=1")));
 
     let mut silent_driver = Node::training(1);
-    silent_driver.snapshot.gpus.devices[0].measures.clear();
+    silent_driver.withhold(Measure::ALL);
     let why = silent_driver.stall(DiskIo, 0.5, 20).why(60.0);
     assert!(why.ruled_out.contains(&Swap) && !why.ruled_out.contains(&DiskIo));
     assert_eq!(why.unwatched_seconds, 20.0);

@@ -43,7 +43,7 @@ fn a_healthy_job_is_silent() {
         ("every GPU is power-capped", |n| {
             n.run(30).set_all(&[(Power, 699.0), (SmClock, 1.4e9)]).set(2, &[(SmClock, 1.3e9)]);
             n.each(120, |n| {
-                let always = n.snapshot.at.monotonic.0;
+                let always = n.tick.at.monotonic.0;
                 n.set_all(&[(ThrottlePowerCap, always)]);
             });
         }),

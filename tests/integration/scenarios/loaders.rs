@@ -5,7 +5,8 @@ use steadyd::model::cause::Cause;
 use steadyd::model::training::{Loader, Message};
 use steadyd::model::workload::{LoaderCensus, WorkloadProfile, WorkloadShm};
 
-use crate::simulator::job::{GIB, Job, assert_rows};
+use crate::simulator::job::{Job, assert_rows};
+use crate::simulator::node::GIB;
 use crate::simulator::trainer::{Step, step};
 
 /// Two ranks on 16 CPUs, which wait for their loaders half of the time.

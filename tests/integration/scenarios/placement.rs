@@ -1,12 +1,12 @@
 //! A job's CPUs and its `/dev/shm`.
 
 use super::expect;
-use crate::simulator::builders::pci;
 use crate::simulator::golden::Golden;
 use crate::simulator::node::{GIB, Node};
+use crate::simulator::parts::pci;
 use steadyd::model::cpus::CpuSet;
 use steadyd::model::finding::Kind;
-use steadyd::model::gpu::BusDevice;
+use steadyd::model::gpu::{BusDevice, GpuEvent};
 use steadyd::model::workload::{WorkloadKind, WorkloadShm};
 
 #[test]
@@ -17,7 +17,7 @@ fn ranks_need_enough_cpus_and_near_ones() {
     }
     fn pinned(node: &mut Node, list: &str) {
         let (numa_node, local_cpus) = (Some(1), Some("32-63".into()));
-        node.snapshot.gpus.bus = Some(
+        let bus = Some(
             (0..4)
                 .map(|index| BusDevice {
                     pci: pci(index),
@@ -27,6 +27,7 @@ fn ranks_need_enough_cpus_and_near_ones() {
                 })
                 .collect(),
         );
+        node.pending.gpu_events.push(GpuEvent::BusScanned(bus));
         node.profile(|profile| profile.members[2].cpus = CpuSet::parse(list)).run(1);
     }
     const FEW: &str = "warning too_few_cpus";

@@ -8,10 +8,7 @@ use steadyd::model::measure::Measure::*;
 
 /// As on a card that has no activity counters.
 fn power_only(node: &mut Node) -> &mut Node {
-    for gpu in &mut node.snapshot.gpus.devices {
-        gpu.measures.retain(|measure, _| ![TensorActivity, DramActivity].contains(measure));
-    }
-    node
+    node.withhold(&[TensorActivity, DramActivity])
 }
 
 #[test]

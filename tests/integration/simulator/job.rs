@@ -1,28 +1,28 @@
-//! Slurm job 7 in simulated time, with a GPU for each rank. It is healthy until a test changes it.
+//! Slurm job 7 on the simulated node, with a GPU for each rank. It is healthy until a test changes it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use steadyd::diagnose::Diagnoser;
 use steadyd::model::answer::Answer;
 use steadyd::model::cause::Cause;
 use steadyd::model::finding::Finding;
-use steadyd::model::gpu::{Driver, Gpu, GpuProcess, Identity};
+use steadyd::model::gpu::GpuProcess;
 use steadyd::model::host::Pressures;
 use steadyd::model::measure::Measure;
 use steadyd::model::report::Report;
-use steadyd::model::snapshot::Snapshot;
 use steadyd::model::training::{Message, Pool, Received};
 use steadyd::model::workload::{
-    Member, Tick, Trace, TracedStall, Usage, Workload, WorkloadKind, WorkloadProfile,
+    Member, Tick, Trace, TracedStall, Usage, Workload, WorkloadProfile,
 };
 use steadyd::render::catalogue::exposition;
 
+use super::node::{GIB, Node};
+use super::parts::{SimulatedGpu, workload};
 use super::trainer::{Step, Trainer, step};
 use crate::support::Metrics;
-use steadyd::model::time::{Moment, Monotonic, Wall};
+use steadyd::model::frame::Frame;
+use steadyd::model::time::{Moment, Monotonic};
 
-pub const GIB: u64 = 1 << 30;
 const FIRST_PID: u32 = 100;
 
 /// Where one rank stands.
@@ -95,80 +95,85 @@ impl Job {
     }
 
     pub fn run(&self, seconds: u64) -> Outcome {
-        let (mut diagnoser, mut report) = (Diagnoser::default(), Report::default());
-        let mut ranks: Vec<_> =
-            (0..self.ranks).map(|rank| (Trainer::default(), gpu(rank))).collect();
-        let (mut pressure, mut stalls) = (Pressures::default(), Vec::new());
-        let (mut messages, mut findings) = (Vec::new(), BTreeMap::new());
-        let mut raised = Vec::new();
+        let mut node = self.node();
+        let mut trainers: Vec<_> = (0..self.ranks).map(|_| Trainer::default()).collect();
+        let mut findings = BTreeMap::new();
         for second in 0..=seconds {
-            let mut members = Vec::new();
-            for (rank, (trainer, gpu)) in (0..).zip(&mut ranks) {
-                let mut message = trainer.report(second as f64, |number| (self.plan)(rank, number));
-                let (at, pid) = (At { rank, second, steps: trainer.steps }, FIRST_PID + rank);
-                self.drive(gpu, at);
-                if (self.is_alive)(at) {
-                    members.push(Member { pid, cpus: None });
-                    message.rank = Some(rank);
-                    message.devices.extend(self.has_gpus.then(|| healthy_pool(rank)));
-                    (self.edit)(at, &mut message);
-                    let received =
-                        Received { pid, at: Monotonic(second as f64), message: Arc::new(message) };
-                    messages.extend((self.is_heard)(at).then_some(received));
-                }
-            }
-            self.lose_time(second, &mut pressure, &mut stalls);
-            if second % self.interval == 0 {
-                let tick = self.tick(second, members, pressure, std::mem::take(&mut stalls));
-                let mut snapshot = Snapshot {
-                    at: tick.at,
-                    new_ticks: vec![Arc::clone(&tick)],
-                    tick,
-                    has_fresh_tick: true,
-                    ..Snapshot::default()
-                };
-                snapshot.inbox.messages = std::mem::take(&mut messages);
-                if self.has_gpus {
-                    snapshot.gpus.driver = Some(Driver::default());
-                    snapshot.gpus.devices = ranks.iter().map(|(_, gpu)| gpu.clone()).collect();
-                }
-                report = diagnoser.report(snapshot, true);
-                for finding in &report.findings {
-                    if !raised.contains(&finding.id) {
-                        raised.push(finding.id.clone());
-                    }
-                }
-                for finding in
-                    report.findings.iter().filter(|finding| finding.subject.is_workload("7"))
-                {
-                    assert!(!finding.evidence.is_empty() && !finding.fix.is_empty(), "{finding:?}");
-                    findings.insert(finding.id.clone(), finding.clone());
-                }
+            let ranks = (0..).zip(&mut trainers);
+            let members: Vec<_> = ranks
+                .filter_map(|(rank, trainer)| self.train(&mut node, rank, trainer, second))
+                .collect();
+            node.job().ended = members.is_empty();
+            node.profile(|profile| profile.members = members);
+            self.lose_time(&mut node, second);
+            node.advance();
+            for finding in node.report.findings.iter().filter(|each| each.subject.is_workload("7"))
+            {
+                assert!(!finding.evidence.is_empty() && !finding.fix.is_empty(), "{finding:?}");
+                findings.insert(finding.id.clone(), finding.clone());
             }
         }
-        let why = diagnoser.why(&report, 86_400.0, None).unwrap();
-        super::golden::note(&why, &raised);
-        Outcome { why, report, findings }
+        let frames = std::mem::take(&mut node.frames);
+        Outcome { why: node.why(86_400.0), report: Arc::clone(&node.report), frames, findings }
     }
 
-    fn drive(&self, gpu: &mut Gpu, at: At) {
-        let (utilization, watts) = (self.load)(at);
-        gpu.measures.extend([(Measure::Utilization, Ok(utilization)), (Measure::Power, Ok(watts))]);
-        if at.second > 0 {
-            gpu.observed_seconds += 1.0;
-            gpu.busy_seconds += utilization;
+    /// With eBPF, and with none of the host's own figures.
+    fn node(&self) -> Node {
+        let job = Workload {
+            profile: Arc::new(self.profile.clone()),
+            usage: Usage { pressure: Some(Pressures::default()), ..Usage::default() },
+            ..workload("7", &[])
+        };
+        let tick = Tick {
+            at: Moment { monotonic: Monotonic(-1.0), ..Moment::default() },
+            workloads: vec![job],
+            trace: Some(Trace::default()),
+            sees_all_processes: true,
+            ..Tick::default()
+        };
+        let gpus = (0..self.ranks).filter(|_| self.has_gpus).map(|_| SimulatedGpu::new(&[]));
+        let mut node = Node::new(gpus.collect(), tick);
+        node.interval = self.interval;
+        node
+    }
+
+    /// One second of one rank. `None` when it is not alive.
+    fn train(
+        &self,
+        node: &mut Node,
+        rank: u32,
+        trainer: &mut Trainer,
+        second: u64,
+    ) -> Option<Member> {
+        let mut message = trainer.report(second as f64, |number| (self.plan)(rank, number));
+        let (at, pid) = (At { rank, second, steps: trainer.steps }, FIRST_PID + rank);
+        let is_alive = (self.is_alive)(at);
+        if self.has_gpus {
+            let (utilization, watts) = (self.load)(at);
+            node.set(
+                rank as usize,
+                &[(Measure::Utilization, utilization), (Measure::Power, watts)],
+            );
+            let process = GpuProcess { pid, memory: Some(79 * GIB), compute: true };
+            *node.processes(rank) = is_alive.then_some(process).into_iter().collect();
+            message.devices.push(healthy_pool(rank));
         }
-        let process =
-            GpuProcess { pid: FIRST_PID + at.rank, memory: Some(79 * GIB), compute: true };
-        gpu.processes = Ok((self.is_alive)(at).then_some(process).into_iter().collect());
+        if is_alive && (self.is_heard)(at) {
+            message.rank = Some(rank);
+            (self.edit)(at, &mut message);
+            let at = Monotonic(second as f64);
+            node.pending.messages.push(Received { pid, at, message: Arc::new(message) });
+        }
+        is_alive.then_some(Member { pid, cpus: None })
     }
 
-    fn lose_time(&self, second: u64, pressure: &mut Pressures, traced: &mut Vec<TracedStall>) {
+    fn lose_time(&self, node: &mut Node, second: u64) {
         let (cause, seconds) = (self.stall)(second).unwrap_or((Cause::DiskIo, 0.0));
+        let pressure = node.job().usage.pressure.get_or_insert_default();
         match cause {
             Cause::DiskIo => *pressure.io.some.get_or_insert(0.0) += seconds,
             Cause::CpuContention => *pressure.cpu.some.get_or_insert(0.0) += seconds,
-            _ => traced.push(TracedStall {
+            _ => node.tick.trace.get_or_insert_default().stalls.push(TracedStall {
                 cause,
                 start: Monotonic(second as f64 - seconds),
                 seconds,
@@ -179,39 +184,11 @@ impl Job {
             }),
         }
     }
-
-    fn tick(
-        &self,
-        second: u64,
-        members: Vec<Member>,
-        pressure: Pressures,
-        stalls: Vec<TracedStall>,
-    ) -> Arc<Tick> {
-        let workload = Workload {
-            id: "7".into(),
-            kind: WorkloadKind::Slurm,
-            ended: members.is_empty(),
-            profile: Arc::new(WorkloadProfile { members, ..self.profile.clone() }),
-            usage: Usage { pressure: Some(pressure), ..Usage::default() },
-            has_pressure: true,
-            stopped: None,
-        };
-        Arc::new(Tick {
-            at: Moment { monotonic: Monotonic(second as f64), wall: Wall(second as f64) },
-            workloads: vec![workload],
-            trace: Some(Trace { stalls, lost: 0 }),
-            sees_all_processes: true,
-            ..Tick::default()
-        })
-    }
-}
-
-fn gpu(index: u32) -> Gpu {
-    Gpu::new(index, Identity { uuid: format!("GPU-{index}"), ..Identity::default() })
 }
 
 pub struct Outcome {
-    pub report: Report,
+    pub report: Arc<Report>,
+    pub frames: Vec<Frame>,
     pub why: Answer,
     /// Each that was raised about the job at any time, as it last stood.
     pub findings: BTreeMap<String, Finding>,

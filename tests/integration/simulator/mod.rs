@@ -1,7 +1,9 @@
 //! A node in simulated time, whose minutes take milliseconds.
+//!
+//! `node` is the simulator. `job` is a script that drives it with reporting ranks.
 
-pub mod builders;
 pub mod golden;
 pub mod job;
 pub mod node;
+pub mod parts;
 pub mod trainer;

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use crate::simulator::builders::{gpu, node_with, verdicts, workload};
+use crate::simulator::parts::{SimulatedGpu, verdicts, workload};
 use steadyd::diagnose::Diagnoser;
 use steadyd::model::answer::Answer;
 use steadyd::model::cause::Cause;
 use steadyd::model::finding::{Finding, Kind};
-use steadyd::model::gpu::GpuProcess;
+use steadyd::model::frame::{Frame, NodeFacts};
+use steadyd::model::gpu::{GpuEvent, GpuProcess, Poll};
 use steadyd::model::host::{Memory, Pressures, Shm, Vmstat};
 use steadyd::model::measure::Measure::{self, *};
+use steadyd::model::reading::Gap;
 use steadyd::model::report::Report;
-use steadyd::model::snapshot::Snapshot;
+use steadyd::model::rules::Rules;
 use steadyd::model::time::{Moment, Wall};
 use steadyd::model::workload::{Tick, Usage, Workload, WorkloadProfile};
 
@@ -43,9 +45,15 @@ const BUILT_WITH: [(Measure, f64); 8] = [
 ];
 
 pub struct Node {
-    pub snapshot: Snapshot,
+    pub gpus: Vec<SimulatedGpu>,
+    /// What the host thread reads next.
     pub tick: Tick,
-    pub report: Report,
+    /// What waits for the next frame.
+    pub pending: Frame,
+    /// Seconds between frames.
+    pub interval: u64,
+    pub frames: Vec<Frame>,
+    pub report: Arc<Report>,
     /// Every kind of finding that was ever raised.
     pub raised: Vec<String>,
     pub logged_incidents: usize,
@@ -53,6 +61,22 @@ pub struct Node {
 }
 
 impl Node {
+    /// Its first second is the one after `tick`'s.
+    pub fn new(gpus: Vec<SimulatedGpu>, tick: Tick) -> Self {
+        let (pending, frames, report, raised, diagnoser) = Default::default();
+        Self {
+            gpus,
+            tick,
+            pending,
+            interval: 1,
+            frames,
+            report,
+            raised,
+            logged_incidents: 0,
+            diagnoser,
+        }
+    }
+
     /// A job with a rank on each GPU that has done well for a minute.
     pub fn training(gpus: u32) -> Self {
         let mut node = Self::starting(gpus);
@@ -63,7 +87,6 @@ impl Node {
     /// The same job, when the daemon has not seen it yet.
     pub fn starting(gpus: u32) -> Self {
         let measures = [&BUILT_WITH[..], &WORKING].concat();
-        let snapshot = node_with((0..gpus).map(|index| gpu(index, &measures)).collect());
         let mut tick = Tick { sees_all_processes: true, ..Tick::default() };
         tick.host.pressure = Ok(no_pressure());
         tick.host.shm = Ok(Shm { size: 256 * GIB, used: 0 });
@@ -74,8 +97,7 @@ impl Node {
             swap_in_bytes: Some(0),
             ..Vmstat::default()
         });
-        let (report, raised, diagnoser) = Default::default();
-        let mut node = Self { snapshot, tick, report, raised, logged_incidents: 0, diagnoser };
+        let mut node = Self::new((0..gpus).map(|_| SimulatedGpu::new(&measures)).collect(), tick);
         node.start_job(JOB, 100, 0..gpus);
         node
     }
@@ -102,7 +124,7 @@ impl Node {
 
     pub fn end_jobs(&mut self) -> &mut Self {
         self.tick.workloads.clear();
-        self.snapshot.gpus.devices.iter_mut().for_each(|gpu| gpu.processes = Ok(Vec::new()));
+        self.gpus.iter_mut().for_each(|gpu| gpu.processes.clear());
         self.busy(0.0)
     }
 
@@ -121,17 +143,25 @@ impl Node {
     }
 
     pub fn processes(&mut self, gpu: u32) -> &mut Vec<GpuProcess> {
-        self.snapshot.gpus.devices[gpu as usize].processes.as_mut().expect("a list")
+        &mut self.gpus[gpu as usize].processes
     }
 
     pub fn set(&mut self, gpu: usize, measures: &[(Measure, f64)]) -> &mut Self {
         let readings = measures.iter().map(|(measure, value)| (*measure, Ok(*value)));
-        self.snapshot.gpus.devices[gpu].measures.extend(readings);
+        self.gpus[gpu].measures.extend(readings);
         self
     }
 
     pub fn set_all(&mut self, measures: &[(Measure, f64)]) -> &mut Self {
-        (0..self.snapshot.gpus.devices.len()).for_each(|gpu| _ = self.set(gpu, measures));
+        (0..self.gpus.len()).for_each(|gpu| _ = self.set(gpu, measures));
+        self
+    }
+
+    /// The driver stops giving these, on every GPU.
+    pub fn withhold(&mut self, measures: &[Measure]) -> &mut Self {
+        for gpu in &mut self.gpus {
+            gpu.measures.extend(measures.iter().map(|measure| (*measure, Err(Gap::Stale))));
+        }
         self
     }
 
@@ -151,7 +181,7 @@ impl Node {
     /// Heat slows a GPU for `share` of each second.
     pub fn throttle(&mut self, gpu: usize, share: f64, seconds: u32) -> &mut Self {
         self.each(seconds, |node| {
-            let before = node.snapshot.gpus.devices[gpu].get(ThrottleThermal).unwrap_or(0.0);
+            let before = node.gpus[gpu].get(ThrottleThermal).unwrap_or(0.0);
             node.set(gpu, &[(ThrottleThermal, before + share)]);
         })
     }
@@ -165,7 +195,7 @@ impl Node {
     ) -> &mut Self {
         for _ in 0..times {
             self.busy(0.98).run(work).busy(0.0);
-            self.snapshot.gpus.devices.iter_mut().for_each(|gpu| gpu.dips += 1);
+            self.gpus.iter_mut().for_each(|gpu| gpu.dips += 1);
             rest(self);
         }
         self
@@ -203,22 +233,33 @@ impl Node {
         }
     }
 
-    fn advance(&mut self) {
-        let monotonic = self.snapshot.at.monotonic + 1.0;
-        let at = Moment { monotonic, wall: Wall(1.7e9 + monotonic.0) };
-        (self.snapshot.at, self.tick.at) = (at, at);
-        // The first poll only opens a window.
-        for gpu in self.snapshot.gpus.devices.iter_mut().filter(|_| monotonic.0 > 1.0) {
-            if let Some(share) = gpu.get(Utilization) {
-                gpu.observed_seconds += 1.0;
-                gpu.busy_seconds += share;
-            }
+    /// One second passes.
+    pub fn advance(&mut self) {
+        let monotonic = self.tick.at.monotonic + 1.0;
+        self.tick.at = Moment { monotonic, wall: Wall(1.7e9 + monotonic.0) };
+        if !self.gpus.is_empty() {
+            let gpus = (0..).zip(&mut self.gpus).map(|(index, gpu)| gpu.poll(index)).collect();
+            let poll = Poll { gpus, ..Poll::default() };
+            self.pending.gpu_events.push(GpuEvent::Polled { at: monotonic, poll });
         }
-        let tick = Arc::new(self.tick.clone());
+        if (monotonic.0 as u64).is_multiple_of(self.interval) {
+            self.send_frame();
+        }
+    }
+
+    fn send_frame(&mut self) {
+        let frame = Frame {
+            at: self.tick.at,
+            ready: true,
+            ticks: vec![Arc::new(self.tick.clone())],
+            has_fresh_tick: true,
+            node: NodeFacts { sees_every_gpu: true, ..NodeFacts::default() },
+            ..std::mem::take(&mut self.pending)
+        };
         self.tick.pauses.clear();
-        let new_ticks = vec![Arc::clone(&tick)];
-        let snapshot = Snapshot { tick, new_ticks, has_fresh_tick: true, ..self.snapshot.clone() };
-        self.report = self.diagnoser.report(snapshot, true);
+        self.tick.trace.iter_mut().for_each(|trace| trace.stalls.clear());
+        self.report = self.diagnoser.step(&frame, &Rules::default());
+        self.frames.push(frame);
 
         for time in self.report.gpu_time.values() {
             assert!((time.busy + time.idle.total() - time.observed).abs() < 1e-6, "{time:?}");
@@ -242,7 +283,7 @@ impl Node {
     }
 
     pub fn ask(&self, since: f64, workload: Option<&str>) -> Result<Answer, String> {
-        self.diagnoser.why(&self.report, since, workload)
+        self.diagnoser.why(since, workload)
     }
 
     pub fn why(&self, since: f64) -> Answer {

@@ -14,40 +14,31 @@ use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::histogram::Histogram;
 use crate::model::report::Stalls;
 use crate::model::time::Monotonic;
-use crate::model::workload::{Tick, TracedStall, Workload, WorkloadId};
+use crate::model::workload::{Tick, TracedStall, TracedSummary, Workload, WorkloadId};
 
 const BUCKETS: &[f64] = &[0.001, 0.01, 0.1, 1.0, 10.0, 60.0];
 const TRACED: [Cause; 2] = [Cause::Compaction, Cause::Reclaim];
 /// A limit is blamed only if the workload has really been short of memory this recently.
 const SHORTAGE_SECONDS: f64 = 30.0;
 
-/// The stalls of one cause that eBPF timed.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Timed {
-    pub count: u64,
-    pub longest: f64,
-    pub process: Arc<str>,
-}
-
-impl Timed {
-    pub fn merge(&mut self, other: &Self) {
-        self.count += other.count;
-        if other.longest > self.longest {
-            (self.longest, self.process) = (other.longest, Arc::clone(&other.process));
-        }
-    }
-}
-
 /// What the node or one workload lost in one window.
 #[derive(Clone, Debug, Default)]
 pub struct Loss {
     pub seconds: SecondsByCause,
-    pub timed: BTreeMap<Cause, Timed>,
+    pub timed: BTreeMap<Cause, TracedSummary>,
     /// It is at its memory limit only because it streams through clean cache, which is healthy.
     pub recycles_cache: bool,
 }
 
 impl Loss {
+    fn extend(&mut self, later: Self) {
+        self.seconds += later.seconds;
+        self.recycles_cache = later.recycles_cache;
+        for (cause, timed) in later.timed {
+            self.timed.entry(cause).or_default().merge(&timed);
+        }
+    }
+
     /// The stalls that could be the reason for a slow job.
     pub fn blamable(&self) -> SecondsByCause {
         self.seconds
@@ -64,6 +55,16 @@ pub struct Losses {
     pub workloads: BTreeMap<WorkloadId, Loss>,
 }
 
+impl Losses {
+    pub fn extend(&mut self, later: Self) {
+        self.window += later.window;
+        self.node.extend(later.node);
+        for (id, loss) in later.workloads {
+            self.workloads.entry(id).or_default().extend(loss);
+        }
+    }
+}
+
 #[derive(Default)]
 struct StallAccount {
     attributor: Attributor,
@@ -77,10 +78,11 @@ impl StallAccount {
     fn traced<'a>(
         &mut self,
         stalls: impl Iterator<Item = &'a TracedStall>,
-    ) -> (SecondsByCause, BTreeMap<Cause, Timed>) {
+    ) -> (SecondsByCause, BTreeMap<Cause, TracedSummary>) {
         let mut stalls: Vec<_> = stalls.collect();
         stalls.sort_by(|a, b| a.start.total_cmp(&b.start));
-        let (mut union, mut timed) = (SecondsByCause::default(), BTreeMap::<Cause, Timed>::new());
+        let (mut union, mut timed) =
+            (SecondsByCause::default(), BTreeMap::<Cause, TracedSummary>::new());
         for stall in stalls {
             let (until, end) = (
                 &mut self.counted_until[usize::from(stall.cause == Cause::Reclaim)],
@@ -88,8 +90,11 @@ impl StallAccount {
             );
             union[stall.cause] += (end - stall.start.max(*until)).max(0.0);
             *until = until.max(end);
-            let one =
-                Timed { count: 1, longest: stall.seconds, process: Arc::clone(&stall.process) };
+            let one = TracedSummary {
+                count: 1,
+                longest: stall.seconds,
+                process: Arc::clone(&stall.process),
+            };
             timed.entry(stall.cause).or_default().merge(&one);
         }
         (union, timed)
@@ -97,9 +102,9 @@ impl StallAccount {
 
     fn recycles_cache(&mut self, before: &Workload, after: &Workload, now: Monotonic) -> bool {
         let (old, new) = (&before.usage, &after.usage);
-        let unreclaimable = new.anonymous.map(|own| own.saturating_add(new.shared.unwrap_or(0)));
+
         let mostly_cache =
-            unreclaimable.zip(new.cache).is_some_and(|(fixed, cache)| cache > fixed / 4);
+            new.unreclaimable().zip(new.cache).is_some_and(|(fixed, cache)| cache > fixed / 4);
         let refaults = rise(old.thrashed_pages, new.thrashed_pages)
             + rise(old.swapped_in_bytes, new.swapped_in_bytes) / 4096.0;
         if !mostly_cache || refaults > 256.0 {
@@ -243,11 +248,11 @@ mod tests {
             ("it is too short to hold the pause", vec![stall(0.25, 0.5, "a")], vec![], 0.5),
             ("it comes after the pause", vec![], vec![stall(3.0, 2.5, "a")], 2.5),
         ] {
-            let mut ledger = StallAccounts::default();
-            ledger.absorb(&tick(0.0, vec![], vec![]));
-            ledger.absorb(&tick(3.0, vec![2.0], early));
-            ledger.absorb(&tick(6.0, vec![], late));
-            let lost = ledger.totals.seconds;
+            let mut accounts = StallAccounts::default();
+            accounts.absorb(&tick(0.0, vec![], vec![]));
+            accounts.absorb(&tick(3.0, vec![2.0], early));
+            accounts.absorb(&tick(6.0, vec![], late));
+            let lost = accounts.totals.seconds;
             assert_eq!(
                 (lost[Cause::Compaction], lost[Cause::MachinePause]),
                 (expected, 2.0),
@@ -258,7 +263,7 @@ mod tests {
 
     #[test]
     fn absurd_memory_figures_do_not_wrap_round_to_small_ones() {
-        let mut job = crate::diagnose::testing::workload("job", &[]);
+        let mut job = crate::model::testing::workload("job", &[]);
         let usage = &mut job.usage;
         (usage.anonymous, usage.shared, usage.cache) = (Some(4096), Some(u64::MAX), Some(8192));
         assert!(!StallAccount::default().recycles_cache(&job, &job, Monotonic(0.0)));
@@ -271,7 +276,7 @@ mod tests {
         assert_eq!(union[Cause::Compaction], 0.75);
         assert_eq!(
             timed[&Cause::Compaction],
-            Timed { count: 2, longest: 0.5, process: "b".into() }
+            TracedSummary { count: 2, longest: 0.5, process: "b".into() }
         );
         assert_eq!(account.traced([stall(1.5, 0.5, "c")].iter()).0[Cause::Compaction], 0.25);
     }

@@ -1,7 +1,7 @@
 //! Follows the processes that report.
 
-pub mod loader_wait;
-pub mod pace;
+mod loader_wait;
+mod pace;
 pub mod rank;
 pub mod ranks;
 pub mod steps;

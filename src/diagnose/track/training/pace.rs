@@ -2,9 +2,8 @@
 
 use std::collections::VecDeque;
 
-use super::rank::push_within;
 use super::steps::WARM_UP_STEPS;
-use crate::diagnose::median;
+use crate::diagnose::series::{median, push_within};
 use crate::model::time::Monotonic;
 
 /// The pace is judged in blocks of at least this many seconds and steps. Two hours of them are kept.

@@ -36,6 +36,8 @@ pub struct PoolSample {
 }
 
 pub struct Rank {
+    /// Tells it from a later process with the same pid.
+    pub serial: u64,
     pub latest: Received,
     /// Its workload and its `rank` label, once the host thread has found the process.
     pub place: Option<(WorkloadId, String)>,
@@ -49,23 +51,15 @@ pub struct Rank {
     pub progressed: Monotonic,
     /// By the job's device index, from the end of the warm-up.
     pub pools: BTreeMap<u32, VecDeque<PoolSample>>,
-    /// Slow steps that wait for the stalls of their last second to be measured.
-    pub unjudged: Vec<SlowStep>,
+    /// Those that the latest frame brought.
+    pub new_slow_steps: Vec<SlowStep>,
     /// The middle of the last slow step. One rank's steps cannot overlap, whatever it says.
     slow_until: Monotonic,
-    pub slow_steps: u64,
     pub first_heard: Monotonic,
     /// When it was first heard to be past its first batches.
     pub under_way: Option<Monotonic>,
     last_oom: Option<Monotonic>,
     pub loader_wait: LoaderWait,
-}
-
-pub fn push_within<T>(queue: &mut VecDeque<T>, item: T, most: usize) {
-    if queue.len() == most {
-        queue.pop_front();
-    }
-    queue.push_back(item);
 }
 
 fn oom_count(message: &Message) -> u64 {
@@ -81,8 +75,9 @@ fn batch_count(message: &Message) -> u64 {
 }
 
 impl Rank {
-    pub fn new(first: &Received) -> Self {
+    pub fn new(serial: u64, first: &Received) -> Self {
         Self {
+            serial,
             latest: Received { message: Arc::default(), ..first.clone() },
             place: None,
             claim: None,
@@ -92,8 +87,7 @@ impl Rank {
             slow_until: first.at - UNHEARD_SECONDS,
             progressed: first.at,
             pools: BTreeMap::new(),
-            unjudged: Vec::new(),
-            slow_steps: 0,
+            new_slow_steps: Vec::new(),
             first_heard: first.at,
             under_way: None,
             last_oom: None,
@@ -101,7 +95,7 @@ impl Rank {
         }
     }
 
-    pub fn absorb(&mut self, received: Received) {
+    pub fn absorb(&mut self, received: &Received) {
         let before = std::mem::replace(&mut self.latest, received.clone());
         let (now, message, old) = (received.at, &received.message, &before.message);
         let (steps, batches) = (step_count(message), batch_count(message));
@@ -123,7 +117,7 @@ impl Rank {
             let slow = self.steps.observe(number, now - *ago, *seconds);
             if let Some(slow) = slow.filter(|slow| slow.start() >= self.slow_until) {
                 self.slow_until = slow.end - slow.seconds / 2.0;
-                self.unjudged.extend((self.unjudged.len() < MOST_RECENT).then_some(slow));
+                self.new_slow_steps.push(slow);
             }
         }
         self.pace.mark(now, steps, batches);
@@ -186,6 +180,7 @@ impl Rank {
         now - self.latest.at <= FRESH_SECONDS
     }
 
+    /// Its slow steps and phases are left at 0, for history to fill in.
     pub fn report(&self, snapshot: &Snapshot) -> Option<RankReport> {
         let ((workload, rank), message, pid) =
             (self.place.clone()?, &self.latest.message, self.latest.pid);
@@ -203,8 +198,8 @@ impl Rank {
             gpus: message.devices.iter().map(labels).collect(),
             loader_wait_share: self.loader_wait.share,
             slowdown: self.pace.slowdown(),
-            slow_steps: self.slow_steps,
-            phase_seconds: self.steps.phase_seconds,
+            slow_steps: 0,
+            phase_seconds: 0.0,
         })
     }
 }

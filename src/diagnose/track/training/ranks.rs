@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::rank::{Rank, step_count};
-use crate::model::gpu::Gpu;
 use crate::model::snapshot::Snapshot;
-use crate::model::time::Monotonic;
-use crate::model::training::{RankReport, Received};
+use crate::model::training::Received;
 use crate::model::workload::WorkloadId;
 
 /// A silent rank's counters stay this long, unless its process is still there.
@@ -15,39 +13,45 @@ const LINGER_SECONDS: f64 = 60.0;
 const MOST_RANKS: usize = 512;
 
 #[derive(Default)]
-pub struct Ranks(pub BTreeMap<u32, Rank>);
+pub struct Ranks {
+    by_pid: BTreeMap<u32, Rank>,
+    last_serial: u64,
+}
 
 impl Ranks {
-    pub fn advance(&mut self, snapshot: &Snapshot, messages: Vec<Received>) {
+    pub fn advance(&mut self, snapshot: &Snapshot, messages: &[Received]) {
         let now = snapshot.at.monotonic;
+        self.by_pid.values_mut().for_each(|rank| rank.new_slow_steps.clear());
         for received in messages {
             // Counts that fell are those of a new process with the same pid.
             let restarted =
                 |rank: &Rank| step_count(&received.message) < step_count(&rank.latest.message);
-            if self.0.get(&received.pid).map_or(self.0.len() < MOST_RANKS, restarted) {
-                self.0.insert(received.pid, Rank::new(&received));
+            if self.by_pid.get(&received.pid).map_or(self.by_pid.len() < MOST_RANKS, restarted) {
+                self.last_serial += 1;
+                self.by_pid.insert(received.pid, Rank::new(self.last_serial, received));
             }
-            if let Some(rank) = self.0.get_mut(&received.pid) {
+            if let Some(rank) = self.by_pid.get_mut(&received.pid) {
                 rank.absorb(received);
             }
         }
         let workload_of =
             |pid: u32| snapshot.tick.workloads.iter().find(|workload| workload.has_member(pid));
-        self.0.retain(|pid, rank| match (workload_of(*pid), &rank.place) {
+        self.by_pid.retain(|pid, rank| match (workload_of(*pid), &rank.place) {
             // The pid may have a new owner. A process that has only moved soon reports again.
             (Some(workload), Some((known, _))) => workload.id == *known,
             (Some(_), None) => true,
             (None, _) => now - rank.latest.at <= LINGER_SECONDS,
         });
 
-        self.0.values_mut().for_each(|rank| rank.join_gpus(snapshot));
+        self.by_pid.values_mut().for_each(|rank| rank.join_gpus(snapshot));
 
         // A process may report before it has joined its process group, and so learn its rank late.
         let unlabelled = |(pid, rank): (&u32, &Rank)| {
             let (id, claim) = (&workload_of(*pid)?.id, rank.claim.or(rank.latest.message.rank));
             (rank.place.is_none() || claim != rank.claim).then(|| (*pid, Arc::clone(id), claim))
         };
-        for (pid, workload, claim) in self.0.iter().filter_map(unlabelled).collect::<Vec<_>>() {
+        for (pid, workload, claim) in self.by_pid.iter().filter_map(unlabelled).collect::<Vec<_>>()
+        {
             self.label(pid, workload, claim, |other| workload_of(other).is_some());
         }
     }
@@ -62,8 +66,8 @@ impl Ranks {
     ) {
         let place = |label: String| Some((Arc::clone(&workload), label));
         let mut wanted = place(claim.unwrap_or(0).to_string());
-        self.0.retain(|other, rank| rank.place != wanted || is_alive(*other));
-        match self.0.iter_mut().find(|(other, rank)| **other != pid && rank.place == wanted) {
+        self.by_pid.retain(|other, rank| rank.place != wanted || is_alive(*other));
+        match self.by_pid.iter_mut().find(|(other, rank)| **other != pid && rank.place == wanted) {
             // It was called 0 only for want of a rank.
             Some((other, holder)) if holder.claim.is_none() && claim.is_some() => {
                 holder.place = place(format!("pid-{other}"));
@@ -71,37 +75,37 @@ impl Ranks {
             Some(_) => wanted = place(format!("pid-{pid}")),
             None => {}
         }
-        self.0.entry(pid).and_modify(|rank| (rank.place, rank.claim) = (wanted, claim));
+        self.by_pid.entry(pid).and_modify(|rank| (rank.place, rank.claim) = (wanted, claim));
     }
 
-    pub fn book_loader_wait(&mut self, window: f64) {
-        self.0.values_mut().for_each(|rank| rank.loader_wait.book(window));
+    pub fn get(&self, pid: u32) -> Option<&Rank> {
+        self.by_pid.get(&pid)
     }
 
-    pub fn reports(&self, snapshot: &Snapshot) -> Vec<RankReport> {
-        self.0.values().filter_map(|rank| rank.report(snapshot)).collect()
+    pub fn iter(&self) -> impl Iterator<Item = &Rank> {
+        self.by_pid.values()
     }
 
-    /// The seconds that a workload waited for its loader in this window: on one GPU, or at worst.
-    pub fn loader_wait(
-        &self,
-        workload: &WorkloadId,
-        gpu: Option<&Gpu>,
-        now: Monotonic,
-    ) -> Option<f64> {
-        let own = || {
-            self.0.values().filter(|rank| {
-                rank.is_fresh(now) && rank.place.as_ref().is_some_and(|(id, _)| id == workload)
-            })
-        };
-        let on_gpu = |rank: &&Rank| {
-            gpu.is_some_and(|gpu| {
-                gpu.compute_processes().any(|process| process.pid == rank.latest.pid)
-            })
-        };
-        let worst = |ranks: &mut dyn Iterator<Item = &Rank>| {
-            ranks.filter_map(|rank| rank.loader_wait.booked).reduce(f64::max)
-        };
-        worst(&mut own().filter(on_gpu)).or_else(|| worst(&mut own()))
+    pub fn of<'a>(&'a self, workload: &'a WorkloadId) -> impl Iterator<Item = &'a Rank> {
+        self.iter().filter(move |rank| rank.place.as_ref().is_some_and(|(id, _)| id == workload))
+    }
+}
+
+/// What a later stage remembers of each rank. It goes when the rank does.
+#[derive(Default)]
+pub struct PerRank<T>(BTreeMap<u64, T>);
+
+impl<T: Default> PerRank<T> {
+    pub fn update(&mut self, ranks: &Ranks, mut update: impl FnMut(&Rank, &mut T)) {
+        let mut earlier = std::mem::take(&mut self.0);
+        for rank in ranks.iter() {
+            let mut own = earlier.remove(&rank.serial).unwrap_or_default();
+            update(rank, &mut own);
+            self.0.insert(rank.serial, own);
+        }
+    }
+
+    pub fn get(&self, rank: &Rank) -> Option<&T> {
+        self.0.get(&rank.serial)
     }
 }

@@ -5,18 +5,20 @@ use std::sync::Arc;
 
 use steadyd::collect::host::HostFiles;
 use steadyd::collect::kmsg::KernelLog;
-use steadyd::collect::workload::{WorkloadReader, Wanted, inspect};
+use steadyd::collect::workload::{Wanted, WorkloadReader, inspect};
 use steadyd::collect::{node, owners, pci, settings, state};
-use steadyd::diagnose::track::xids::XidTracker;
 use steadyd::model::policy::Profile;
-use steadyd::model::source::Source;
 use steadyd::model::setting::Settings;
+use steadyd::model::source::{Source, SourceId};
 use steadyd::model::state::Maintenance;
 use steadyd::model::workload::{Facts, ProcessKey, ProcessQuery};
 
 use crate::check;
 use crate::daemon::{CONFIG, Daemon, PIDS};
 use crate::tree::{self, PATHS};
+use steadyd::model::gpu::GpuEvent;
+use steadyd::model::time::Monotonic;
+use steadyd::model::xid::{XidOrigin, XidReport};
 
 pub const HOST: &[&str] = &[
     "proc/buddyinfo",
@@ -94,7 +96,8 @@ pub fn process(input: &[u8]) {
     workloads(input, PROCESS, || {
         let process = ProcessKey { pid: 7, started: 100 };
         let pod = Some("1f2e3d4c-0000-4111-8222-0123456789ab".into());
-        let question = ProcessQuery { process, pod, container: Some("a".repeat(64)), thorough: true };
+        let question =
+            ProcessQuery { process, pod, container: Some("a".repeat(64)), thorough: true };
         let facts = inspect(&PATHS, &question);
         check::json(&serde_json::to_value(&facts).unwrap());
         for name in facts.details.environment.iter().flat_map(BTreeMap::keys) {
@@ -123,22 +126,22 @@ pub const SETTINGS: &[&str] = &[
 
 pub fn settings(input: &[u8]) {
     let mut daemon = Daemon::new();
+    daemon.rules.policy.profile = Profile::Strict;
     tree::edit(input, SETTINGS, || {
         let (observed, claims) = (settings::observe(&PATHS), owners::claims(&PATHS));
-        daemon.sample(|snapshot, _| {
+        daemon.sample(|frame, _| {
             let boot_id = node::boot_id(&PATHS);
             let maintenance = state::orders(&PATHS).and_then(|orders| {
                 Ok(Maintenance {
-                    held_until: orders.held_until(snapshot.at.wall),
+                    held_until: orders.held_until(frame.at.wall),
                     paused: orders.is_paused(&boot_id),
                     enforcer: state::status(&PATHS, &boot_id)?,
                 })
             });
-            snapshot.sources.push(Source::new("state", maintenance.as_ref().err(), 0.0));
-            snapshot.maintenance = maintenance.unwrap_or_default();
-            snapshot.policy.profile = Profile::Strict;
-            snapshot.node = node::read_node(&PATHS);
-            snapshot.settings = Arc::new(Settings { observed, claims });
+            frame.sources.push(Source::new(SourceId::State, maintenance.as_ref().err(), 0.0));
+            frame.maintenance = maintenance.unwrap_or_default();
+            frame.node = node::read_node(&PATHS);
+            frame.settings = Some(Arc::new(Settings { observed, claims }));
         });
     });
     daemon.check();
@@ -147,14 +150,17 @@ pub fn settings(input: &[u8]) {
 pub const DEVICES: &[&str] = &["dev/kmsg", "sys/bus/pci/"];
 
 pub fn devices(input: &[u8]) {
-    let (mut daemon, mut xids) = (Daemon::new(), XidTracker::default());
+    let mut daemon = Daemon::new();
     tree::edit(input, DEVICES, || {
         let (mut log, now) = (KernelLog::open(&PATHS).unwrap(), daemon.now);
-        log.drain(|at, event| xids.logged(at.map_or(now, |at| at.min(now)), event)).unwrap();
-        daemon.sample(|snapshot, _| {
-            snapshot.node.sees_every_gpu = true;
-            snapshot.gpus.bus = pci::nvidia_gpus(&PATHS.sysfs);
-            snapshot.xids = xids.counts(snapshot.at, &snapshot.gpus);
+        daemon.sample(|frame, _| {
+            let found = |at: Option<Monotonic>, event| {
+                let at = at.map_or(now, |at| at.min(now));
+                frame.xids.push(XidReport { at, origin: XidOrigin::KernelLog, event, times: 1 });
+            };
+            log.drain(found).unwrap();
+            frame.node.sees_every_gpu = true;
+            frame.gpu_events.push(GpuEvent::BusScanned(pci::nvidia_gpus(&PATHS.sysfs)));
         });
     });
     daemon.check();

@@ -9,11 +9,11 @@ use axum::body::Body;
 use axum::http::{Request, header};
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
+use steadyd::model::answer::{Answer, Timeline};
 use steadyd::model::gpu::Poll;
 use steadyd::model::reading::Reading;
 use steadyd::model::report::Report;
 use steadyd::model::training::Received;
-use steadyd::model::answer::{Timeline, Answer};
 use steadyd::model::workload::{Facts, Trace};
 use steadyd::sample::worker::{Fault, Worker};
 use steadyd::web::guard::passwords;
@@ -22,6 +22,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::daemon::Daemon;
 use crate::{SCRATCH, check};
+use steadyd::api::answers::Answers;
 
 fn lines(input: &[u8]) -> impl Iterator<Item = &[u8]> {
     input.split(|byte| *byte == b'\n').take(32)
@@ -36,10 +37,10 @@ pub fn reporter(input: &[u8]) {
         if messages.is_empty() {
             continue;
         }
-        daemon.sample(|snapshot, _| {
-            let at = snapshot.at.monotonic;
+        daemon.sample(|frame, _| {
+            let at = frame.at.monotonic;
             let receive = |(pid, message)| Received { pid, at, message: Arc::new(message) };
-            snapshot.inbox.messages = messages.into_iter().map(receive).collect();
+            frame.messages = messages.into_iter().map(receive).collect();
         });
     }
     daemon.check();
@@ -90,7 +91,7 @@ static PARROT: LazyLock<Mutex<Worker>> = LazyLock::new(|| {
     let mut command = Command::new("sh");
     command.args(["-c", "while read -r _; do cat steps >&2; cat answer; done"]);
     command.current_dir(&*SCRATCH);
-    Mutex::new(Worker::start(command).unwrap())
+    Mutex::new(Worker::start(&mut command).unwrap())
 });
 
 /// The first line is the answer, and the rest goes to standard error.
@@ -103,22 +104,22 @@ pub fn worker(input: &[u8]) {
         assert!(how.starts_with("answered nonsense"), "{how}");
         check::line(&how);
     }
-    if let Some((_, call)) = sample::gpu::parse_step(&worker.step) {
+    if let Some((_, call)) = sample::gpu::process::parse_step(&worker.step) {
         assert!(worker.step.starts_with(call.name()));
     }
 }
 
-impl web::Answers for Daemon {
+impl Answers for Daemon {
     fn report(&self) -> Option<Arc<Report>> {
-        Some(Arc::new(self.report.clone()))
+        Some(Arc::clone(&self.report))
     }
 
     fn why(&self, since: f64, workload: Option<&str>) -> Result<Answer, String> {
-        self.diagnoser.why(&self.report, since, workload)
+        self.diagnoser.why(since, workload)
     }
 
     fn timeline(&self, since: f64, workload: Option<&str>) -> Result<Timeline, String> {
-        self.diagnoser.timeline(&self.report, since, workload)
+        self.diagnoser.timeline(since, workload)
     }
 }
 

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use steadyd::advice::allocator::{self, Flaw};
 use steadyd::collect::settings::unescape_path;
 use steadyd::collect::workload::placement;
 use steadyd::config::{self, Config, Paths};
-use steadyd::advice::allocator::{self, Kind};
 use steadyd::enforce::journal;
 use steadyd::explain::Explainer;
 use steadyd::model::cpus::CpuSet;
@@ -43,22 +43,22 @@ pub fn allocator(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let (version, environment) = (release(&text), assignments(&text));
     for framework in ["torch", "paddle"] {
-        for complaint in allocator_conf::complaints(framework, version, &environment, Some(false)) {
+        for complaint in allocator::complaints(framework, version, &environment, Some(false)) {
             check::line(&complaint.what);
             check::line(&complaint.fix);
         }
     }
 
     // An advised setting is safe to paste in a shell, and is not then complained of.
-    let fix = allocator_conf::fragmentation_fix(version, &environment);
+    let fix = allocator::fragmentation_fix(version, &environment);
     let Some((_, export)) = fix.split_once("export ") else { return };
     let (name, value) = export.lines().next().unwrap().split_once('=').unwrap();
     let quoted = value.strip_prefix('\'').and_then(|value| value.strip_suffix('\''));
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_:.,-]".contains(c);
     assert!(quoted.map_or(value.chars().all(is_plain), |inner| !inner.contains('\'')), "{fix}");
     let advised = [(name.into(), quoted.unwrap_or(value).into())].into();
-    let complaints = allocator_conf::complaints("torch", version, &advised, None);
-    assert!(complaints.iter().all(|found| found.kind != Kind::Invalid), "{fix}: {complaints:?}");
+    let complaints = allocator::complaints("torch", version, &advised, None);
+    assert!(complaints.iter().all(|found| found.kind != Flaw::Invalid), "{fix}: {complaints:?}");
 }
 
 /// Loading opens no path that the config names.

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::frame::NodeFacts;
 use crate::model::finding::Finding;
 use crate::model::gpu::{Driver, Gpu, Gpus, Identity};
 use crate::model::measure::Measure;
-use crate::model::snapshot::{NodeFacts, Snapshot};
+use crate::model::snapshot::Snapshot;
 use crate::model::training::{Message, RankReport};
 use crate::model::workload::{Member, Usage, Workload, WorkloadKind, WorkloadProfile};
 use crate::model::xid::PciAddress;

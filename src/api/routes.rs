@@ -1,0 +1,33 @@
+//! The JSON routes: their paths and their queries.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::answer::INCIDENT_SECONDS;
+
+pub const REPORT: &str = "/api/v1/report";
+pub const WHY: &str = "/api/v1/why";
+pub const TIMELINE: &str = "/api/v1/timeline";
+
+const DEFAULT_SECONDS: f64 = 900.0;
+
+/// The query of `WHY` and `TIMELINE`.
+#[derive(Serialize, Deserialize)]
+pub struct Window {
+    since: Option<String>,
+    pub workload: Option<String>,
+}
+
+impl Window {
+    pub fn new(seconds: f64, workload: Option<&str>) -> Self {
+        Self { since: Some(format!("{seconds}s")), workload: workload.map(str::to_owned) }
+    }
+
+    pub fn seconds(&self) -> Result<f64, &'static str> {
+        let parse =
+            |text| humantime::parse_duration(text).ok().map(|duration| duration.as_secs_f64());
+        let seconds = self.since.as_deref().map_or(Some(DEFAULT_SECONDS), parse);
+        seconds
+            .filter(|seconds| (1.0..=INCIDENT_SECONDS).contains(seconds))
+            .ok_or("since must be a duration from 1s to 24h")
+    }
+}

@@ -1,0 +1,119 @@
+//! The few facts that advice depends on. An incident keeps them, so its advice outlasts its job.
+
+use super::snapshot::Snapshot;
+use super::training::{Loader, RankReport};
+use super::workload::{LoaderCensus, Workload, WorkloadKind};
+
+/// Sizes are in bytes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Circumstances {
+    pub free_memory: Option<u64>,
+    pub available_memory: Option<u64>,
+    /// The workload's, or else the node's.
+    pub swapped: Option<u64>,
+    /// The mode of `thp.defrag`, unless huge pages are off.
+    pub defrag: Option<String>,
+    pub only_advised_regions_stall: bool,
+    pub workload: Option<WorkloadFacts>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct WorkloadFacts {
+    pub kind: WorkloadKind,
+    pub memory_limit: Option<u64>,
+    pub unreclaimable: Option<u64>,
+    pub cpu_quota: Option<f64>,
+    pub allowed_cpus: Option<u32>,
+    /// How many it can keep busy.
+    pub cpus: Option<f64>,
+    pub shm_size: Option<u64>,
+    pub uses_glibc_malloc: bool,
+    /// The pid of a member that is stopped by a signal.
+    pub stopped: Option<u32>,
+    pub loaders: LoaderFacts,
+}
+
+/// Of all its ranks together.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LoaderFacts {
+    pub census: LoaderCensus,
+    pub trainers: u32,
+    pub workers: Option<u32>,
+    pub restarts_workers: bool,
+    pub has_unpinned_batches: bool,
+    pub prefetched_bytes: f64,
+}
+
+impl Circumstances {
+    /// `ranks` may hold those of other workloads too.
+    pub fn of(snapshot: &Snapshot, workload: Option<&Workload>, ranks: &[RankReport]) -> Self {
+        let host = &snapshot.tick.host;
+        let (memory, thp) = (host.memory.as_ref().ok(), host.thp.as_ref().ok());
+        let own_swap = workload.and_then(|workload| workload.usage.swap);
+        Self {
+            free_memory: memory.and_then(|memory| memory.free),
+            available_memory: memory.and_then(|memory| memory.available),
+            swapped: own_swap.or(memory.and_then(|memory| memory.swap_used)),
+            defrag: thp.filter(|thp| thp.enabled != "never").and_then(|thp| thp.defrag.clone()),
+            only_advised_regions_stall: thp.is_some_and(|thp| thp.only_advised_regions_stall()),
+            workload: workload.map(|workload| WorkloadFacts::of(workload, ranks)),
+        }
+    }
+}
+
+impl WorkloadFacts {
+    pub fn of(workload: &Workload, ranks: &[RankReport]) -> Self {
+        let profile = &workload.profile;
+        Self {
+            kind: workload.kind,
+            memory_limit: profile.memory_limit,
+            unreclaimable: workload.usage.unreclaimable(),
+            cpu_quota: profile.cpu_quota,
+            allowed_cpus: profile.allowed_cpus,
+            cpus: profile.cpus(),
+            shm_size: profile.facts.shm.map(|shm| shm.size),
+            uses_glibc_malloc: profile.facts.details.other_malloc == Some(false),
+            stopped: workload.stopped,
+            loaders: LoaderFacts::of(workload, ranks),
+        }
+    }
+}
+
+impl LoaderFacts {
+    fn of(workload: &Workload, ranks: &[RankReport]) -> Self {
+        let census = workload.profile.loader.clone();
+        let own = || ranks.iter().filter(|rank| rank.workload == workload.id);
+        // Ranks that have ended count only when all have: a restarted job does not have both sets.
+        let any_fresh = own().any(|rank| rank.fresh);
+        let own = || own().filter(|rank| rank.fresh || !any_fresh);
+        let loaders: Vec<&Loader> = own().filter_map(main_loader).collect();
+        let reported = loaders.iter().filter_map(|loader| loader.workers).reduce(|a, b| a + b);
+        let restarts = |loader: &&Loader| {
+            loader.worker_starts >= 3 && loader.start_seconds > loader.wait_seconds / 4.0
+        };
+        // Paddle's DataLoader has no such argument.
+        let is_unpinned = |rank: &RankReport| {
+            rank.message.framework.as_deref() == Some("torch")
+                && !rank.gpus.is_empty()
+                && main_loader(rank).is_some_and(|loader| loader.pin_memory == Some(false))
+        };
+        let in_flight = |loader: &&Loader| {
+            let batches = f64::from(loader.workers?) * f64::from(loader.prefetch_factor?);
+            Some(loader.batch_bytes? as f64 * batches)
+        };
+        Self {
+            trainers: loaders.len().max(workload.profile.members.len()).max(1) as u32,
+            workers: reported.or((census.active > 0).then_some(census.active)),
+            restarts_workers: loaders.iter().any(restarts)
+                || (loaders.is_empty() && census.restarts >= 2),
+            has_unpinned_batches: own().any(is_unpinned),
+            prefetched_bytes: loaders.iter().filter_map(in_flight).sum(),
+            census,
+        }
+    }
+}
+
+/// The loader that a rank waits for longest.
+fn main_loader(rank: &RankReport) -> Option<&Loader> {
+    rank.message.loaders.iter().max_by(|a, b| a.wait_seconds.total_cmp(&b.wait_seconds))
+}

@@ -1,0 +1,52 @@
+//! Everything that was read since the last frame, raw. All that steadyd concludes comes from these.
+//!
+//! A recording stores frames under these field names, down to the last type inside. A new field
+//! needs a default, and an old one keeps its name.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::gpu::GpuEvent;
+use super::host::{OwnUsage, Wakeups};
+use super::setting::Settings;
+use super::source::Source;
+use super::state::Maintenance;
+use super::time::Moment;
+use super::training::{Receipt, Received};
+use super::workload::Tick;
+use super::xid::XidReport;
+
+/// Each list has what came since the last frame, oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Frame {
+    pub at: Moment,
+    /// Every source has answered, or timed out, at least once.
+    pub ready: bool,
+    pub sources: Vec<Source>,
+    pub ticks: Vec<Arc<Tick>>,
+    /// Whether the latest tick, of this frame or an earlier one, is still fresh.
+    pub has_fresh_tick: bool,
+    pub wakeups: Option<Wakeups>,
+    pub gpu_events: Vec<GpuEvent>,
+    pub xids: Vec<XidReport>,
+    pub messages: Vec<Received>,
+    /// Since the start.
+    pub receipts: BTreeMap<Receipt, u64>,
+    pub node: NodeFacts,
+    /// `None` when they have not changed.
+    pub settings: Option<Arc<Settings>>,
+    pub maintenance: Maintenance,
+    pub own: Option<OwnUsage>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NodeFacts {
+    /// Whether steadyd itself runs in a container.
+    pub in_container: bool,
+    /// False inside a container or job that may have been given only some of the GPUs.
+    pub sees_every_gpu: bool,
+    pub uptime: Option<f64>,
+}

@@ -1,0 +1,180 @@
+//! The sentences that lead an answer. The terminal prints them, and the page is sent them.
+
+use serde::Serialize;
+
+use crate::model::answer::{Answer, WorkloadTime};
+use crate::model::cause::Cause;
+use crate::model::finding::Severity;
+use crate::model::text::{count, duration, list, percent};
+
+/// Below this share of idle time, a job is simply doing well.
+pub const NOTABLE_IDLE: f64 = 0.1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tone {
+    Plain,
+    Muted,
+    Good,
+    Warning,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Part {
+    pub text: String,
+    pub tone: Tone,
+}
+
+impl Tone {
+    fn says(self, text: String) -> Part {
+        Part { text, tone: self }
+    }
+}
+
+pub fn text(why: &Answer) -> String {
+    parts(why).into_iter().map(|part| part.text).collect()
+}
+
+pub fn parts(why: &Answer) -> Vec<Part> {
+    if why.held_seconds > 0.0 { of_gpu_time(why) } else { without_gpu_time(why) }
+}
+
+fn window(why: &Answer) -> Part {
+    Tone::Muted.says(format!("Last {}: ", duration(why.window_seconds)))
+}
+
+fn holders(why: &Answer) -> String {
+    let title = |each: &WorkloadTime| {
+        if each.ended { format!("{} (ended)", each.title) } else { each.title.clone() }
+    };
+    let holding = why.workloads.iter().filter(|each| each.gpu_seconds > 0.0);
+    let titles: Vec<_> = holding.map(title).collect();
+    match titles.len() {
+        0 => "unidentified processes".into(),
+        1..=3 => list(&titles, "and"),
+        many => count(many, "workload"),
+    }
+}
+
+fn of_gpu_time(why: &Answer) -> Vec<Part> {
+    let held = why.held_seconds;
+    let lost = why.idle.iter().filter(|share| share.cause != Cause::NoWorkload);
+    let idle = lost.map(|share| share.seconds / held).sum::<f64>().min(1.0);
+    let gpus = match count(why.gpus, "GPU") {
+        all if why.held_gpus < why.gpus => format!("{} of {all} ", why.held_gpus),
+        all => format!("{all} "),
+    };
+    let (were, them) = if why.held_gpus == 1 { ("was", "it") } else { ("were", "them") };
+    let state = if idle < NOTABLE_IDLE {
+        Tone::Good.says(format!("{were} busy {}", percent(1.0 - idle)))
+    } else {
+        Tone::Warning.says(format!("sat idle {}", percent(idle)))
+    };
+    let whose = format!(" of the time while {} held {them}.", holders(why));
+    let mut parts = vec![window(why), Tone::Plain.says(gpus), state, Tone::Plain.says(whose)];
+    let mut add = |tone: Tone, sentence: String| parts.push(tone.says(format!(" {sentence}.")));
+    if why.waiting_seconds >= held * 0.05 {
+        let share = percent((why.waiting_seconds / held).min(1.0));
+        add(Tone::Plain, format!("But {share} of that time was probably spent waiting for peers"));
+    }
+    let free = 1.0 - held / why.observed_seconds;
+    if free >= 0.05 {
+        add(Tone::Muted, format!("No workload had {} of the node's GPU time", percent(free)));
+    }
+    if why.unwatched_seconds >= (why.window_seconds * 0.05).max(3.0) {
+        add(Tone::Muted, format!("For {} no GPU could be read", duration(why.unwatched_seconds)));
+    }
+    // A throttled or hung GPU is busy, and that must not read as all being well.
+    let worst = why.findings.iter().find(|finding| why.is_about_time(finding));
+    if let Some(worst) =
+        worst.filter(|worst| worst.severity > Severity::Info && why.fix_first.is_none())
+    {
+        add(Tone::Plain, worst.summary.clone());
+    }
+    parts
+}
+
+fn without_gpu_time(why: &Answer) -> Vec<Part> {
+    let ago = |each: &WorkloadTime| Some(why.time - each.ended_at?);
+    if let [only] = &why.workloads[..]
+        && let Some(ago) = ago(only).filter(|ago| *ago > why.window_seconds)
+    {
+        let gone =
+            format!("No figures are left of {}, which ended {} ago", only.title, duration(ago));
+        return vec![Tone::Plain.says(gone + &losses(why))];
+    }
+    let gpus = match why.gpus {
+        0 => "no GPU time was observed".into(),
+        1 => "no workload used the GPU".into(),
+        many => format!("no workload used the {many} GPUs"),
+    };
+    vec![window(why), Tone::Plain.says(gpus + &losses(why))]
+}
+
+/// Ends the sentence.
+fn losses(why: &Answer) -> String {
+    let blamed = why.fix_first.as_ref().and_then(|first| {
+        let mut all = why.workloads.iter();
+        let each = all.find(|each| first.workload.as_ref() == Some(&each.workload))?;
+        Some((&each.title, first.cause, *each.stalls.get(&first.cause)?))
+    });
+    match blamed {
+        Some((title, cause, seconds)) => {
+            format!("; {title} lost {} to {cause}.", duration(seconds))
+        }
+        None if why.incidents.is_empty() => ", and there was no incident.".into(),
+        None => format!(
+            "; {} cost {}.",
+            count(why.incidents.len(), "incident"),
+            duration(why.incidents.iter().map(|each| each.seconds).sum())
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::answer::Share;
+    use crate::model::time::Wall;
+
+    fn job(gpu_seconds: f64, ended_at: Option<Wall>) -> Vec<WorkloadTime> {
+        let (title, ended) = ("Slurm job 7".into(), ended_at.is_some());
+        vec![WorkloadTime { title, gpu_seconds, ended, ended_at, ..WorkloadTime::default() }]
+    }
+
+    #[test]
+    fn the_first_line_counts_only_the_gpus_that_were_held() {
+        let node = Answer {
+            time: Wall(9000.0),
+            window_seconds: 100.0,
+            gpus: 8,
+            observed_seconds: 800.0,
+            ..Answer::default()
+        };
+        let idle = [(Cause::Swap, 50.0), (Cause::NoWorkload, 570.0)];
+        let idle =
+            idle.map(|(cause, seconds)| Share { cause, seconds, evidence: String::new() }).into();
+        for (why, expected) in [
+            (
+                Answer {
+                    held_gpus: 2,
+                    held_seconds: 200.0,
+                    idle,
+                    workloads: job(200.0, None),
+                    ..node.clone()
+                },
+                "Last 100 s: 2 of 8 GPUs sat idle 25% of the time while Slurm job 7 held them. No workload had 75% of the node's GPU time.",
+            ),
+            (
+                Answer { busy_seconds: 30.0, ..node.clone() },
+                "Last 100 s: no workload used the 8 GPUs, and there was no incident.",
+            ),
+            (
+                Answer { gpus: 0, workloads: job(0.0, Some(Wall(1800.0))), ..node.clone() },
+                "No figures are left of Slurm job 7, which ended 2.0 h ago, and there was no incident.",
+            ),
+        ] {
+            assert_eq!(text(&why), expected);
+        }
+    }
+}
