@@ -16,6 +16,7 @@ pub mod model;
 pub mod policy;
 pub mod render;
 pub mod sample;
+pub mod store;
 pub mod web;
 
 /// Property tests run the same few hundred cases every time.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::routes::FrameReply;
 use crate::model::answer::{Answer, Timeline};
 use crate::model::report::Report;
 
@@ -13,4 +14,6 @@ pub trait Answers: Send + Sync + 'static {
     fn why(&self, since: f64, workload: Option<&str>) -> Result<Answer, String>;
 
     fn timeline(&self, since: f64, workload: Option<&str>) -> Result<Timeline, String>;
+
+    fn frame(&self, number: Option<u64>) -> FrameReply;
 }

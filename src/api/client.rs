@@ -2,7 +2,7 @@
 //! Each call gives `None` when no daemon is running.
 
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use super::routes::{self, Window};
+use super::routes::{self, FrameQuery, FrameReply, Window};
 use super::socket::{API_SOCKET, via_short_path};
 use crate::config::Paths;
 use crate::model::answer::Answer;
@@ -48,38 +48,64 @@ pub fn why(paths: &Paths, window: &Window) -> Result<Option<Answer>, Failure> {
     get(paths, &target, Duration::from_secs(5))
 }
 
+/// A daemon of a release that cannot record counts as none.
+pub fn frame(paths: &Paths, number: Option<u64>) -> Result<Option<FrameReply>, Failure> {
+    let target =
+        format!("{}?{}", routes::FRAMES, serde_urlencoded::to_string(FrameQuery { number })?);
+    let Some(reply) = ask(paths, &target, Duration::from_secs(10))? else { return Ok(None) };
+    Ok(match reply.status {
+        StatusCode::NOT_FOUND => None,
+        StatusCode::NO_CONTENT => Some(FrameReply::NotYet),
+        StatusCode::GONE => Some(FrameReply::Gone),
+        _ => Some(FrameReply::Frame(reply.success()?.clone())),
+    })
+}
+
 fn get<T: DeserializeOwned>(
     paths: &Paths,
     target: &str,
     patience: Duration,
 ) -> Result<Option<T>, Failure> {
+    let parse = |reply: Reply| {
+        serde_json::from_slice(reply.success()?).map_err(|error| cannot_ask(&reply.dir, error))
+    };
+    ask(paths, target, patience)?.map(parse).transpose()
+}
+
+struct Reply {
+    /// Where the daemon was found.
+    dir: PathBuf,
+    status: StatusCode,
+    body: Bytes,
+}
+
+impl Reply {
+    fn success(&self) -> Result<&Bytes, Failure> {
+        let text = || clean_to(String::from_utf8_lossy(&self.body).trim(), 600);
+        match self.status {
+            status if status.is_success() => Ok(&self.body),
+            status if status.is_client_error() => Err(Failure::new(text())),
+            _ => Err(cannot_ask(&self.dir, text())),
+        }
+    }
+}
+
+fn ask(paths: &Paths, target: &str, patience: Duration) -> Result<Option<Reply>, Failure> {
     let connected =
         paths.runtime_dirs().into_iter().find_map(|dir| Some((connect(&dir).ok()?, dir)));
     let Some((stream, dir)) = connected else { return Ok(None) };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let answer =
-        runtime.block_on(async { tokio::time::timeout(patience, exchange(stream, target)).await });
-    let problem = match answer {
-        Ok(Ok((status, body))) if status.is_success() => match serde_json::from_slice(&body) {
-            Ok(answer) => return Ok(Some(answer)),
-            Err(error) => error.to_string(),
-        },
-        Ok(Ok((status, body))) => {
-            let text = clean_to(String::from_utf8_lossy(&body).trim(), 600);
-            if status.is_client_error() {
-                return Err(Failure::new(text));
-            }
-            text
-        }
-        Ok(Err(failure)) => failure.message,
-        Err(_) => "it did not answer in time".into(),
-    };
-    let socket = dir.join(API_SOCKET);
-    Err(Failure::new(format!(
-        "cannot ask the daemon at {}: {}",
-        socket.display(),
-        clean_to(&problem, 300)
-    )))
+    match runtime.block_on(async { tokio::time::timeout(patience, exchange(stream, target)).await })
+    {
+        Ok(Ok((status, body))) => Ok(Some(Reply { dir, status, body })),
+        Ok(Err(failure)) => Err(cannot_ask(&dir, failure.message)),
+        Err(_) => Err(cannot_ask(&dir, "it did not answer in time")),
+    }
+}
+
+fn cannot_ask(dir: &Path, why: impl ToString) -> Failure {
+    let (socket, why) = (dir.join(API_SOCKET), clean_to(&why.to_string(), 300));
+    Failure::new(format!("cannot ask the daemon at {}: {why}", socket.display()))
 }
 
 fn connect(dir: &Path) -> std::io::Result<UnixStream> {

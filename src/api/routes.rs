@@ -1,12 +1,17 @@
 //! The JSON routes: their paths and their queries.
 
+use axum::body::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::model::answer::INCIDENT_SECONDS;
+use crate::model::frame::Frame;
+use crate::model::rules::Rules;
 
 pub const REPORT: &str = "/api/v1/report";
 pub const WHY: &str = "/api/v1/why";
 pub const TIMELINE: &str = "/api/v1/timeline";
+/// Only on the local socket, and only for `steadyd record`.
+pub const FRAMES: &str = "/api/v1/frames";
 
 const DEFAULT_SECONDS: f64 = 900.0;
 
@@ -30,4 +35,26 @@ impl Window {
             .filter(|seconds| (1.0..=INCIDENT_SECONDS).contains(seconds))
             .ok_or("since must be a duration from 1s to 24h")
     }
+}
+
+/// The query of `FRAMES`. With no number, it asks for a frame to open a recording with.
+#[derive(Serialize, Deserialize)]
+pub struct FrameQuery {
+    pub number: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Relayed {
+    pub frame: Frame,
+    pub rules: Rules,
+    /// The number to ask for next.
+    pub next: u64,
+}
+
+pub enum FrameReply {
+    /// A `Relayed`, as JSON.
+    Frame(Bytes),
+    NotYet,
+    /// It was not asked for in time, or it was an earlier daemon's.
+    Gone,
 }

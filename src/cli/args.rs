@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::ArgPredicate;
 use clap::{Args, Parser, Subcommand};
 
 use crate::config::{self, Config, Paths};
@@ -28,6 +29,8 @@ pub enum Command {
     Check(CheckArgs),
     /// Say where GPU time went, and what to change
     Why(WhyArgs),
+    /// Save what the node is doing, for `why --from` on any machine
+    Record(RecordArgs),
     /// Explain the out-of-memory errors in a training log; exit 1 if there is none
     Explain(ExplainArgs),
     /// Revert settings that differ from the policy, as root
@@ -83,14 +86,28 @@ pub struct CheckArgs {
 #[derive(Args)]
 pub struct WhyArgs {
     /// How far back to look, up to 24h; beyond an hour there are only incidents
-    #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = |text: &str| duration(text, 86_400))]
+    #[arg(long, value_name = "DURATION", default_value = "15m", default_value_if("from", ArgPredicate::IsPresent, "24h"), value_parser = |text: &str| duration(text, 86_400))]
     pub since: Duration,
     /// Only this job number, pod, container, unit or cgroup, even if it has ended
     #[arg(long, value_name = "ID")]
     pub workload: Option<String>,
+    /// Answer from a recording, and by default from all of it
+    #[arg(long, value_name = "FILE")]
+    pub from: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct RecordArgs {
+    /// Where to save it; the file must not exist yet
+    pub file: PathBuf,
+    /// How long to record, up to 24h; Ctrl-C ends it early
+    #[arg(long = "for", value_name = "DURATION", default_value = "5m", value_parser = |text: &str| duration(text, 86_400))]
+    pub duration: Duration,
     #[command(flatten)]
     pub common: Common,
 }

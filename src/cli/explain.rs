@@ -10,11 +10,10 @@ use flate2::read::MultiGzDecoder;
 use serde_json::json;
 
 use super::args::ExplainArgs;
-use super::output::{Outcome, print, style};
+use super::output::{Outcome, file_name, print, style};
 use crate::explain::Explainer;
 use crate::model::VERSION;
 use crate::model::failure::Failure;
-use crate::model::text::clean_to;
 use crate::render::terminal;
 
 const GZIP: &[u8] = b"\x1f\x8b";
@@ -30,7 +29,7 @@ const PACKED: &[(&[u8], &str)] = &[
 
 pub fn run(args: &ExplainArgs) -> Outcome {
     let path = args.file.as_deref().filter(|path| *path != Path::new("-"));
-    let name = path.map_or("standard input".into(), |path| clean_to(&path.to_string_lossy(), 1024));
+    let name = path.map_or("standard input".into(), file_name);
     let source: Box<dyn Read> = match path {
         Some(path) if path.is_dir() => {
             return Err(Failure::new(format!("{name} is a directory"))

@@ -7,6 +7,7 @@ mod enforce;
 mod explain;
 mod hold;
 mod output;
+mod record;
 mod reference;
 mod rollback;
 mod why;
@@ -33,6 +34,7 @@ fn dispatch(command: Command) -> Outcome {
         Command::Run(args) => crate::daemon::run(args.load()?, move || args.load()),
         Command::Check(args) => check::run(&args),
         Command::Why(args) => why::run(&args),
+        Command::Record(args) => record::run(&args),
         Command::Explain(args) => explain::run(&args),
         Command::Enforce(args) => enforce::run(&args),
         Command::Rollback(common) => rollback::run(&common),

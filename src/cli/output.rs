@@ -1,9 +1,11 @@
 //! What a command prints, and how it ends.
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 use crate::model::failure::Failure;
+use crate::model::text::clean_to;
 use crate::render::terminal::Style;
 
 /// Colour only on a terminal, and lines wrapped to its width.
@@ -25,6 +27,16 @@ pub fn print(text: &str) -> Result<(), Failure> {
         }
         _ => Ok(()),
     }
+}
+
+/// A path as it is shown.
+pub fn file_name(path: &Path) -> String {
+    clean_to(&path.to_string_lossy(), 1024)
+}
+
+/// A line for whoever is waiting, apart from the output.
+pub fn tell(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
 }
 
 pub fn complain(failure: &Failure) {

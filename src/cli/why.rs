@@ -1,35 +1,59 @@
-//! `steadyd why`: asks the local daemon, or with none running, watches the node itself.
+//! `steadyd why`: replays a recording, asks the local daemon, or with none, watches by itself.
 
 use std::io::{IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use super::args::WhyArgs;
-use super::output::{Outcome, print, style};
+use super::output::{Outcome, file_name, print, style};
 use crate::api::answers::Answers;
 use crate::api::client;
 use crate::api::routes::Window;
 use crate::config::Config;
 use crate::daemon::pipeline::Pipeline;
+use crate::diagnose::Diagnoser;
 use crate::model::answer::Answer;
 use crate::model::failure::Failure;
 use crate::render::{json, terminal};
 use crate::sample::Privileged;
+use crate::store::recording::{self, RecordingError};
 
 const WATCH_SECONDS: u64 = 10;
 
 pub fn run(args: &WhyArgs) -> Outcome {
-    let since = args.since.as_secs_f64();
-    let why =
-        match client::why(&args.common.paths()?, &Window::new(since, args.workload.as_deref()))? {
+    let (since, workload) = (args.since.as_secs_f64(), args.workload.as_deref());
+    let why = match &args.from {
+        Some(file) => replay(file, since, workload)?,
+        None => match client::why(&args.common.paths()?, &Window::new(since, workload))? {
             Some(why) => why,
-            None => watch(args.common.load()?, since, args.workload.as_deref())?,
-        };
+            None => watch(args.common.load()?, since, workload)?,
+        },
+    };
     match args.json {
         true => print(&format!("{:#}\n", serde_json::to_value(json::answer(&why))?))?,
         false => print(&terminal::why::answer(&why, style()))?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn replay(file: &Path, since: f64, workload: Option<&str>) -> Result<Answer, Failure> {
+    let mut diagnoser = Diagnoser::default();
+    let replayed = recording::replay_file(file, |frame, rules| _ = diagnoser.step(frame, rules));
+    let recording = replayed.map_err(|error| {
+        let failure = Failure::new(format!("{} {error}", file_name(file)));
+        match error {
+            RecordingError::NotOurs => {
+                failure.help("give a file that `steadyd record` wrote, still compressed")
+            }
+            RecordingError::UnknownVersion(_) => {
+                failure.help("use the release that wrote it, or a later one")
+            }
+            _ => failure,
+        }
+    })?;
+    let why = diagnoser.why(since, workload).map_err(Failure::new)?;
+    Ok(Answer { recording: Some(recording), ..why })
 }
 
 fn watch(config: Config, since: f64, workload: Option<&str>) -> Result<Answer, Failure> {

@@ -8,12 +8,10 @@ use std::os::unix::net::UnixDatagram;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, UnixCredentials, recvmsg};
 
 use crate::model::text::{clean, clean_to};
-use crate::model::training::{MOST_RECENT, Message, Receipt, STEP_BUCKETS};
+use crate::model::training::{Message, Receipt};
 
 pub const SOCKET: &str = "reporter.sock";
 pub const SIZE_LIMIT: usize = 16_384;
-const THIRTY_YEARS: f64 = 1e9;
-const MEMORY_LIMIT: u64 = 1 << 44;
 
 #[derive(Clone, Copy)]
 pub struct Sender {
@@ -54,7 +52,7 @@ pub fn parse(bytes: &[u8]) -> Result<Message, Receipt> {
     }
     let mut message = serde_json::from_slice::<Message>(bytes)
         .ok()
-        .filter(is_plausible)
+        .filter(Message::is_plausible)
         .ok_or(Receipt::Malformed)?;
     let allocator = &mut message.allocator;
     let names = [&mut message.framework, &mut message.version, &mut allocator.backend];
@@ -67,48 +65,6 @@ pub fn parse(bytes: &[u8]) -> Result<Message, Receipt> {
         .flat_map(|all| all.values_mut())
         .for_each(|value| *value = clean_to(value, 512));
     Ok(message)
-}
-
-fn is_plausible(message: &Message) -> bool {
-    let is_time = |seconds: f64| (0.0..=THIRTY_YEARS).contains(&seconds);
-    let is_size = |bytes: Option<u64>| bytes.is_none_or(|bytes| bytes <= MEMORY_LIMIT);
-    let steps_fit = message.steps.as_ref().is_none_or(|steps| {
-        let counted = steps.buckets.iter().try_fold(0_u64, |sum, count| sum.checked_add(*count));
-        steps.buckets.len() == STEP_BUCKETS.len() + 1
-            && counted == Some(steps.count)
-            && is_time(steps.seconds)
-            && steps.recent.len() <= MOST_RECENT
-            && steps.recent.iter().all(|(duration, ago)| is_time(*duration) && is_time(*ago))
-    });
-    let loaders_fit = message.loaders.iter().all(|loader| {
-        is_time(loader.wait_seconds)
-            && is_time(loader.start_seconds)
-            && is_size(loader.batch_bytes)
-            && loader.batches < 1 << 53
-            && [loader.workers, loader.prefetch_factor]
-                .iter()
-                .flatten()
-                .all(|count| *count <= 65_536)
-    });
-    let pools_fit = message.devices.iter().enumerate().all(|(at, pool)| {
-        let sizes = [
-            pool.total_bytes,
-            pool.allocated_bytes,
-            pool.reserved_bytes,
-            pool.peak_allocated_bytes,
-            pool.inactive_split_bytes,
-            pool.oom_largest_free_bytes,
-        ];
-        sizes.into_iter().all(is_size)
-            && message.devices[..at].iter().all(|earlier| earlier.index != pool.index)
-    });
-    let allocator = &message.allocator;
-    (message.loaders.len() <= 8 && message.devices.len() <= 16)
-        && (steps_fit && loaders_fit && pools_fit)
-        && message.loader_wait_seconds.is_none_or(is_time)
-        && is_size(allocator.pinned_bytes)
-        && allocator.memory_fraction.is_none_or(|fraction| (0.0..=1.0).contains(&fraction))
-        && allocator.environment.as_ref().is_none_or(|all| all.len() <= 16)
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ mod changes;
 pub mod enforcer;
 mod log;
 pub mod pipeline;
+mod relay;
 mod run;
 mod sockets;
 

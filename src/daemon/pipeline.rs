@@ -2,8 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::relay::Relay;
 use super::{changes, log};
 use crate::api::answers::Answers;
+use crate::api::routes::FrameReply;
 use crate::collect::clock;
 use crate::config::Config;
 use crate::diagnose::Diagnoser;
@@ -30,6 +32,7 @@ pub struct Pipeline {
 struct Core {
     diagnoser: Diagnoser,
     rules: Rules,
+    relay: Relay,
 }
 
 impl Pipeline {
@@ -48,7 +51,11 @@ impl Pipeline {
         Ok(Self {
             sampler: Sampler::start(config, privileged)?,
             footprint: Mutex::new(Footprint::new(at.wall)),
-            core: Mutex::new(Core { diagnoser: Diagnoser::default(), rules }),
+            core: Mutex::new(Core {
+                diagnoser: Diagnoser::default(),
+                rules,
+                relay: Relay::new(at.monotonic),
+            }),
             latest: Mutex::new(Arc::new(empty)),
         })
     }
@@ -62,11 +69,13 @@ impl Pipeline {
         });
         let report = {
             let core = &mut *lock(&self.core);
-            core.diagnoser.step(&frame, &core.rules)
+            let report = core.diagnoser.step(&frame, &core.rules);
+            core.relay.note(frame, &core.rules);
+            report
         };
         self.sampler.follow(&report.snapshot.gpus);
         let before = std::mem::replace(&mut *lock(&self.latest), Arc::clone(&report));
-        match (before.snapshot.ready, frame.ready) {
+        match (before.snapshot.ready, report.snapshot.ready) {
             (true, true) => changes::log(&before, &report),
             (false, true) => changes::log(&Report::default(), &report),
             (_, false) => {}
@@ -95,5 +104,13 @@ impl Answers for Pipeline {
 
     fn timeline(&self, since: f64, workload: Option<&str>) -> Result<Timeline, String> {
         lock(&self.core).diagnoser.timeline(since, workload)
+    }
+
+    fn frame(&self, number: Option<u64>) -> FrameReply {
+        let (core, now) = (&mut *lock(&self.core), clock::monotonic());
+        match number {
+            Some(number) => core.relay.get(now, number),
+            None => core.relay.open(now, core.diagnoser.recap(), &core.rules),
+        }
     }
 }

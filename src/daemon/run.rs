@@ -96,7 +96,8 @@ async fn serve(
     let listener = Listener::Network(tokio::net::TcpListener::from_std(listener)?, guard);
     if let Some(local) = local {
         let local = Listener::Local(tokio::net::UnixListener::from_std(local)?);
-        tokio::spawn(web::server::serve(local, router.clone(), MAX_LOCAL_CONNECTIONS));
+        let routes = router.clone().merge(web::local_routes(Arc::clone(pipeline) as _));
+        tokio::spawn(web::server::serve(local, routes, MAX_LOCAL_CONNECTIONS));
     }
     // Clients must leave descriptors for sampling.
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);

@@ -46,7 +46,7 @@ fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// The socket that local commands ask, and the one that reporters send to. Anyone may use both:
-/// the first serves only what the TCP port does, and the second is trusted with nothing.
+/// the first only tells what the node is doing, and the second is trusted with nothing.
 pub fn listen_locally(dir: &Path) -> io::Result<(UnixListener, UnixDatagram)> {
     if !dir.exists() {
         DirBuilder::new().recursive(true).mode(0o755).create(dir)?;

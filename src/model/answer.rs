@@ -106,6 +106,19 @@ pub struct Answer {
     pub not_examined: Vec<String>,
     /// How to add the reporter, when a workload lacks one.
     pub reporter_hint: Option<String>,
+    /// Where the answer comes from, if not from a live node.
+    pub recording: Option<Recording>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recording {
+    /// The release that wrote it.
+    pub version: String,
+    pub end: Wall,
+    pub seconds: f64,
+    pub frames: u64,
+    /// False if it was cut short.
+    pub complete: bool,
 }
 
 impl Answer {

@@ -11,6 +11,8 @@ use super::workload::WorkloadId;
 pub const STEP_BUCKETS: &[f64] = &[0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0];
 /// The most steps that one message lists.
 pub const MOST_RECENT: usize = 64;
+const THIRTY_YEARS: f64 = 1e9;
+const MEMORY_LIMIT: u64 = 1 << 44;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -77,6 +79,51 @@ pub struct Pool {
     pub frees: Option<u64>,
     pub oom_requested_bytes: Option<u64>,
     pub oom_largest_free_bytes: Option<u64>,
+}
+
+impl Message {
+    pub fn is_plausible(&self) -> bool {
+        let is_time = |seconds: f64| (0.0..=THIRTY_YEARS).contains(&seconds);
+        let is_size = |bytes: Option<u64>| bytes.is_none_or(|bytes| bytes <= MEMORY_LIMIT);
+        let steps_fit = self.steps.as_ref().is_none_or(|steps| {
+            let counted =
+                steps.buckets.iter().try_fold(0_u64, |sum, count| sum.checked_add(*count));
+            steps.buckets.len() == STEP_BUCKETS.len() + 1
+                && counted == Some(steps.count)
+                && is_time(steps.seconds)
+                && steps.recent.len() <= MOST_RECENT
+                && steps.recent.iter().all(|(duration, ago)| is_time(*duration) && is_time(*ago))
+        });
+        let loaders_fit = self.loaders.iter().all(|loader| {
+            is_time(loader.wait_seconds)
+                && is_time(loader.start_seconds)
+                && is_size(loader.batch_bytes)
+                && loader.batches < 1 << 53
+                && [loader.workers, loader.prefetch_factor]
+                    .iter()
+                    .flatten()
+                    .all(|count| *count <= 65_536)
+        });
+        let pools_fit = self.devices.iter().enumerate().all(|(at, pool)| {
+            let sizes = [
+                pool.total_bytes,
+                pool.allocated_bytes,
+                pool.reserved_bytes,
+                pool.peak_allocated_bytes,
+                pool.inactive_split_bytes,
+                pool.oom_largest_free_bytes,
+            ];
+            sizes.into_iter().all(is_size)
+                && self.devices[..at].iter().all(|earlier| earlier.index != pool.index)
+        });
+        let allocator = &self.allocator;
+        (self.loaders.len() <= 8 && self.devices.len() <= 16)
+            && (steps_fit && loaders_fit && pools_fit)
+            && self.loader_wait_seconds.is_none_or(is_time)
+            && is_size(allocator.pinned_bytes)
+            && allocator.memory_fraction.is_none_or(|fraction| (0.0..=1.0).contains(&fraction))
+            && allocator.environment.as_ref().is_none_or(|all| all.len() <= 16)
+    }
 }
 
 /// A valid message, from the process that the kernel says sent it.

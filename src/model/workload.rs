@@ -10,6 +10,9 @@ use super::cpus::CpuSet;
 use super::host::{Host, Pressures};
 use super::time::{Moment, Monotonic};
 
+/// The most that are followed at once.
+pub const MAX_WORKLOADS: usize = 1024;
+
 pub type WorkloadId = Arc<str>;
 
 super::named_enum! {

@@ -11,12 +11,12 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{Query, State};
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
-use self::reply::{accepts_gzip, encode, reply, reply_json};
+use self::reply::{JSON, accepts_gzip, encode, reply, reply_json};
 use crate::api::answers::Answers;
-use crate::api::routes::{self, Window};
+use crate::api::routes::{self, FrameQuery, FrameReply, Window};
 use crate::lock::lock;
 use crate::model::report::Report;
 use crate::model::time::Monotonic;
@@ -40,6 +40,16 @@ pub fn router(answers: Arc<dyn Answers>) -> Router {
         .route("/-/ready", get(ready))
         .fallback((StatusCode::NOT_FOUND, "Not found. Metrics are at /metrics.\n"))
         .with_state(Arc::new(App { answers, scraped: Mutex::default() }))
+}
+
+/// What the local socket serves besides.
+pub fn local_routes(answers: Arc<dyn Answers>) -> Router {
+    let frames = async move |Query(query): Query<FrameQuery>| match answers.frame(query.number) {
+        FrameReply::Frame(body) => reply(JSON, body, false),
+        FrameReply::NotYet => StatusCode::NO_CONTENT.into_response(),
+        FrameReply::Gone => StatusCode::GONE.into_response(),
+    };
+    Router::new().route(routes::FRAMES, get(frames))
 }
 
 type Refusal = (StatusCode, String);

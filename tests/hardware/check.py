@@ -2,7 +2,9 @@
 """Compares steadyd with nvidia-smi on this machine's GPUs. It needs no root and changes nothing.
 
 With --torch it also compares the allocator's metrics with those of a small PyTorch job, which
-takes about 1 GiB on each GPU in turn.
+takes about 1 GiB on each GPU in turn. With --train it then runs train.py on the first GPU.
+
+All that steadyd read meanwhile is saved as a recording, for `steadyd why --from`.
 
 Exit status: 0 they agree, 1 they disagree, 2 the check could not run.
 """
@@ -28,6 +30,7 @@ MIB = 1 << 20
 START_SECONDS = 60
 # Longer than the 5 s between steadyd's slowest reads of these values.
 RETRY_SECONDS = 8
+SHORTEST_RECORDING_SECONDS = 3
 WORDS = {"Enabled": "1", "Disabled": "0"}
 
 Scrape = list[tuple[str, dict[str, str], float]]
@@ -115,16 +118,34 @@ def scrape(address: str) -> Scrape:
 
 @contextmanager
 def daemon(binary: str) -> Iterator[tuple[str, str]]:
-    """Runs steadyd with its defaults, apart from any installed. Gives its address and socket."""
+    """Runs steadyd with its defaults, apart from any installed. Gives its address and runtime."""
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch) / "log"
         command = [binary, "run", "--config=/dev/null", "--web.listen-address=127.0.0.1:0"]
         command += [f"--path.runtime={scratch}/run", f"--path.state={scratch}/state"]
         with log.open("w") as file, subprocess.Popen(command, stderr=file) as process:
             try:
-                yield wait_for_gpus(process, log), f"{scratch}/run/reporter.sock"
+                yield wait_for_gpus(process, log), f"{scratch}/run"
             finally:
                 process.terminate()
+
+
+@contextmanager
+def recording(binary: str, runtime: str, file: Path) -> Iterator[None]:
+    if file.exists():
+        raise CannotRun(f"{file} exists; choose another name with --recording")
+    command = [binary, "record", str(file), "--for=24h", f"--path.runtime={runtime}"]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdout=pipe, stderr=subprocess.STDOUT, text=True) as recorder:
+        started = time.monotonic()
+        try:
+            yield
+            time.sleep(max(0, started + SHORTEST_RECORDING_SECONDS - time.monotonic()))
+        finally:
+            recorder.terminate()
+        said = recorder.communicate()[0]
+    if recorder.returncode != 0:
+        raise CannotRun(f"steadyd could not record:\n{said}")
 
 
 def wait_for_gpus(process: subprocess.Popen[bytes], log: Path) -> str:
@@ -208,8 +229,16 @@ def settle(read: Callable[[], list[Row]]) -> list[Row]:
         time.sleep(0.5)
 
 
-def observe(binary: str, smi: str, python: str | None) -> list[Row]:
-    with daemon(binary) as (address, socket):
+def train(python: str, socket: str, seconds: float) -> None:
+    command = [python, str(Path(__file__).with_name("train.py")), str(seconds)]
+    if subprocess.run(command, env={**os.environ, "STEADYD_SOCKET": socket}).returncode != 0:
+        raise CannotRun("train.py failed")
+
+
+def observe(arguments: argparse.Namespace) -> list[Row]:
+    binary, smi, python = arguments.steadyd, arguments.nvidia_smi, arguments.torch
+    with daemon(binary) as (address, runtime), recording(binary, runtime, arguments.recording):
+        socket = f"{runtime}/reporter.sock"
 
         def observe_pool(python: str, gpu: dict[str, str]) -> list[Row]:
             with torch_job(python, socket, gpu["uuid"]) as stats:
@@ -218,6 +247,8 @@ def observe(binary: str, smi: str, python: str | None) -> list[Row]:
         rows = settle(lambda: compare(ask_smi(smi), scrape(address)))
         if python:
             rows += [row for gpu in ask_smi(smi) for row in observe_pool(python, gpu)]
+        if arguments.train:
+            train(python, socket, arguments.train)
         return rows
 
 
@@ -235,13 +266,19 @@ def main() -> int:
     parser.add_argument("steadyd", nargs="?", default="target/release/steadyd", help="the binary")
     parser.add_argument("--nvidia-smi", default="nvidia-smi", metavar="PROGRAM")
     parser.add_argument("--torch", metavar="PYTHON", help="one with PyTorch and the reporter")
+    parser.add_argument("--train", type=float, metavar="SECONDS", help="for each of its phases")
+    default = time.strftime("hardware-%Y%m%d-%H%M%S.rec")
+    parser.add_argument("--recording", type=Path, default=default, metavar="FILE")
     arguments = parser.parse_args()
+    if arguments.train and not arguments.torch:
+        parser.error("--train needs --torch")
     try:
-        rows = observe(arguments.steadyd, arguments.nvidia_smi, arguments.torch)
+        rows = observe(arguments)
     except (CannotRun, OSError, ValueError, subprocess.TimeoutExpired) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     print_table(rows)
+    print(f"The recording is {arguments.recording}.")
     return 0 if all(row.agree for row in rows) else 1
 
 

@@ -8,12 +8,12 @@ from harness import ROOT
 from harness.users import unprivileged
 from test_hardware_check import SMI, differing
 
+pytestmark = pytest.mark.deadline
+
 # The reporter's own fakes, whose names python/tests holds to PyTorch's source.
 TORCH = """
 import os
 import fakes
-
-pytestmark = pytest.mark.deadline
 
 globals().update(vars(fakes.torch()))
 cuda.stats = [dict(fakes.STATS)]

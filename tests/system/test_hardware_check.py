@@ -7,6 +7,8 @@ import pytest
 from harness import ROOT
 from harness.users import unprivileged
 
+pytestmark = pytest.mark.deadline
+
 # The `consumer` scenario in nvidia-smi's units and words, written out and not captured.
 CONSUMER = {
     "index": "0",
@@ -36,8 +38,6 @@ CONSUMER = {
 }
 SMI = f"""#!/usr/bin/python3
 import sys
-
-pytestmark = pytest.mark.deadline
 print(", ".join({CONSUMER}[query] for query in sys.argv[1].split("=")[1].split(",")))
 """
 

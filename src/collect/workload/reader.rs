@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::followed::{Process, Wanted, follow};
 use super::placement::{self, Memberships, Placement};
 use super::process;
-use super::search::{MAX_TRACKED, place, search};
+use super::search::{place, search};
 use super::tracked::Tracked;
 use crate::config::Config;
 use crate::model::time::Monotonic;
 use crate::model::workload::{
-    Facts, ProcessKey, ProcessQuery, TracedStall, Workload, WorkloadId, WorkloadKind,
+    Facts, MAX_WORKLOADS, ProcessKey, ProcessQuery, TracedStall, Workload, WorkloadId, WorkloadKind,
 };
 
 /// How long an ended workload stays, so that its last counts are scraped.
@@ -154,7 +154,7 @@ fn admit(
     } else {
         (placement.kind, id.clone())
     };
-    if workloads.len() < MAX_TRACKED {
+    if workloads.len() < MAX_WORKLOADS {
         let tracked = Tracked::new(config, (kind, id), placement, memberships, now);
         workloads.insert(placement.path.clone(), tracked);
     }

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use super::group;
 use super::placement::{self, Memberships, Placement, UNIFIED};
 use crate::config::Config;
-use crate::model::workload::WorkloadKind;
+use crate::model::workload::{MAX_WORKLOADS, WorkloadKind};
 
-pub const MAX_TRACKED: usize = 1024;
 pub fn place_path(config: &Config, path: &str) -> Placement {
     let placement = placement::classify(path);
     let configured = || placement::configured_prefix(&config.cgroups, path);
@@ -62,7 +61,7 @@ pub fn search(config: &Config) -> Vec<(Placement, Memberships)> {
         let placement = Some(placement::classify(&path)).filter(|placement| placement.path == path);
         (placement.unwrap_or_else(|| Placement::plain(&path)), memberships)
     };
-    found.into_iter().take(MAX_TRACKED).map(placed).collect()
+    found.into_iter().take(MAX_WORKLOADS).map(placed).collect()
 }
 
 fn expand(mount: &Path, pattern: &str) -> Vec<PathBuf> {
@@ -77,7 +76,7 @@ fn expand(mount: &Path, pattern: &str) -> Vec<PathBuf> {
                 .iter()
                 .flat_map(|dir| group::children(dir))
                 .filter(fits)
-                .take(MAX_TRACKED)
+                .take(MAX_WORKLOADS)
                 .collect(),
             false => dirs.iter().map(|dir| dir.join(part)).filter(|dir| dir.is_dir()).collect(),
         }

@@ -85,6 +85,7 @@ pub fn answer(history: &History, report: &Report, since: f64, only: Option<&Work
         ruled_out,
         not_examined: coverage::not_examined(report, &untimed, untraced),
         reporter_hint: coverage::reporter_hint(report, &workloads),
+        recording: None,
         idle: shares,
         workloads,
     }

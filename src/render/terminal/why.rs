@@ -1,7 +1,9 @@
 //! The answer that `steadyd why` prints.
 
+use std::time::{Duration, UNIX_EPOCH};
+
 use super::{BOLD, DIM, PLAIN, Page, Style, YELLOW};
-use crate::model::answer::{Answer, Incident};
+use crate::model::answer::{Answer, Incident, Recording};
 use crate::model::cause::Cause;
 use crate::model::finding::Severity;
 use crate::model::text::{duration, percent};
@@ -14,6 +16,9 @@ pub fn answer(why: &Answer, style: Style) -> String {
     let mut page = Page::new(style);
     let held = why.held_seconds;
     page.paragraph(0, BOLD, &headline::text(why));
+    if let Some(recording) = &why.recording {
+        page.paragraph(0, if recording.complete { DIM } else { YELLOW }, &origin(recording));
+    }
     if let Some(reason) = why.gpus_unseen.as_ref().filter(|_| why.gpus > 0) {
         page.paragraph(0, PLAIN, &format!("The GPUs are not being read now: {reason}."));
     }
@@ -33,6 +38,14 @@ pub fn answer(why: &Answer, style: Style) -> String {
     events(&mut page, why);
     closing_notes(&mut page, why);
     page.text
+}
+
+fn origin(recording: &Recording) -> String {
+    let end = UNIX_EPOCH + Duration::from_secs_f64(recording.end.0);
+    let (length, end) = (duration(recording.seconds), humantime::format_rfc3339_seconds(end));
+    let cut =
+        if recording.complete { "" } else { " It was cut short, so what came later is missing." };
+    format!("From a recording of {length}. Times count back from its end, {end}.{cut}")
 }
 
 fn bars(page: &mut Page, why: &Answer, held: f64) {

@@ -12,12 +12,16 @@ pub const IMPORTS: &[(&str, &[&str])] = &[
     ("diagnose", &["model", "policy", "advice"]),
     ("explain", &["model"]),
     ("enforce", &["model", "config", "collect", "policy"]),
+    ("store", &["model", "advice"]),
     ("render", &["model"]),
     ("api", &["model", "config"]),
     ("web", &["lock", "model", "config", "render", "api"]),
     (
         "daemon",
-        &["lock", "model", "config", "collect", "sample", "diagnose", "enforce", "api", "web"],
+        &[
+            "lock", "model", "config", "collect", "sample", "diagnose", "enforce", "store", "api",
+            "web",
+        ],
     ),
 ];
 

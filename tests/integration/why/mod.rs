@@ -1,5 +1,5 @@
 //! `steadyd why` and its findings: the real binary on a fixture job and the NVML stand-in.
 
 mod command;
-mod job;
+pub mod job;
 mod scenarios;

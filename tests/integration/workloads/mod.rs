@@ -1,7 +1,7 @@
 //! The real binary finding and measuring workloads on fixture trees.
 
 mod discovery;
-mod fixture;
+pub mod fixture;
 mod lifetime;
 mod readings;
 mod worker;

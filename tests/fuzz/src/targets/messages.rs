@@ -110,6 +110,9 @@ pub fn worker(input: &[u8]) {
 }
 
 impl Answers for Daemon {
+fn frame(&self, _: Option<u64>) -> FrameReply { FrameReply::NotYet }
+
+
     fn report(&self) -> Option<Arc<Report>> {
         Some(Arc::clone(&self.report))
     }

@@ -1,0 +1,3 @@
+//! What steadyd keeps on disk for itself.
+
+pub mod recording;
