@@ -54,7 +54,9 @@ class NoisyNode:
                 self._move_usage(workload["usage"], rank, lost)
                 pid = workload["profile"]["members"][0]["pid"]
                 at = self._moment(second - 0.5)["monotonic"]
-                frame["messages"].append({"pid": pid, "at": at, "message": self._report(rank, second)})
+                frame["messages"].append(
+                    {"pid": pid, "at": at, "message": self._report(rank, second)}
+                )
         for event in frame["gpu_events"]:
             if polled := event.get("Polled"):
                 polled["at"] = self._moment(second + 0.01)["monotonic"]
@@ -89,7 +91,7 @@ class NoisyNode:
             call[1] = round(uniform(0, 0.003), 9)
         for gpu in poll["gpus"]:
             gpu["busy"] = {"mean": uniform(0.94, 1) - lost, "dips": 0}
-            for name, reading in gpu["measures"]:
+            for name, reading in (each for each in gpu["measures"] if "Ok" in each[1]):
                 if name.endswith("utilization"):
                     reading["Ok"] = round(uniform(0.94, 1) - lost, 2)
                 elif name.endswith(("activity", "occupancy")):
@@ -106,7 +108,7 @@ class NoisyNode:
     def _report(self, rank: int, second: int) -> Json:
         uniform, steps = self._random.uniform, (second + 1) * STEPS_A_SECOND
         agos = (step / STEPS_A_SECOND for step in reversed(range(STEPS_A_SECOND)))
-        waited = self._count((rank, "loader"), 0.01)
+        waited = round(self._count((rank, "loader"), 0.01), 6)
         loader = {"workers": 8, "pin_memory": True, "batches": steps, "wait_seconds": waited}
         pool = {
             "total_bytes": 80 * GIB,
@@ -122,9 +124,12 @@ class NoisyNode:
             "rank": 0,
             "steps": {
                 "count": steps,
-                "seconds": self._count((rank, "steps"), 1),
+                "seconds": round(self._count((rank, "steps"), 1), 6),
                 "buckets": [steps * (bucket == STEP_BUCKET) for bucket in range(BUCKETS)],
-                "recent": [[uniform(0.24, 0.26), ago + uniform(0, 0.01)] for ago in agos],
+                "recent": [
+                    [round(uniform(0.24, 0.26), 6), round(ago + uniform(0, 0.01), 6)]
+                    for ago in agos
+                ],
             },
             "loader_wait_seconds": waited,
             "loaders": [loader],

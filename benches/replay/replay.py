@@ -65,7 +65,9 @@ def record_hour(steadyd: Path, lines: list[Json], file: Path) -> None:
 
 def time_replay(steadyd: Path, file: Path) -> tuple[float, Json]:
     started = time.perf_counter()
-    done = subprocess.run([steadyd, "why", "--from", file, "--json"], check=True, capture_output=True)
+    done = subprocess.run(
+        [steadyd, "why", "--from", file, "--json"], check=True, capture_output=True
+    )
     return time.perf_counter() - started, json.loads(done.stdout)
 
 
@@ -85,7 +87,9 @@ def main() -> int:
 
     times, why = [seconds for seconds, _ in rounds], rounds[0][1]
     seconds = statistics.median(times)
-    print(f"{why['recording']['frames']} frames, {len(why['incidents'])} incidents. {why['headline']}")
+    print(
+        f"{why['recording']['frames']} frames, {len(why['incidents'])} incidents. {why['headline']}"
+    )
     print(f"Size: {megabytes:.1f} MB; the target is {MOST_MEGABYTES}.")
     spread = f"{min(times):.2f} to {max(times):.2f}"
     print(f"Replay: {seconds:.2f} s ({spread}); the target is under {MOST_SECONDS}.")

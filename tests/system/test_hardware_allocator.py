@@ -6,7 +6,7 @@ import pytest
 
 from harness import ROOT
 from harness.users import unprivileged
-from test_hardware_check import SMI, differing
+from test_hardware_check import SMI, differing, place_for_recording
 
 pytestmark = pytest.mark.deadline
 
@@ -40,6 +40,7 @@ def check(node, steadyd):
         smi.chmod(0o755)
         python = "/usr/bin/python3"
         command = [python, node.root / "check.py", steadyd, "--nvidia-smi", smi, "--torch", python]
+        command += ["--recording", place_for_recording(node)]
         env = {**node.env, "PYTHONPATH": str(node.root / "site")}
         return subprocess.run(
             [*unprivileged(), *command], env=env, capture_output=True, text=True, timeout=120

@@ -1,5 +1,6 @@
 """tests/hardware/check.py, with the stand-in behind steadyd and a script for nvidia-smi."""
 
+import json
 import subprocess
 
 import pytest
@@ -42,6 +43,12 @@ print(", ".join({CONSUMER}[query] for query in sys.argv[1].split("=")[1].split("
 """
 
 
+def place_for_recording(node):
+    (folder := node.root / "out").mkdir(exist_ok=True)
+    folder.chmod(0o777)
+    return folder / "hardware.rec"
+
+
 @pytest.fixture
 def check(node, steadyd):
     def run(*scenario, smi=SMI):
@@ -51,6 +58,7 @@ def check(node, steadyd):
         program.chmod(0o755)
         # The system's Python, which any user can run and which has no packages of ours.
         command = [*unprivileged(), "/usr/bin/python3", script, steadyd, "--nvidia-smi", program]
+        command += ["--recording", place_for_recording(node)]
         return subprocess.run(command, env=node.env, capture_output=True, text=True, timeout=120)
 
     return run
@@ -64,6 +72,12 @@ def test_it_passes_when_both_read_the_same_within_noise(check):
     result = check("gpu.0.power_mw = 384000")
     assert (result.returncode, differing(result)) == (0, set()), result.stderr
     assert "23 of 23 values agree" in result.stdout
+
+
+def test_it_saves_a_recording_that_can_be_replayed(check, node):
+    assert check().returncode == 0
+    why = json.loads(node.run("why", "--json", "--from", str(place_for_recording(node))).stdout)
+    assert (why["gpus"], why["recording"]["complete"]) == (1, True)
 
 
 def test_it_names_each_wrong_missing_or_invented_value(check):

@@ -111,10 +111,10 @@ proptest! {
     }
 
     #[test]
-    fn a_flipped_bit_never_passes_for_another_whole_recording(at: prop::sample::Index, bit in 0..8) {
+    fn a_flipped_bit_never_passes_for_another_whole_recording(at: prop::sample::Index, bit in 0..8_u8) {
         let frames = frames(&[1.0; 8]);
         let mut file = written(&frames, true);
-        *at.get_mut(&mut file) ^= 1 << bit;
+        *at.get_mut(&mut file) ^= 1_u8 << bit;
         if let Ok((found, true)) = read(&file) {
             prop_assert_eq!(found, frames);
         }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use steadyd::diagnose::Diagnoser;
+use steadyd::render::json;
 use steadyd::store::recording::replay_file;
 
 use crate::support::{Node, wait_until};
@@ -27,7 +28,7 @@ fn frames_so_far(node: &Node) -> u64 {
 fn start_recording(node: &Node) -> Child {
     let mut command = node.command(&["record", &file(node), "--for=1h"]);
     let recorder = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    wait_until("some frames", || frames_so_far(node) >= 10);
+    wait_until("some frames", || frames_so_far(node) >= 8);
     recorder
 }
 
@@ -43,40 +44,55 @@ fn answer_elsewhere(node: &Node) -> Value {
     serde_json::from_str(&output.stdout).unwrap()
 }
 
+/// Running totals that start at different times round differently.
+#[track_caller]
+fn assert_close(replayed: &Value, live: &Value) {
+    match (replayed, live) {
+        (Value::Number(a), Value::Number(b)) => {
+            assert!((a.as_f64().unwrap() - b.as_f64().unwrap()).abs() < 1e-4, "{a} is not {b}")
+        }
+        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
+            a.iter().zip(b).for_each(|(a, b)| assert_close(a, b))
+        }
+        (Value::Object(a), Value::Object(b)) if a.len() == b.len() => {
+            a.iter().for_each(|(name, a)| assert_close(a, &b[name]))
+        }
+        _ => assert_eq!(replayed, live),
+    }
+}
+
 #[test]
 fn replay_gives_the_answer_that_the_daemon_gave_at_the_same_frame() {
-    let node = node_with_job(SLURM_JOB);
-    node.tell_driver("gpu.*.utilization = 40");
-    let (daemon, started) = (node.start(), Instant::now());
+    // History joins faster ticks into seconds, which the two would begin at different ticks.
+    let node = node_with_job(SLURM_JOB).env("STEADYD_SAMPLING__INTERVAL", "1s");
+    let daemon = node.start();
     let recorder = start_recording(&node);
-    let recording_since = Instant::now();
-    let mut live = Value::Null;
-    // All of the idle time goes to the disk, whatever either has seen before.
-    wait_until("a window of waiting for the disk", || {
+    node.tell_driver("gpu.*.utilization = 40");
+    let (started, mut live) = (Instant::now(), Value::Null);
+    wait_until("an incident", || {
         set_pressure(&node, SLURM_JOB, "io", started.elapsed().as_micros());
-        live = serde_json::from_str(daemon.get("/api/v1/why?since=3s").text()).unwrap();
-        recording_since.elapsed().as_secs() >= 8 && live["fix_first"]["cause"] == "disk_io"
+        live = serde_json::from_str(daemon.get("/api/v1/why?since=4s").text()).unwrap();
+        each(&live["incidents"], "cause").contains(&"disk_io")
     });
-    let enough = frames_so_far(&node) + 10;
-    wait_until("that frame to be saved", || frames_so_far(&node) >= enough);
+    wait_until("that frame to be saved", || {
+        replay_file(&node.path(FILE), |_, _| {}).unwrap().end.0 >= live["time"].as_f64().unwrap()
+    });
     assert_eq!(interrupt(recorder).status.code(), Some(0));
 
     let (mut diagnoser, mut replayed) = (Diagnoser::default(), Value::Null);
-    replay_file(&node.path(FILE), |frame, rules| {
+    let recording = replay_file(&node.path(FILE), |frame, rules| {
         diagnoser.step(frame, rules);
         if live["time"] == frame.at.wall.0 {
-            replayed = serde_json::to_value(diagnoser.why(3.0, None).unwrap()).unwrap();
+            replayed =
+                serde_json::to_value(json::answer(&diagnoser.why(4.0, None).unwrap())).unwrap();
         }
-    })
-    .unwrap();
-    for field in ["fix_first", "gpus", "held_gpus", "ruled_out", "not_examined", "reporter_hint"] {
-        assert_eq!(replayed[field], live[field], "{field}");
+    });
+    assert!(recording.unwrap().complete);
+    // These also speak of the time before the recording.
+    for field in ["history_seconds", "incident_history_seconds", "findings"] {
+        replayed[field] = live[field].clone();
     }
-    // History joins ticks into seconds, which the two begin at different ticks.
-    for (field, whole) in [("busy_seconds", "held_seconds"), ("held_seconds", "observed_seconds")] {
-        let share = |why: &Value| why[field].as_f64().unwrap() / why[whole].as_f64().unwrap();
-        assert!((share(&replayed) - share(&live)).abs() < 1e-4, "{field}: {replayed} and {live}");
-    }
+    assert_close(&replayed, &live);
 }
 
 #[test]

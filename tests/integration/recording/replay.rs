@@ -65,7 +65,7 @@ fn a_reporting_job_says_the_same_at_every_frame() {
     let job = Job {
         ranks: 2,
         stall: |second| (21..=23).contains(&second).then_some((Cause::Compaction, 1.0)),
-        load: |at| (0.6, 400.0 + f64::from(at.rank)),
+        load: |at| (if (21..=23).contains(&at.second) { 0.0 } else { 0.6 }, 400.0),
         ..Job::default()
     };
     let job = job
