@@ -72,7 +72,7 @@ pub fn status_of(observed: &Observed, policy: &Policy) -> SettingStatus {
         setting,
         value: observed.knobs.as_ref().map(describe).map_err(Clone::clone),
         wanted: policy.rule(setting).map(|rule| rule.to_string()),
-        corrections: corrections,
+        corrections,
     }
 }
 

@@ -23,6 +23,7 @@ use tokio::runtime::{Builder, Runtime};
 use crate::daemon::Daemon;
 use crate::{SCRATCH, check};
 use steadyd::api::answers::Answers;
+use steadyd::api::routes::FrameReply;
 
 fn lines(input: &[u8]) -> impl Iterator<Item = &[u8]> {
     input.split(|byte| *byte == b'\n').take(32)
@@ -110,8 +111,9 @@ pub fn worker(input: &[u8]) {
 }
 
 impl Answers for Daemon {
-fn frame(&self, _: Option<u64>) -> FrameReply { FrameReply::NotYet }
-
+    fn frame(&self, _: Option<u64>) -> FrameReply {
+        FrameReply::NotYet
+    }
 
     fn report(&self) -> Option<Arc<Report>> {
         Some(Arc::clone(&self.report))
