@@ -61,6 +61,29 @@ pub struct Totals {
 }
 
 impl Totals {
+    /// The entries are of one GPU. `watched` is whether any GPU could be read in their second.
+    fn add(&mut self, entries: &[Entry], watched: bool) {
+        for &Entry { gpu, figure, amount, .. } in entries {
+            let amount = f64::from(amount);
+            match figure {
+                Figure::Busy => self.busy += amount,
+                Figure::Waiting => self.waiting += amount,
+                Figure::Dips => self.dips += amount,
+                Figure::Throttled => *self.throttled.entry(gpu.into()).or_default() += amount,
+                Figure::Untraced => *self.untraced.entry(gpu.into()).or_default() += amount,
+                Figure::OutsidePhases(cause) => self.outside_phases[cause] += amount,
+                Figure::Idle(cause) => self.idle[cause] += amount,
+                Figure::Stall(cause) => {
+                    self.stalls[cause] += amount;
+                    self.unwatched_stalls[cause] += if watched { 0.0 } else { amount };
+                }
+            }
+        }
+        if let Some(entry) = entries.iter().find(|entry| entry.figure.is_gpu_time()) {
+            self.gpus.insert(entry.gpu.into());
+        }
+    }
+
     pub fn observed(&self) -> f64 {
         self.busy + self.idle.total()
     }
@@ -118,6 +141,8 @@ impl SecondLog {
             .collect();
         stalls.sort_by(|a, b| a.0.is_some().cmp(&b.0.is_some()).then(b.3.total_cmp(&a.3)));
         stalls.truncate(STALLS_PER_SECOND);
+        // Each workload's lie together, which makes sums quicker.
+        stalls.sort_by_key(|(workload, ..)| *workload);
         let figures = gpus.iter().flat_map(|gpu| {
             let plain = [
                 (Figure::Busy, gpu.busy),
@@ -184,37 +209,26 @@ impl SecondLog {
             .take_while(move |second| middle(second) <= to)
     }
 
+    /// This is most of what a frame costs while time is being lost, so its loop avoids maps.
     pub fn summary(&self, from: Monotonic, to: Monotonic) -> Summary {
-        let (mut by_index, mut seconds, mut unwatched) = (BTreeMap::<u32, Totals>::new(), 0.0, 0.0);
+        let (mut sums, mut seconds, mut unwatched) = (Vec::<(u32, Totals)>::new(), 0.0, 0.0);
         for second in self.between(from, to) {
             let watched = second.entries.iter().any(|entry| entry.figure.is_gpu_time());
             seconds += second.span;
             unwatched += if watched { 0.0 } else { second.span };
-            for entry in &second.entries {
-                let (totals, amount) =
-                    (by_index.entry(entry.workload).or_default(), f64::from(entry.amount));
-                match entry.figure {
-                    Figure::Busy => totals.busy += amount,
-                    Figure::Waiting => totals.waiting += amount,
-                    Figure::Dips => totals.dips += amount,
-                    Figure::Throttled => {
-                        *totals.throttled.entry(entry.gpu.into()).or_default() += amount
-                    }
-                    Figure::Untraced => {
-                        *totals.untraced.entry(entry.gpu.into()).or_default() += amount
-                    }
-                    Figure::OutsidePhases(cause) => totals.outside_phases[cause] += amount,
-                    Figure::Idle(cause) => totals.idle[cause] += amount,
-                    Figure::Stall(cause) => {
-                        totals.stalls[cause] += amount;
-                        totals.unwatched_stalls[cause] += if watched { 0.0 } else { amount };
-                    }
-                }
-                if entry.figure.is_gpu_time() {
-                    totals.gpus.insert(entry.gpu.into());
-                }
+            for entries in
+                second.entries.chunk_by(|a, b| (a.workload, a.gpu) == (b.workload, b.gpu))
+            {
+                let index = entries[0].workload;
+                let at =
+                    sums.binary_search_by_key(&index, |(index, _)| *index).unwrap_or_else(|at| {
+                        sums.insert(at, (index, Totals::default()));
+                        at
+                    });
+                sums[at].1.add(entries, watched);
             }
         }
+        let mut by_index = BTreeMap::from_iter(sums);
         let node = by_index.remove(&0).unwrap_or_default();
         let named = self
             .indices

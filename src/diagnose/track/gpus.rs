@@ -171,9 +171,10 @@ impl Entry {
             self.gpu.measures.insert(measure, reading);
         }
         let since = std::mem::replace(&mut self.busy_until, poll.busy.map(|_| now));
-        if let (Some(busy), Some(since)) = (poll.busy, since.filter(|at| now - *at <= patience)) {
-            self.gpu.observed_seconds += now - since;
-            self.gpu.busy_seconds += (now - since) * busy.mean;
+        let window = since.map(|at| now - at).filter(|seconds| (0.0..=patience).contains(seconds));
+        if let Some((busy, window)) = poll.busy.zip(window) {
+            self.gpu.observed_seconds += window;
+            self.gpu.busy_seconds += window * busy.mean;
             self.gpu.dips += u64::from(busy.dips);
         }
         if let Some(compute) = poll.compute.clone() {
@@ -324,7 +325,9 @@ mod tests {
             (&gpus[0].presence, gpus[0].get(Measure::Utilization)),
             (&Presence::Silent, None)
         );
-        let gpus = after(vec![(0.0, vec![gpu(0, "a", 1.0)]), (99.0, vec![gpu(0, "a", 1.0)])], 99.0);
-        assert_eq!(gpus[0].observed_seconds, 0.0);
+        for (case, times) in [("a gap", [0.0, 99.0]), ("a recording out of order", [99.0, 98.0])] {
+            let gpus = after(times.map(|at| (at, vec![gpu(0, "a", 1.0)])).into(), 99.0);
+            assert_eq!(gpus[0].observed_seconds, 0.0, "{case}");
+        }
     }
 }

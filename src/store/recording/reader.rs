@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::sync_channel;
 
 use flate2::read::MultiGzDecoder;
 
@@ -17,6 +19,8 @@ use crate::model::text::{clean, clean_to};
 use crate::model::time::Moment;
 
 const HEADER_LIMIT: u64 = 4096;
+/// In frames.
+const READ_AHEAD: usize = 8;
 
 pub fn replay_file(
     path: &Path,
@@ -31,21 +35,37 @@ pub fn replay_file(
 
 /// Hands each frame to `step`. After an error, what `step` was given is not to be trusted.
 pub fn replay(
-    source: impl Read,
+    source: impl Read + Send,
     mut step: impl FnMut(&Frame, &Rules),
+) -> Result<Recording, RecordingError> {
+    // Reading takes as long as diagnosing, so it goes on beside it.
+    std::thread::scope(|scope| {
+        let (sender, frames) = sync_channel(READ_AHEAD);
+        let reading = std::thread::Builder::new().spawn_scoped(scope, move || {
+            read(source, |frame, rules| _ = sender.send((frame, rules)))
+        });
+        let reading = reading.map_err(RecordingError::Read)?;
+        frames.into_iter().for_each(|(frame, rules)| step(&frame, &rules));
+        reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn read(
+    source: impl Read,
+    mut found: impl FnMut(Frame, Arc<Rules>),
 ) -> Result<Recording, RecordingError> {
     let mut lines = Lines::new(source);
     let header = lines.header()?;
     let (mut rules, mut frames, mut span) = (None, 0, None::<(Moment, Moment)>);
     while let Some(line) = lines.next(LINE_LIMIT)? {
-        match serde_json::from_slice(line).map_err(|error| lines.damaged(error))? {
-            Line::Rules(new) => rules = Some(new.into_owned()),
+        match serde_json::from_str(line).map_err(|error| lines.damaged(error))? {
+            Line::Rules(new) => rules = Some(Arc::new(new.into_owned())),
             Line::Frame(frame) => {
-                let rules = rules.as_ref().ok_or_else(|| lines.damaged("it has no rules"))?;
+                let rules = rules.clone().ok_or_else(|| lines.damaged("it has no rules"))?;
                 let (first, last) = span.unwrap_or((frame.at, frame.at));
                 plausible::check(&frame, last.monotonic).map_err(|what| lines.damaged(what))?;
-                step(&frame, rules);
                 (frames, span) = (frames + 1, Some((first, frame.at)));
+                found(frame.into_owned(), rules);
             }
         }
     }
@@ -78,7 +98,7 @@ impl<R: Read> Lines<R> {
     fn header(&mut self) -> Result<Header, RecordingError> {
         let header: Option<Header> = match self.next(HEADER_LIMIT) {
             Err(error @ RecordingError::Read(_)) => return Err(error),
-            line => line.ok().flatten().and_then(|line| serde_json::from_slice(line).ok()),
+            line => line.ok().flatten().and_then(|line| serde_json::from_str(line).ok()),
         };
         match header.ok_or(RecordingError::NotOurs)? {
             header if header.steadyd_recording == FORMAT_VERSION => Ok(header),
@@ -87,7 +107,7 @@ impl<R: Read> Lines<R> {
     }
 
     /// `None` at the end, where half a line is dropped.
-    fn next(&mut self, limit: u64) -> Result<Option<&[u8]>, RecordingError> {
+    fn next(&mut self, limit: u64) -> Result<Option<&str>, RecordingError> {
         self.line.clear();
         self.number += 1;
         let read = self.source.by_ref().take(limit + 1).read_until(b'\n', &mut self.line);
@@ -98,7 +118,9 @@ impl<R: Read> Lines<R> {
             }
             _ if self.unpacked > UNPACKED_LIMIT => Err(RecordingError::UNPACKS_TOO_LARGE),
             Ok(length) if length as u64 > limit => Err(RecordingError::LINE_TOO_LARGE),
-            Ok(_) if self.line.ends_with(b"\n") => Ok(Some(&self.line)),
+            Ok(_) if self.line.ends_with(b"\n") => {
+                str::from_utf8(&self.line).map(Some).map_err(|error| self.damaged(error))
+            }
             Err(error) if error.raw_os_error().is_some() => Err(RecordingError::Read(error)),
             Err(error) if error.kind() != ErrorKind::UnexpectedEof => Err(self.damaged(error)),
             end => {
