@@ -52,7 +52,7 @@ pub fn why(paths: &Paths, window: &Window) -> Result<Option<Answer>, Failure> {
 pub fn frame(paths: &Paths, number: Option<u64>) -> Result<Option<FrameReply>, Failure> {
     let target =
         format!("{}?{}", routes::FRAMES, serde_urlencoded::to_string(FrameQuery { number })?);
-    let Some(reply) = ask(paths, &target, Duration::from_secs(10))? else { return Ok(None) };
+    let Some(reply) = ask(paths, &target, Duration::from_secs(30))? else { return Ok(None) };
     Ok(match reply.status {
         StatusCode::NOT_FOUND => None,
         StatusCode::NO_CONTENT => Some(FrameReply::NotYet),

@@ -4,6 +4,7 @@ use axum::body::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::model::answer::INCIDENT_SECONDS;
+use crate::model::finding::Finding;
 use crate::model::frame::Frame;
 use crate::model::rules::Rules;
 
@@ -47,6 +48,8 @@ pub struct FrameQuery {
 pub struct Relayed {
     pub frame: Frame,
     pub rules: Rules,
+    /// Only with the opening frame.
+    pub findings: Vec<Finding>,
     /// The number to ask for next.
     pub next: u64,
 }

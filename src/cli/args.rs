@@ -85,7 +85,7 @@ pub struct CheckArgs {
 
 #[derive(Args)]
 pub struct WhyArgs {
-    /// How far back to look, up to 24h; beyond an hour there are only incidents
+    /// How far back to look, up to 24h; beyond an hour the daemon has only incidents
     #[arg(long, value_name = "DURATION", default_value = "15m", default_value_if("from", ArgPredicate::IsPresent, "24h"), value_parser = |text: &str| duration(text, 86_400))]
     pub since: Duration,
     /// Only this job number, pod, container, unit or cgroup, even if it has ended

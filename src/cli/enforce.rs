@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use super::args::EnforceArgs;
 use super::output::{Outcome, complain, print};
 use crate::daemon;
-use crate::enforce::{Enforcer, Event, Mode};
+use crate::enforce::{Enforcer, EnforcerEvent, Mode};
 use crate::model::failure::Failure;
 
 pub fn run(args: &EnforceArgs) -> Outcome {
@@ -24,8 +24,8 @@ pub fn run(args: &EnforceArgs) -> Outcome {
     first.iter().try_for_each(|event| show(event, args.dry_run))?;
     enforcer.finish()?.iter().try_for_each(|event| show(event, args.dry_run))?;
     let compliant = enforcer.is_compliant();
-    let disturbs = |event: &Event| match event {
-        Event::Reverted(step) => {
+    let disturbs = |event: &EnforcerEvent| match event {
+        EnforcerEvent::Reverted(step) => {
             step.setting.disturbed().filter(|other| config.policy.rule(other).is_some())
         }
         _ => None,
@@ -44,9 +44,9 @@ pub fn run(args: &EnforceArgs) -> Outcome {
     Ok(ExitCode::from(u8::from(args.once && !compliant)))
 }
 
-fn show(event: &Event, dry_run: bool) -> Result<(), Failure> {
+fn show(event: &EnforcerEvent, dry_run: bool) -> Result<(), Failure> {
     match event.describe() {
-        Ok(line) if dry_run && matches!(event, Event::Reverted(_)) => {
+        Ok(line) if dry_run && matches!(event, EnforcerEvent::Reverted(_)) => {
             print(&format!("would {line}\n"))?
         }
         Ok(line) => print(&format!("{line}\n"))?,

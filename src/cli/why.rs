@@ -1,5 +1,6 @@
 //! `steadyd why`: replays a recording, asks the local daemon, or with none, watches by itself.
 
+use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -13,8 +14,9 @@ use crate::api::routes::Window;
 use crate::config::Config;
 use crate::daemon::pipeline::Pipeline;
 use crate::diagnose::Diagnoser;
-use crate::model::answer::Answer;
+use crate::model::answer::{Answer, INCIDENT_SECONDS};
 use crate::model::failure::Failure;
+use crate::model::finding::Finding;
 use crate::render::{json, terminal};
 use crate::sample::Privileged;
 use crate::store::recording::{self, RecordingError};
@@ -38,9 +40,12 @@ pub fn run(args: &WhyArgs) -> Outcome {
 }
 
 fn replay(file: &Path, since: f64, workload: Option<&str>) -> Result<Answer, Failure> {
-    let mut diagnoser = Diagnoser::default();
-    let replayed = recording::replay_file(file, |frame, rules| _ = diagnoser.step(frame, rules));
-    let recording = replayed.map_err(|error| {
+    let (mut diagnoser, mut raised) = (Diagnoser::remembering(INCIDENT_SECONDS), HashSet::new());
+    let key = |finding: &Finding| (finding.id.clone(), finding.subject.clone());
+    let replayed = recording::replay_file(file, |frame, rules| {
+        raised.extend(diagnoser.step(frame, rules).findings.iter().map(key));
+    });
+    let mut recording = replayed.map_err(|error| {
         let failure = Failure::new(format!("{} {error}", file_name(file)));
         match error {
             RecordingError::NotOurs => {
@@ -52,6 +57,7 @@ fn replay(file: &Path, since: f64, workload: Option<&str>) -> Result<Answer, Fai
             _ => failure,
         }
     })?;
+    recording.earlier_findings.retain(|finding| !raised.contains(&key(finding)));
     let why = diagnoser.why(since, workload).map_err(Failure::new)?;
     Ok(Answer { recording: Some(recording), ..why })
 }

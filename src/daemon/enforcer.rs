@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::log;
 use crate::config::Config;
-use crate::enforce::{Enforcer, Event};
+use crate::enforce::{Enforcer, EnforcerEvent};
 use crate::model::failure::Failure;
 
 const PERIOD: Duration = Duration::from_millis(500);
@@ -27,28 +27,28 @@ pub fn run(
 
 /// A hold, or a fault that lasts, is logged when it starts and then only as a reminder.
 #[derive(Default)]
-struct News {
+struct Reminders {
     /// When each line was logged, and about which setting.
     told: Vec<(Instant, Option<&'static str>, String)>,
 }
 
-impl News {
-    fn is_new(&mut self, event: &Event, now: Instant) -> bool {
+impl Reminders {
+    fn is_new(&mut self, event: &EnforcerEvent, now: Instant) -> bool {
         self.told.retain(|(at, ..)| now - *at < REMINDER);
         let (setting, line) = match event {
-            Event::Contested(..) => return true,
-            Event::Reverted(step) => {
+            EnforcerEvent::Contested(..) => return true,
+            EnforcerEvent::Reverted(step) => {
                 self.told.retain(|(_, setting, _)| *setting != Some(step.setting.name));
                 return true;
             }
-            Event::Withheld(step, reason) => {
+            EnforcerEvent::Withheld(step, reason) => {
                 (Some(step.setting.name), format!("{} {reason}", step.knob.part))
             }
             // The figures in a refusal to turn swap off differ at every try.
-            Event::Failed(setting, problem) => {
+            EnforcerEvent::Failed(setting, problem) => {
                 (Some(setting.name), problem.message.replace(char::is_numeric, ""))
             }
-            Event::Unreported(problem) => (None, problem.message.clone()),
+            EnforcerEvent::Unreported(problem) => (None, problem.message.clone()),
         };
         let known = self.told.iter().any(|told| told.1 == setting && told.2 == line);
         if !known {
@@ -66,12 +66,15 @@ async fn reside(
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = signal(SignalKind::hangup())?;
     let _ = sd_notify::notify(&[NotifyState::Ready]);
-    let mut news = News::default();
+    let mut reminders = Reminders::default();
     loop {
-        let events = enforcer.pass().unwrap_or_else(|problem| vec![Event::Unreported(problem)]);
-        for event in events.iter().filter(|event| news.is_new(event, Instant::now())) {
+        let events =
+            enforcer.pass().unwrap_or_else(|problem| vec![EnforcerEvent::Unreported(problem)]);
+        for event in events.iter().filter(|event| reminders.is_new(event, Instant::now())) {
             match event.describe() {
-                Ok(line) if matches!(event, Event::Contested(..)) => tracing::warn!("{line}"),
+                Ok(line) if matches!(event, EnforcerEvent::Contested(..)) => {
+                    tracing::warn!("{line}")
+                }
                 Ok(line) => tracing::info!("{line}"),
                 Err(problem) => tracing::error!(help = problem.help, "{}", problem.message),
             }
@@ -105,10 +108,14 @@ mod tests {
     #[test]
     fn a_lasting_fault_is_logged_once_in_ten_minutes() {
         let setting = Setting::named("swap").unwrap();
-        let failed = |reason: &str| Event::Failed(setting, Gap::Failed(reason.into()).into());
-        let reverted =
-            Event::Reverted(Correction { setting, knob: Knob::default(), to: "off".into() });
-        let (mut news, start) = (News::default(), Instant::now());
+        let failed =
+            |reason: &str| EnforcerEvent::Failed(setting, Gap::Failed(reason.into()).into());
+        let reverted = EnforcerEvent::Reverted(Correction {
+            setting,
+            knob: Knob::default(),
+            to: "off".into(),
+        });
+        let (mut reminders, start) = (Reminders::default(), Instant::now());
         for (case, seconds, event, expected) in [
             ("it starts", 0, failed("12 GiB is swapped"), true),
             ("the next try", 10, failed("13 GiB is swapped"), false),
@@ -118,7 +125,7 @@ mod tests {
             ("it returns", 620, failed("13 GiB is swapped"), true),
         ] {
             assert_eq!(
-                news.is_new(&event, start + Duration::from_secs(seconds)),
+                reminders.is_new(&event, start + Duration::from_secs(seconds)),
                 expected,
                 "{case}"
             );

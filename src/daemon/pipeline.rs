@@ -110,7 +110,7 @@ impl Answers for Pipeline {
         let (core, now) = (&mut *lock(&self.core), clock::monotonic());
         match number {
             Some(number) => core.relay.get(now, number),
-            None => core.relay.open(now, core.diagnoser.recap(), &core.rules),
+            None => core.relay.open(now, core.diagnoser.recap(), core.diagnoser.latest()),
         }
     }
 }

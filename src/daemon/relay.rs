@@ -5,7 +5,9 @@ use std::collections::VecDeque;
 use axum::body::Bytes;
 
 use crate::api::routes::{FrameReply, Relayed};
+use crate::model::finding::Finding;
 use crate::model::frame::Frame;
+use crate::model::report::Report;
 use crate::model::rules::Rules;
 use crate::model::time::Monotonic;
 use crate::store::recording::redact;
@@ -33,19 +35,19 @@ impl Relay {
         if frame.at.monotonic - self.asked > LINGER_SECONDS {
             return self.kept.clear();
         }
-        self.kept.push_back(self.encode(frame, rules));
+        self.kept.push_back(self.encode(frame, rules, &[]));
         while self.kept.len() > 1 && self.kept.iter().map(Bytes::len).sum::<usize>() > KEPT_BYTES {
             self.kept.pop_front();
         }
     }
 
     /// `recap` stands for every frame so far.
-    pub fn open(&mut self, now: Monotonic, recap: Frame, rules: &Rules) -> FrameReply {
+    pub fn open(&mut self, now: Monotonic, recap: Frame, latest: &Report) -> FrameReply {
         if !recap.ready {
             return FrameReply::NotYet;
         }
         self.asked = now;
-        FrameReply::Frame(self.encode(recap, rules))
+        FrameReply::Frame(self.encode(recap, &latest.rules, &latest.findings))
     }
 
     pub fn get(&mut self, now: Monotonic, number: u64) -> FrameReply {
@@ -58,8 +60,9 @@ impl Relay {
         }
     }
 
-    fn encode(&self, frame: Frame, rules: &Rules) -> Bytes {
-        let relayed = Relayed { frame: redact(frame), rules: rules.clone(), next: self.next };
+    fn encode(&self, frame: Frame, rules: &Rules, findings: &[Finding]) -> Bytes {
+        let (rules, findings) = (rules.clone(), findings.to_vec());
+        let relayed = Relayed { frame: redact(frame), rules, findings, next: self.next };
         // Plain data into a vector cannot fail.
         serde_json::to_vec(&relayed).unwrap_or_default().into_boxed_slice().into()
     }
@@ -93,7 +96,7 @@ mod tests {
             (Relay::new(Monotonic(0.0)), Rules::default(), Monotonic(9.0));
         (1..=9).for_each(|second| relay.note(frame(second), &rules));
         assert!(relay.kept.is_empty(), "nobody has asked");
-        assert_eq!(read(relay.open(now, frame(9), &rules)), Ok((9.0, 9)));
+        assert_eq!(read(relay.open(now, frame(9), &Report::default())), Ok((9.0, 9)));
         (10..=11).for_each(|second| relay.note(frame(second), &rules));
         let replies = [8, 9, 10, 11, 12].map(|number| read(relay.get(now, number)));
         assert_eq!(

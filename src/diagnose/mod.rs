@@ -34,6 +34,17 @@ pub struct Diagnoser {
 }
 
 impl Diagnoser {
+    /// One that keeps figures for longer than the daemon's hour.
+    pub fn remembering(seconds: f64) -> Self {
+        let mut diagnoser = Self::default();
+        diagnoser.history.seconds.kept_for = Some(seconds);
+        diagnoser
+    }
+
+    pub fn latest(&self) -> &Report {
+        &self.latest
+    }
+
     pub fn step(&mut self, frame: &Frame, rules: &Rules) -> Arc<Report> {
         let Self { tracker, accounts, history, streaks, .. } = self;
         let snapshot = tracker.advance(frame, rules);

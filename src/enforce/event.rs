@@ -5,7 +5,7 @@ use crate::model::setting::{Correction, Owner, Setting};
 use crate::policy::drift::label;
 
 #[derive(Debug, PartialEq)]
-pub enum Event {
+pub enum EnforcerEvent {
     /// Done, or in a dry run, due.
     Reverted(Correction),
     Failed(&'static Setting, EnforceError),
@@ -16,7 +16,7 @@ pub enum Event {
     Unreported(EnforceError),
 }
 
-impl Event {
+impl EnforcerEvent {
     /// A line for the user, or the error.
     pub fn describe(&self) -> Result<String, &EnforceError> {
         match self {

@@ -14,7 +14,7 @@ mod swap;
 mod write;
 
 pub use error::EnforceError;
-pub use event::Event;
+pub use event::EnforcerEvent;
 pub use pass::{Enforcer, Mode};
 pub use rollback::{Undo, rollback};
 

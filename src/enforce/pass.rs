@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::contest::{Contest, Decision};
 use super::error::EnforceError;
-use super::event::Event;
+use super::event::EnforcerEvent;
 use super::revert::{Revert, failure};
 use super::store::{PASS_LOCK, PATIENCE, RESIDENT_LOCK, Store, locked_out};
 use super::swap;
@@ -18,7 +18,7 @@ use crate::model::reading::Gap;
 use crate::model::setting::{Correction, Home, SETTINGS, Setting};
 use crate::model::state::{EnforcerStatus, HOLD_FILE, STATUS_FILE};
 use crate::model::time::Monotonic;
-use crate::policy::drift::{self};
+use crate::policy::drift;
 
 const HEARTBEAT_SECONDS: f64 = 5.0;
 
@@ -40,7 +40,7 @@ pub struct Enforcer {
     _resident: Option<File>,
     contests: BTreeMap<&'static str, Contest>,
     resumes: Option<u64>,
-    swapoff: Option<JoinHandle<Vec<Event>>>,
+    swapoff: Option<JoinHandle<Vec<EnforcerEvent>>>,
     reported_at: Monotonic,
     passed_at: Monotonic,
 }
@@ -95,7 +95,7 @@ impl Enforcer {
         SETTINGS.iter().all(|setting| self.plan(setting).is_ok_and(|steps| steps.is_empty()))
     }
 
-    pub fn pass(&mut self) -> Result<Vec<Event>, EnforceError> {
+    pub fn pass(&mut self) -> Result<Vec<EnforcerEvent>, EnforceError> {
         let _lock = match &self.store {
             // It has signals to answer, and soon tries again.
             Some(store) if self.mode == Mode::Resident => {
@@ -139,9 +139,8 @@ impl Enforcer {
             let planned = self.plan(setting);
             match (planned, withheld) {
                 (Ok(steps), _) if steps.is_empty() => {}
-                (Ok(steps), Some(reason)) => {
-                    events.extend(steps.into_iter().map(|step| Event::Withheld(step, reason)))
-                }
+                (Ok(steps), Some(reason)) => events
+                    .extend(steps.into_iter().map(|step| EnforcerEvent::Withheld(step, reason))),
                 (planned, _) => events.extend(self.settle(setting, planned, now.monotonic)),
             }
         }
@@ -153,7 +152,7 @@ impl Enforcer {
     }
 
     /// Waits for a `swapoff` that is still running, without keeping the journal locked.
-    pub fn finish(&mut self) -> Result<Vec<Event>, EnforceError> {
+    pub fn finish(&mut self) -> Result<Vec<EnforcerEvent>, EnforceError> {
         let Some(thread) = self.swapoff.take() else { return Ok(Vec::new()) };
         let mut events = thread.join().unwrap_or_default();
         let _lock = self.store.as_ref().map(Store::lock_pass).transpose()?;
@@ -166,17 +165,17 @@ impl Enforcer {
         setting: &'static Setting,
         planned: Result<Vec<Correction>, EnforceError>,
         now: Monotonic,
-    ) -> Vec<Event> {
+    ) -> Vec<EnforcerEvent> {
         match (self.contests.entry(setting.name).or_default().judge(now), planned) {
             (Decision::Wait, _) => Vec::new(),
-            (_, Err(problem)) => vec![Event::Failed(
+            (_, Err(problem)) => vec![EnforcerEvent::Failed(
                 setting,
                 problem.within(&format!("cannot check {}: ", setting.name), ""),
             )],
             (Decision::GiveUp, Ok(mut steps)) => {
                 let step = steps.swap_remove(0);
                 let owner = drift::likely_owner(&owners::claims(&self.paths), &step).cloned();
-                vec![Event::Contested(step, owner)]
+                vec![EnforcerEvent::Contested(step, owner)]
             }
             (Decision::Revert, Ok(steps)) => {
                 self.revert(setting, &steps).unwrap_or_else(|problem| {
@@ -195,13 +194,13 @@ impl Enforcer {
         &mut self,
         setting: &'static Setting,
         steps: &[Correction],
-    ) -> Result<Vec<Event>, EnforceError> {
+    ) -> Result<Vec<EnforcerEvent>, EnforceError> {
         let paths = &self.paths;
         if setting.home == Home::Swap {
             swap::check_room(&meminfo::read_once(paths)?)?;
         }
         let Some(store) = &self.store else {
-            return Ok(steps.iter().cloned().map(Event::Reverted).collect());
+            return Ok(steps.iter().cloned().map(EnforcerEvent::Reverted).collect());
         };
         let revert = Revert::begin(paths, store, &self.boot_id, setting, steps)?;
         if setting.home == Home::Swap {
@@ -212,17 +211,21 @@ impl Enforcer {
     }
 
     /// Notes the pass's events in the contests and the status file. The caller holds the lock.
-    fn conclude(&mut self, events: &mut Vec<Event>) {
+    fn conclude(&mut self, events: &mut Vec<EnforcerEvent>) {
         let now = clock::now();
         let mut results = BTreeMap::<&str, (bool, Option<&EnforceError>)>::new();
         for event in events.iter() {
             match event {
-                Event::Reverted(step) => results.entry(step.setting.name).or_default().0 = true,
-                Event::Failed(setting, problem) => {
+                EnforcerEvent::Reverted(step) => {
+                    results.entry(step.setting.name).or_default().0 = true
+                }
+                EnforcerEvent::Failed(setting, problem) => {
                     results.entry(setting.name).or_default().1 = Some(problem)
                 }
-                Event::Contested(step, _) => drop(results.entry(step.setting.name).or_default()),
-                Event::Withheld(..) | Event::Unreported(_) => {}
+                EnforcerEvent::Contested(step, _) => {
+                    results.entry(step.setting.name).or_default();
+                }
+                EnforcerEvent::Withheld(..) | EnforcerEvent::Unreported(_) => {}
             }
         }
         for (name, (reverted, problem)) in &results {
@@ -265,6 +268,6 @@ impl Enforcer {
             status.heartbeat = Some(now.wall);
         }
         let published = store.publish(STATUS_FILE, status, false);
-        events.extend(published.err().map(Event::Unreported));
+        events.extend(published.err().map(EnforcerEvent::Unreported));
     }
 }

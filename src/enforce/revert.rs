@@ -4,14 +4,14 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::error::EnforceError;
-use super::event::Event;
+use super::event::EnforcerEvent;
 use super::journal::{Entry, Journal};
 use super::store::{SWAP_LOCK, Store};
 use super::{swap, write};
 use crate::collect::settings;
 use crate::config::Paths;
 use crate::model::setting::{Correction, Setting};
-use crate::policy::drift::{self};
+use crate::policy::drift;
 
 /// Exists only once the originals are on disk.
 pub struct Revert<'a> {
@@ -40,7 +40,7 @@ impl<'a> Revert<'a> {
         Ok(Self { paths, store, setting, steps, journal, untouched })
     }
 
-    pub fn write(self) -> Vec<Event> {
+    pub fn write(self) -> Vec<EnforcerEvent> {
         let Self { paths, store, setting, steps, mut journal, untouched } = self;
         let mut events = Vec::new();
         let mut changed = false;
@@ -54,7 +54,7 @@ impl<'a> Revert<'a> {
             }
             events.push(written.map_or_else(
                 |problem| failure(step, &now, problem),
-                |()| Event::Reverted(step.clone()),
+                |()| EnforcerEvent::Reverted(step.clone()),
             ));
         }
         if let Some((other, Ok(now))) =
@@ -67,19 +67,19 @@ impl<'a> Revert<'a> {
             journal.entries = untouched;
         }
         // The originals are safe already; this only narrows what counts as ours.
-        events.extend(journal.save(store).err().map(Event::Unreported));
+        events.extend(journal.save(store).err().map(EnforcerEvent::Unreported));
         events
     }
 
     /// `swapoff` can take minutes, so it has a thread. `None` when another process is already at it.
-    pub fn start_swapoff(self) -> Result<Option<JoinHandle<Vec<Event>>>, EnforceError> {
+    pub fn start_swapoff(self) -> Result<Option<JoinHandle<Vec<EnforcerEvent>>>, EnforceError> {
         let Self { paths, store, steps, .. } = self;
         let Some(lock) = store.try_lock(SWAP_LOCK, Duration::ZERO)? else { return Ok(None) };
         let (paths, steps) = (paths.clone(), steps.to_vec());
         let run = move || {
             let _lock = lock;
             let turn_off = |step: Correction| match swap::turn_off(&paths, &step.knob.part) {
-                Ok(()) => Event::Reverted(step),
+                Ok(()) => EnforcerEvent::Reverted(step),
                 Err(problem) => failure(&step, "on", problem),
             };
             steps.into_iter().map(turn_off).collect()
@@ -115,12 +115,12 @@ fn record_intent(paths: &Paths, journal: &mut Journal, setting: &Setting, steps:
     }
 }
 
-pub fn failure(step: &Correction, now: &str, problem: EnforceError) -> Event {
+pub fn failure(step: &Correction, now: &str, problem: EnforceError) -> EnforcerEvent {
     let (name, state) = (
         drift::label(step.setting, &step.knob.part),
         if now == step.knob.value { "still" } else { "now" },
     );
-    Event::Failed(
+    EnforcerEvent::Failed(
         step.setting,
         problem.within(
             &format!("cannot set {name} to {}: ", step.to),

@@ -15,12 +15,12 @@ const KNOBS: [(&str, &str, [&str; 3]); 5] = [
     ("vm.min_free_kbytes", "", ["3000", "35000", "9"]),
 ];
 
-struct NodeFacts {
+struct Node {
     paths: Paths,
     _dir: tempfile::TempDir,
 }
 
-impl NodeFacts {
+impl Node {
     fn new(choices: [usize; 5]) -> Self {
         // On a disk, the fsyncs would make these tests slow.
         let dir = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
@@ -50,7 +50,7 @@ impl NodeFacts {
         })
     }
 
-    fn enforce(&self, profile: Profile) -> Vec<Event> {
+    fn enforce(&self, profile: Profile) -> Vec<EnforcerEvent> {
         let policy = Policy { profile, ..Policy::default() };
         Enforcer::new(self.paths.clone(), policy, Mode::Once).unwrap().pass().unwrap()
     }
@@ -66,7 +66,7 @@ proptest! {
     #[test]
     fn a_crash_at_any_step_loses_no_original(choices in [0_usize..3, 0..3, 0..3, 0..3, 0..3], finish: bool) {
         for step in 0.. {
-            let node = NodeFacts::new(choices);
+            let node = Node::new(choices);
             let original = node.values();
             let crashed = crash_at(step, || {
                 node.enforce(Profile::Steady);
@@ -90,7 +90,7 @@ proptest! {
 
     #[test]
     fn a_torn_last_line_loses_no_original(cut in 0_usize..33, junk in "[^\n]{0,40}") {
-        let node = NodeFacts::new([0; 5]);
+        let node = Node::new([0; 5]);
         let original = node.values();
         node.enforce(Profile::Strict);
         let text = std::fs::read_to_string(node.journal()).unwrap();
@@ -102,7 +102,7 @@ proptest! {
 
 #[test]
 fn rollback_leaves_what_someone_else_has_changed() {
-    let node = NodeFacts::new([0; 5]);
+    let node = Node::new([0; 5]);
     node.enforce(Profile::Steady);
     node.set(3, "5");
     let left =
@@ -113,7 +113,7 @@ fn rollback_leaves_what_someone_else_has_changed() {
 
 #[test]
 fn endless_reverts_keep_the_first_original_and_the_journal_small() {
-    let node = NodeFacts::new([0; 5]);
+    let node = Node::new([0; 5]);
     node.enforce(Profile::Steady);
     let journal = std::fs::read(node.journal()).unwrap();
     for value in 100..150 {
@@ -125,15 +125,15 @@ fn endless_reverts_keep_the_first_original_and_the_journal_small() {
 
 #[test]
 fn a_rival_that_is_faster_than_the_read_back_is_contested() {
-    let node = NodeFacts::new([2, 0, 0, 0, 0]);
+    let node = Node::new([2, 0, 0, 0, 0]);
     let swappiness = node.paths.procfs.join("sys/vm/swappiness");
     RIVAL.set(Some(Box::new(move || std::fs::write(&swappiness, "60").unwrap())));
     let mut enforcer =
         Enforcer::new(node.paths.clone(), Policy::default(), Mode::Resident).unwrap();
     for _ in 0..contest::REVERTS {
-        assert!(matches!(enforcer.pass().unwrap()[..], [Event::Failed(..)]));
+        assert!(matches!(enforcer.pass().unwrap()[..], [EnforcerEvent::Failed(..)]));
     }
-    assert!(matches!(enforcer.pass().unwrap()[..], [Event::Contested(..)]));
+    assert!(matches!(enforcer.pass().unwrap()[..], [EnforcerEvent::Contested(..)]));
     RIVAL.set(None);
 }
 
@@ -143,13 +143,14 @@ fn no_journal_no_write() {
         "{\"version\":2,\"boot_id\":\"unknown\"}\n",
         "{\"version\":1,\"boot_id\":\"unknown\"}\nrubbish\n{}\n",
     ] {
-        let node = NodeFacts::new([0; 5]);
+        let node = Node::new([0; 5]);
         let original = node.values();
         std::fs::create_dir_all(node.paths.state_dir()).unwrap();
         std::fs::write(node.journal(), damage).unwrap();
         let events = node.enforce(Profile::Strict);
         assert!(
-            !events.is_empty() && events.iter().all(|event| matches!(event, Event::Failed(..)))
+            !events.is_empty()
+                && events.iter().all(|event| matches!(event, EnforcerEvent::Failed(..)))
         );
         assert!(rollback(&node.paths).is_err());
         assert_eq!(
@@ -161,7 +162,7 @@ fn no_journal_no_write() {
 
 #[test]
 fn a_journal_of_an_earlier_boot_restores_nothing() {
-    let node = NodeFacts::new([0; 5]);
+    let node = Node::new([0; 5]);
     node.enforce(Profile::Strict);
     let enforced = node.values();
     let random = node.paths.procfs.join("sys/kernel/random");
@@ -172,7 +173,7 @@ fn a_journal_of_an_earlier_boot_restores_nothing() {
 
 #[test]
 fn a_version_1_journal_opens() {
-    let node = NodeFacts::new([2; 5]);
+    let node = Node::new([2; 5]);
     std::fs::create_dir_all(node.paths.state_dir()).unwrap();
     let stored = r#"{"version":1,"boot_id":"unknown"}
 {"setting":"thp.enabled","part":"hugepages-64kB","original":"always","ours":["madvise"],"side_effect":false,"unsettled":false}

@@ -27,7 +27,7 @@ struct DraftMessage {
     occurrence: Occurrence,
 }
 
-enum XidEvent {
+enum LogEvent {
     Error(DraftMessage),
     OutcomeCue { cue: OutcomeCue, rank: Option<u32>, line: u64 },
 }
@@ -51,7 +51,7 @@ pub struct Scanner {
     writer: Writer,
     writer_id: u64,
     others: BTreeMap<u64, Writer>,
-    waiting: VecDeque<XidEvent>,
+    waiting: VecDeque<LogEvent>,
     delivered: u64,
     outcomes: OutcomeTracker,
 }
@@ -112,7 +112,7 @@ impl Scanner {
         self.writer.tail = squeezed;
 
         if let Some(cue) = cue {
-            self.waiting.push_back(XidEvent::OutcomeCue {
+            self.waiting.push_back(LogEvent::OutcomeCue {
                 cue,
                 rank: origin.rank,
                 line: line.number,
@@ -160,7 +160,7 @@ impl Scanner {
     fn draft(&mut self) -> Option<&mut DraftMessage> {
         let index = self.writer.draft?.checked_sub(self.delivered)?;
         match self.waiting.get_mut(usize::try_from(index).ok()?)? {
-            XidEvent::Error(draft) if draft.open => Some(draft),
+            LogEvent::Error(draft) if draft.open => Some(draft),
             _ => None,
         }
     }
@@ -179,7 +179,7 @@ impl Scanner {
         }
         self.writer.draft = Some(self.delivered + self.waiting.len() as u64);
         let draft = DraftMessage { hit, text: Vec::new(), lines: 0, open: true, occurrence };
-        self.waiting.push_back(XidEvent::Error(draft));
+        self.waiting.push_back(LogEvent::Error(draft));
     }
 
     fn gather(&mut self, text: &[u8]) {
@@ -193,18 +193,18 @@ impl Scanner {
         while self.waiting.len() > keep
             || !matches!(
                 self.waiting.front(),
-                None | Some(XidEvent::Error(DraftMessage { open: true, .. }))
+                None | Some(LogEvent::Error(DraftMessage { open: true, .. }))
             )
         {
             self.delivered += 1;
             match self.waiting.pop_front() {
-                Some(XidEvent::Error(draft)) => {
+                Some(LogEvent::Error(draft)) => {
                     let text = String::from_utf8_lossy(&draft.text);
                     if let Some(message) = message::parse(draft.hit.kind, draft.hit.phrase, &text) {
                         self.outcomes.error(message, draft.occurrence);
                     }
                 }
-                Some(XidEvent::OutcomeCue { cue, rank, line }) => {
+                Some(LogEvent::OutcomeCue { cue, rank, line }) => {
                     self.outcomes.cue(cue, rank, line)
                 }
                 None => break,

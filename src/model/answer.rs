@@ -119,6 +119,8 @@ pub struct Recording {
     pub frames: u64,
     /// False if it was cut short.
     pub complete: bool,
+    /// Those that the daemon had as it began. An answer keeps the ones that the replay never raised.
+    pub earlier_findings: Vec<Finding>,
 }
 
 impl Answer {

@@ -110,7 +110,7 @@ pub enum GpuEvent {
     /// It hung or crashed.
     WorkerLost,
     /// The node is held, and maintenance may remove or replace a GPU.
-    Released,
+    ForgetLost,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -51,7 +51,7 @@ def catalogue():
 def mistakes(text):
     """The metrics, labels and finding ids in `text` that the daemon does not have."""
     known, wrong = catalogue(), []
-    ids = re.findall(r'^    \w+ = "(\w+)", ', (ROOT / "src/model/finding.rs").read_text(), re.M)
+    ids = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/findings.md").read_text(), re.M)
     for name, selector in re.findall(r"\b(steadyd_\w+)(?:\{(.*?)\})?", text):
         if name not in known:
             wrong.append(name)

@@ -7,8 +7,8 @@ mod paddle;
 mod tests;
 mod torch;
 
-pub use self::complaint::{Complaint, Flaw};
-use self::complaint::{Environment, Version};
+use self::complaint::Version;
+pub use self::complaint::{Complaint, Environment, Flaw};
 pub use self::torch::fragmentation_fix;
 
 /// The most complaints about one environment.

@@ -16,7 +16,7 @@ pub fn workload<'a>(log: &'a WorkloadLog, name: &str) -> Result<&'a WorkloadId, 
     }
     let mut known: Vec<_> = log.0.iter().collect();
     known.sort_by(|a, b| b.1.last.total_cmp(&a.1.last));
-    let latest: Vec<_> = known.iter().take(5).map(|(id, _)| id).collect();
+    let latest: Vec<_> = known.iter().take(5).map(|(id, _)| clean(id)).collect();
     let others = match latest[..] {
         [] => "none has been seen".into(),
         _ => format!("the latest are {}", list(&latest, "and")),

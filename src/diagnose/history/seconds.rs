@@ -118,6 +118,8 @@ impl Summary {
 
 #[derive(Default)]
 pub struct SecondLog {
+    /// In place of `HISTORY_SECONDS`.
+    pub kept_for: Option<f64>,
     seconds: VecDeque<Second>,
     /// Each workload's index, and when it was last used.
     indices: BTreeMap<WorkloadId, (u32, Monotonic)>,
@@ -183,8 +185,9 @@ impl SecondLog {
         }
         second.entries.shrink_to_fit();
         self.seconds.push_back(second);
-        while self.seconds.pop_front_if(|oldest| end - oldest.end >= HISTORY_SECONDS).is_some() {}
-        self.indices.retain(|_, (_, used)| end - *used < HISTORY_SECONDS + 2.0);
+        let kept_for = self.kept_for.unwrap_or(HISTORY_SECONDS);
+        while self.seconds.pop_front_if(|oldest| end - oldest.end >= kept_for).is_some() {}
+        self.indices.retain(|_, (_, used)| end - *used < kept_for + 2.0);
     }
 
     fn index(&mut self, id: &WorkloadId, now: Monotonic) -> u32 {
@@ -295,7 +298,7 @@ mod tests {
 
     #[test]
     fn an_hour_is_kept_however_fast_the_ticks_and_the_churn() {
-        let mut history = SecondLog::default();
+        let mut log = SecondLog::default();
         for tick in 1..=4 * 7200_u32 {
             let workload = Some(WorkloadId::from(format!("job{}", tick / 2400)));
             let idle = SecondsByCause::from_iter([(Cause::Swap, 0.125)]);
@@ -306,19 +309,19 @@ mod tests {
                 idle,
                 ..GpuInterval::default()
             };
-            history.record(Monotonic(f64::from(tick) / 4.0), 0.25, &[gpu], &[(workload, idle)]);
+            log.record(Monotonic(f64::from(tick) / 4.0), 0.25, &[gpu], &[(workload, idle)]);
         }
         assert_eq!(
-            (history.seconds.len(), history.indices.len(), history.depth(Monotonic(7200.0))),
+            (log.seconds.len(), log.indices.len(), log.depth(Monotonic(7200.0))),
             (3600, 8, 3600.0)
         );
-        let summary = history.summary(Monotonic(6100.0), Monotonic(6200.0));
+        let summary = log.summary(Monotonic(6100.0), Monotonic(6200.0));
         let job = &summary.workloads["job10"];
         assert_eq!(
             (summary.seconds, job.observed(), job.busy, job.stalls[Cause::Swap]),
             (100.0, 100.0, 50.0, 50.0)
         );
-        let timeline = history.timeline(Moment::default(), 900.0, Some("job11"));
+        let timeline = log.timeline(Moment::default(), 900.0, Some("job11"));
         assert_eq!(
             (timeline.steps, timeline.busy[&0][0], timeline.busy[&0][200]),
             (300, None, Some(0.5))

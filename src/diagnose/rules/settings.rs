@@ -9,7 +9,7 @@ use crate::model::setting::{SettingStatus, THP_DEFRAG};
 use crate::model::snapshot::Snapshot;
 use crate::model::subject::Subject;
 use crate::model::text::duration;
-use crate::policy::drift::{self};
+use crate::policy::drift;
 
 pub fn find(view: &View<'_>, out: &mut Vec<Finding>) {
     for status in view.settings {

@@ -39,7 +39,7 @@ impl GpuTracker {
             GpuEvent::BusScanned(bus) => self.summary.bus.clone_from(bus),
             GpuEvent::Withdrawn(skip, gap) => self.withdraw(*skip, gap),
             GpuEvent::WorkerLost => self.summary.worker_restarts += 1,
-            GpuEvent::Released => {
+            GpuEvent::ForgetLost => {
                 self.entries.retain(|entry| !matches!(entry.gpu.presence, Presence::Down(_)));
             }
         }

@@ -71,9 +71,9 @@ pub fn metrics() -> Vec<Metric> {
             }),
         gauge("step_slowdown_ratio", "Recent step time over the run's own good pace. Absent for its first minute or so.")
             .of(|rank: &RankReport| rank.slowdown.filter(|_| rank.fresh)),
-        counter("slow_steps_total", "Steps over three times the usual length that were not start-up or a pause known to recur.")
+        counter("slow_steps_total", "Steps over three times the usual length that were not start-up or a phase known to recur.")
             .of(|rank: &RankReport| rank.message.steps.as_ref().map(|_| rank.slow_steps)),
-        counter("phase_seconds_total", "Time in pauses that recur, such as checkpoints and evaluation.")
+        counter("phase_seconds_total", "Time in phases that recur, such as checkpoints and evaluation.")
             .of(|rank: &RankReport| rank.message.steps.as_ref().map(|_| rank.phase_seconds)),
         counter("loader_wait_seconds_total", "Time that a rank spent waiting for a DataLoader.")
             .of(|rank: &RankReport| rank.message.loader_wait_seconds),

@@ -17,7 +17,7 @@ pub fn answer(why: &Answer, style: Style) -> String {
     let held = why.held_seconds;
     page.paragraph(0, BOLD, &headline::text(why));
     if let Some(recording) = &why.recording {
-        page.paragraph(0, if recording.complete { DIM } else { YELLOW }, &origin(recording));
+        origin(&mut page, recording);
     }
     if let Some(reason) = why.gpus_unseen.as_ref().filter(|_| why.gpus > 0) {
         page.paragraph(0, PLAIN, &format!("The GPUs are not being read now: {reason}."));
@@ -40,12 +40,23 @@ pub fn answer(why: &Answer, style: Style) -> String {
     page.text
 }
 
-fn origin(recording: &Recording) -> String {
+fn origin(page: &mut Page, recording: &Recording) {
     let end = UNIX_EPOCH + Duration::from_secs_f64(recording.end.0);
     let (length, end) = (duration(recording.seconds), humantime::format_rfc3339_seconds(end));
     let cut =
         if recording.complete { "" } else { " It was cut short, so what came later is missing." };
-    format!("From a recording of {length}. Times count back from its end, {end}.{cut}")
+    let text = format!("From a recording of {length}. Times count back from its end, {end}.{cut}");
+    page.paragraph(0, if recording.complete { DIM } else { YELLOW }, &text);
+    if !recording.earlier_findings.is_empty() {
+        page.paragraph(
+            0,
+            YELLOW,
+            "As it began, the daemon also said this, which the recording alone does not show:",
+        );
+    }
+    for finding in &recording.earlier_findings {
+        page.paragraph(2, YELLOW, &format!("- {} [{}]", finding.summary, finding.id));
+    }
 }
 
 fn bars(page: &mut Page, why: &Answer, held: f64) {

@@ -127,7 +127,7 @@ impl<'a> Poller<'a> {
     fn hold(&mut self) {
         let gap = if self.release(Duration::from_secs(2)) { Gap::Held } else { Gap::Stale };
         self.feed.push(GpuEvent::Withdrawn(Skip::EVERYTHING, gap.clone()));
-        self.feed.push(GpuEvent::Released);
+        self.feed.push(GpuEvent::ForgetLost);
         self.feed.state.put(Err(gap));
         (self.quarantine, self.missing) = (Quarantine::default(), None);
         (self.retry_at, self.bus_scanned) = (Monotonic::LONG_AGO, Monotonic::LONG_AGO);

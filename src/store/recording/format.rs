@@ -1,4 +1,4 @@
-//! A recording is gzipped lines of JSON: a header, and then rules and frames.
+//! A recording is gzipped lines of JSON: a header, and then findings, rules and frames.
 //!
 //! gzip's own trailer tells a whole file from one that was cut short or damaged.
 
@@ -6,6 +6,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::finding::Finding;
 use crate::model::frame::Frame;
 use crate::model::rules::Rules;
 
@@ -13,7 +14,9 @@ pub const FORMAT_VERSION: u32 = 1;
 /// More than a day of 8 busy GPUs.
 pub const FILE_LIMIT: u64 = 512 << 20;
 pub const UNPACKED_LIMIT: u64 = 8 << 30;
-pub const LINE_LIMIT: u64 = 32 << 20;
+pub const LINE_LIMIT: u64 = 8 << 20;
+/// More than a day at ten frames a second.
+pub const MOST_LINES: u64 = 1_000_000;
 
 #[derive(Serialize, Deserialize)]
 pub struct Header {
@@ -31,6 +34,8 @@ pub enum Line<'a> {
     /// They hold for the frames that follow.
     Rules(Cow<'a, Rules>),
     Frame(Cow<'a, Frame>),
+    /// The daemon's, as the recording began.
+    Findings(Cow<'a, [Finding]>),
 }
 
 /// Each reads as the end of a sentence that starts with the file's name.
@@ -55,5 +60,6 @@ pub enum RecordingError {
 impl RecordingError {
     pub(super) const FILE_TOO_LARGE: Self = Self::TooLarge("512 MiB for a recording");
     pub(super) const UNPACKS_TOO_LARGE: Self = Self::TooLarge("8 GiB for an unpacked recording");
-    pub(super) const LINE_TOO_LARGE: Self = Self::TooLarge("32 MiB for one frame");
+    pub(super) const LINE_TOO_LARGE: Self = Self::TooLarge("8 MiB for one frame");
+    pub(super) const TOO_MANY_LINES: Self = Self::TooLarge("a million lines for a recording");
 }

@@ -5,6 +5,7 @@ use crate::model::frame::Frame;
 use crate::model::gpu::{GpuEvent, GpuPoll, MAX_GPUS, MAX_PROCESSES};
 use crate::model::host::Pressures;
 use crate::model::time::Monotonic;
+use crate::model::training::Received;
 use crate::model::workload::{MAX_WORKLOADS, Tick, TracedStall, Workload};
 
 /// Three centuries.
@@ -18,37 +19,54 @@ fn is_share(share: f64) -> bool {
     (0.0..=1.0).contains(&share)
 }
 
-/// The error says what cannot be so. `previous` is the time of the frame before.
-pub fn check(frame: &Frame, previous: Monotonic) -> Result<(), &'static str> {
-    let now = frame.at.monotonic;
-    let is_known = |at: Monotonic| is_time(at.0);
-    let event_fits = |event: &GpuEvent| match event {
-        GpuEvent::Polled { at, poll } => {
-            is_known(*at)
-                && poll.gpus.len() <= 2 * MAX_GPUS as usize
-                && poll.gpus.iter().all(poll_fits)
-                && poll.calls.values().all(|(count, seconds)| *count < 1 << 32 && is_time(*seconds))
-        }
-        _ => true,
-    };
-    let held_until = frame.maintenance.held_until;
-    let checks = [
-        (
-            is_known(now)
-                && is_time(frame.at.wall.0)
-                && held_until.is_none_or(|at| at.0.is_finite()),
-            "its time is impossible",
-        ),
-        (now >= previous, "its time runs backwards"),
-        (frame.ticks.iter().all(|tick| tick_fits(tick)), "a reading of the host is impossible"),
-        (frame.gpu_events.iter().all(event_fits), "a reading of a GPU is impossible"),
-        (frame.xids.iter().all(|report| is_known(report.at)), "the time of an Xid is impossible"),
-        (
-            frame.messages.iter().all(|each| is_known(each.at) && each.message.is_plausible()),
-            "a reporter's message is impossible",
-        ),
-    ];
-    checks.into_iter().try_for_each(|(holds, otherwise)| holds.then_some(()).ok_or(otherwise))
+/// The times of the latest frame, tick and poll.
+#[derive(Default)]
+pub struct Checker {
+    frame: Monotonic,
+    tick: Monotonic,
+    poll: Monotonic,
+}
+
+impl Checker {
+    /// The error says what cannot be so.
+    pub fn check(&mut self, frame: &Frame) -> Result<(), &'static str> {
+        // A reading can be later than its own frame, but not than the next.
+        self.frame = self.frame.max(self.tick).max(self.poll);
+        let follows = |latest: &mut Monotonic, at: Monotonic| {
+            is_time(at.0) && std::mem::replace(latest, at) <= at
+        };
+        let event_fits = |event: &GpuEvent| match event {
+            GpuEvent::Polled { at, poll } => {
+                follows(&mut self.poll, *at)
+                    && poll.gpus.len() <= 2 * MAX_GPUS as usize
+                    && poll.gpus.iter().all(poll_fits)
+                    && poll
+                        .calls
+                        .values()
+                        .all(|(count, seconds)| *count < 1 << 32 && is_time(*seconds))
+            }
+            _ => true,
+        };
+        let message_fits = |each: &Received| is_time(each.at.0) && each.message.is_plausible();
+        let checks = [
+            (is_time(frame.at.monotonic.0) && is_time(frame.at.wall.0), "its time is impossible"),
+            (follows(&mut self.frame, frame.at.monotonic), "its time runs backwards"),
+            (
+                frame
+                    .ticks
+                    .iter()
+                    .all(|tick| follows(&mut self.tick, tick.at.monotonic) && tick_fits(tick)),
+                "a reading of the host is impossible",
+            ),
+            (frame.gpu_events.iter().all(event_fits), "a reading of a GPU is impossible"),
+            (
+                frame.xids.iter().all(|report| is_time(report.at.0)),
+                "the time of an Xid is impossible",
+            ),
+            (frame.messages.iter().all(message_fits), "a reporter's message is impossible"),
+        ];
+        checks.into_iter().try_for_each(|(holds, otherwise)| holds.then_some(()).ok_or(otherwise))
+    }
 }
 
 fn poll_fits(gpu: &GpuPoll) -> bool {
@@ -66,8 +84,7 @@ fn tick_fits(tick: &Tick) -> bool {
     let stall_fits = |stall: &TracedStall| {
         is_stall(stall.cause) && is_time(stall.start.0) && is_time(stall.seconds)
     };
-    is_time(tick.at.monotonic.0)
-        && tick.pauses.iter().copied().all(is_time)
+    tick.pauses.iter().copied().all(is_time)
         && tick.host.pressure.iter().all(pressure_fits)
         && tick.trace.iter().flat_map(|trace| &trace.stalls).all(stall_fits)
         && tick.workloads.len() <= MAX_WORKLOADS

@@ -1,15 +1,12 @@
 //! Takes out of a frame what no route would ever show, and so what no answer depends on.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::advice::allocator::{complaints, fragmentation_fix};
+use crate::advice::allocator::{Environment, complaints, fragmentation_fix};
 use crate::model::frame::Frame;
 use crate::model::setting::Home;
 use crate::model::training::{Message, release};
 use crate::model::workload::Details;
-
-type Environment = BTreeMap<String, String>;
 
 pub fn redact(mut frame: Frame) -> Frame {
     for tick in frame.ticks.iter_mut().map(Arc::make_mut) {

@@ -9,9 +9,10 @@ use std::sync::mpsc::sync_channel;
 use flate2::read::MultiGzDecoder;
 
 use super::format::{
-    FILE_LIMIT, FORMAT_VERSION, Header, LINE_LIMIT, Line, RecordingError, UNPACKED_LIMIT,
+    FILE_LIMIT, FORMAT_VERSION, Header, LINE_LIMIT, Line, MOST_LINES, RecordingError,
+    UNPACKED_LIMIT,
 };
-use super::plausible;
+use super::plausible::Checker;
 use crate::model::answer::Recording;
 use crate::model::frame::Frame;
 use crate::model::rules::Rules;
@@ -55,15 +56,17 @@ fn read(
     mut found: impl FnMut(Frame, Arc<Rules>),
 ) -> Result<Recording, RecordingError> {
     let mut lines = Lines::new(source);
-    let header = lines.header()?;
+    let (header, mut checker) = (lines.header()?, Checker::default());
     let (mut rules, mut frames, mut span) = (None, 0, None::<(Moment, Moment)>);
+    let mut earlier_findings = Vec::new();
     while let Some(line) = lines.next(LINE_LIMIT)? {
         match serde_json::from_str(line).map_err(|error| lines.damaged(error))? {
             Line::Rules(new) => rules = Some(Arc::new(new.into_owned())),
+            Line::Findings(findings) => earlier_findings = findings.into_owned(),
             Line::Frame(frame) => {
                 let rules = rules.clone().ok_or_else(|| lines.damaged("it has no rules"))?;
-                let (first, last) = span.unwrap_or((frame.at, frame.at));
-                plausible::check(&frame, last.monotonic).map_err(|what| lines.damaged(what))?;
+                checker.check(&frame).map_err(|what| lines.damaged(what))?;
+                let first = span.map_or(frame.at, |(first, _)| first);
                 (frames, span) = (frames + 1, Some((first, frame.at)));
                 found(frame.into_owned(), rules);
             }
@@ -76,6 +79,7 @@ fn read(
         seconds: last.monotonic - first.monotonic,
         frames,
         complete: !lines.was_cut,
+        earlier_findings,
     })
 }
 
@@ -98,6 +102,11 @@ impl<R: Read> Lines<R> {
     fn header(&mut self) -> Result<Header, RecordingError> {
         let header: Option<Header> = match self.next(HEADER_LIMIT) {
             Err(error @ RecordingError::Read(_)) => return Err(error),
+            // It is gzip, and far more than the first line is unpacked at once.
+            Err(error @ RecordingError::Damaged { .. }) => {
+                let is_gzip = self.source.get_ref().header().is_some() && self.line.is_empty();
+                return Err(if is_gzip { error } else { RecordingError::NotOurs });
+            }
             line => line.ok().flatten().and_then(|line| serde_json::from_str(line).ok()),
         };
         match header.ok_or(RecordingError::NotOurs)? {
@@ -116,6 +125,9 @@ impl<R: Read> Lines<R> {
             _ if self.source.get_ref().get_ref().limit() == 0 => {
                 Err(RecordingError::FILE_TOO_LARGE)
             }
+            _ if self.number > MOST_LINES && !self.line.is_empty() => {
+                Err(RecordingError::TOO_MANY_LINES)
+            }
             _ if self.unpacked > UNPACKED_LIMIT => Err(RecordingError::UNPACKS_TOO_LARGE),
             Ok(length) if length as u64 > limit => Err(RecordingError::LINE_TOO_LARGE),
             Ok(_) if self.line.ends_with(b"\n") => {
@@ -131,6 +143,8 @@ impl<R: Read> Lines<R> {
     }
 
     fn damaged(&self, why: impl ToString) -> RecordingError {
-        RecordingError::Damaged { line: self.number, why: clean_to(&why.to_string(), 200) }
+        // The JSON parser sees one line at a time.
+        let why = why.to_string().replace("at line 1 column", "at column");
+        RecordingError::Damaged { line: self.number, why: clean_to(&why, 200) }
     }
 }

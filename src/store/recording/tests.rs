@@ -10,6 +10,7 @@ use crate::model::finding::Kind;
 use crate::model::frame::Frame;
 use crate::model::rules::Rules;
 use crate::model::time::{Moment, Monotonic, Wall};
+use crate::model::workload::Tick;
 
 /// One for each step in time. The rules change halfway.
 fn frames(steps: &[f64]) -> Vec<(Frame, Rules)> {
@@ -51,6 +52,13 @@ fn a_file_that_cannot_be_replayed_is_refused_with_the_reason() {
     const START: &str = "{\"steadyd_recording\":1}\n{\"rules\":{}}\n";
     let after_start = |lines: &str| gzipped(&format!("{START}{lines}"));
     let at = |time| format!("{{\"frame\":{{\"at\":{{\"monotonic\":{time},\"wall\":0}}}}}}\n");
+    let tick_at = |time: &str| {
+        let tick = Tick {
+            at: Moment { monotonic: Monotonic(time.parse().unwrap()), ..Moment::default() },
+            ..Tick::default()
+        };
+        serde_json::json!({ "frame": { "ticks": [tick] } }).to_string() + "\n"
+    };
     let whole = written(&frames(&[1.0]), true);
     for (case, file, expected) in [
         ("empty", Vec::new(), "is not a steadyd recording"),
@@ -75,16 +83,51 @@ fn a_file_that_cannot_be_replayed_is_refused_with_the_reason() {
             after_start("{\"\\u001b[2J\":0}\n"),
             "is damaged at line 3: unknown variant `\u{fffd}[2J`",
         ),
+        (
+            "ticks that run ahead of frames",
+            after_start(&(tick_at("9") + &tick_at("10"))),
+            "is damaged at line 4: its time runs",
+        ),
+        ("damage near the start", [&whole[..10], &[0xff; 20]].concat(), "is damaged at line 1"),
         ("two files joined", whole.repeat(2), "is damaged at line 4"),
         (
             "an endless line",
             after_start(&" ".repeat(LINE_LIMIT as usize + 1)),
-            "is over the limit of 32 MiB",
+            "is over the limit of 8 MiB",
         ),
     ] {
         let error = read(&file).unwrap_err().to_string();
         assert!(error.starts_with(expected), "{case}: {error}");
     }
+}
+
+/// Fails one write, as a disk does that is full for a moment.
+struct Disk<'a> {
+    file: &'a mut Vec<u8>,
+    writes_until_full: i32,
+}
+
+impl Write for Disk<'_> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.writes_until_full -= 1;
+        if self.writes_until_full == -1 {
+            return Err(std::io::ErrorKind::StorageFull.into());
+        }
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn what_was_written_before_the_disk_was_full_can_be_read() {
+    let (frames, mut file) = (frames(&[1.0; 8]), Vec::new());
+    let mut writer = Writer::new(Disk { file: &mut file, writes_until_full: 4 }).unwrap();
+    let saved = frames.iter().filter(|(frame, rules)| writer.write(frame, rules).is_ok()).count();
+    assert_eq!((saved, writer.finish().is_err()), (2, true));
+    assert_eq!(read(&file).unwrap(), (frames[..2].to_vec(), false));
 }
 
 proptest! {

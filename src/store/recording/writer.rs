@@ -8,9 +8,11 @@ use flate2::write::GzEncoder;
 use serde::Serialize;
 
 use super::format::{
-    FILE_LIMIT, FORMAT_VERSION, Header, LINE_LIMIT, Line, RecordingError, UNPACKED_LIMIT,
+    FILE_LIMIT, FORMAT_VERSION, Header, LINE_LIMIT, Line, MOST_LINES, RecordingError,
+    UNPACKED_LIMIT,
 };
 use crate::model::VERSION;
+use crate::model::finding::Finding;
 use crate::model::frame::Frame;
 use crate::model::rules::Rules;
 
@@ -18,18 +20,21 @@ use crate::model::rules::Rules;
 const MARGIN_BYTES: u64 = 1 << 16;
 
 pub struct Writer<W> {
-    out: W,
+    /// `None` after it has failed: anything written behind a hole would spoil the whole file.
+    out: Option<W>,
     /// What it has packed is moved to `out` after each line.
     packer: GzEncoder<Vec<u8>>,
     rules: Option<Rules>,
     packed: u64,
     unpacked: u64,
+    lines: u64,
 }
 
 impl<W: Write> Writer<W> {
     pub fn new(out: W) -> Result<Self, RecordingError> {
         let packer = GzEncoder::new(Vec::new(), Compression::default());
-        let mut writer = Self { out, packer, rules: None, packed: 0, unpacked: 0 };
+        let mut writer =
+            Self { out: Some(out), packer, rules: None, packed: 0, unpacked: 0, lines: 0 };
         writer
             .write_line(&Header { steadyd_recording: FORMAT_VERSION, version: VERSION.into() })?;
         Ok(writer)
@@ -44,7 +49,11 @@ impl<W: Write> Writer<W> {
         self.write_line(&Line::Frame(Cow::Borrowed(frame)))
     }
 
-    /// Gives the size of the file.
+    pub fn write_findings(&mut self, findings: &[Finding]) -> Result<(), RecordingError> {
+        self.write_line(&Line::Findings(Cow::Borrowed(findings)))
+    }
+
+    /// Marks it as whole, and gives the size of the file.
     pub fn finish(mut self) -> Result<u64, RecordingError> {
         self.packer.try_finish().and_then(|()| self.pass_on()).map_err(RecordingError::Write)?;
         Ok(self.packed)
@@ -62,7 +71,8 @@ impl<W: Write> Writer<W> {
             length if self.unpacked + length > UNPACKED_LIMIT => {
                 return Err(RecordingError::UNPACKS_TOO_LARGE);
             }
-            length => self.unpacked += length,
+            _ if self.lines == MOST_LINES => return Err(RecordingError::TOO_MANY_LINES),
+            length => (self.unpacked, self.lines) = (self.unpacked + length, self.lines + 1),
         }
         let packed = self.packer.write_all(&line).and_then(|()| self.packer.flush());
         packed.and_then(|()| self.pass_on()).map_err(RecordingError::Write)
@@ -71,6 +81,10 @@ impl<W: Write> Writer<W> {
     fn pass_on(&mut self) -> std::io::Result<()> {
         let bytes = std::mem::take(self.packer.get_mut());
         self.packed += bytes.len() as u64;
-        self.out.write_all(&bytes)
+        let mut out =
+            self.out.take().ok_or_else(|| std::io::Error::other("an earlier write failed"))?;
+        out.write_all(&bytes)?;
+        self.out = Some(out);
+        Ok(())
     }
 }

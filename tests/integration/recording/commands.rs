@@ -103,14 +103,45 @@ fn a_recording_from_the_daemon_has_what_happened_before_it_and_still_stands() {
     wait_for_finding(&daemon, "gpu_xid");
     let output = node.run(&["record", &file(&node), "--for=2s"]);
     assert_eq!(output.code, Some(0), "{output:?}");
-    assert_has(&output.stderr, &["from the daemon for 2.0 s"]);
+    assert_has(&output.stderr, &["for 2.0 s", "from the daemon"]);
     assert_has(&output.stdout, &["Saved 2.", "steadyd why --from ROOT/node.rec"]);
 
     let why = answer_elsewhere(&node);
     // The daemon's own configuration mutes the fixture's drifted settings.
     assert_eq!(each(&why["findings"], "id"), ["gpu_xid"]);
     assert_eq!((&why["gpus"], &why["recording"]["complete"]), (&4.into(), &true.into()));
+    assert_eq!(each(&why["recording"]["earlier_findings"], "id"), [""; 0]);
     assert_eq!(daemon.get("/api/v1/frames").status, 404, "frames are not served over TCP");
+}
+
+#[test]
+fn a_finding_that_rests_on_the_time_before_the_recording_is_not_lost() {
+    let node = node_with_job(SLURM_JOB).env("STEADYD_FINDINGS__IDLE_AFTER", "4s");
+    node.tell_driver("gpu.*.utilization = 0");
+    let daemon = node.start();
+    wait_for_finding(&daemon, "gpu_held_idle");
+    assert_eq!(node.run(&["record", &file(&node), "--for=1s"]).code, Some(0));
+    let text = said(&node, &["--from", &file(&node)]);
+    assert_has(&text, &["the daemon also said this", "- Slurm job 4412 holds 4 GPUs that it does"]);
+}
+
+#[test]
+fn a_recording_goes_on_until_it_has_two_ticks() {
+    let node = node_with_job(SLURM_JOB).env("STEADYD_SAMPLING__INTERVAL", "4s");
+    assert_eq!(node.run(&["record", &file(&node), "--for=1s"]).code, Some(0));
+    assert!(answer_elsewhere(&node)["window_seconds"].as_f64() > Some(3.0));
+}
+
+#[test]
+fn a_recorder_that_was_suspended_stops_before_it_blames_the_machine() {
+    let node = node_with_job(SLURM_JOB);
+    let recorder = start_recording(&node);
+    for signal in [Signal::STOP, Signal::CONT] {
+        kill_process(Pid::from_child(&recorder), signal).unwrap();
+    }
+    let output = recorder.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert_has(str::from_utf8(&output.stderr).unwrap(), &["it was suspended", "is saved"]);
 }
 
 #[test]
@@ -118,7 +149,7 @@ fn with_no_daemon_it_records_by_itself() {
     let node = node_with_job(SLURM_JOB);
     let output = node.run(&["record", &file(&node), "--for=3s"]);
     assert_eq!(output.code, Some(0), "{output:?}");
-    assert_has(&output.stderr, &["with no daemon"]);
+    assert_has(&output.stderr, &["No daemon is running"]);
     let text = said(&Node::new("6.12-idle"), &["--from", &file(&node), "--workload=4412"]);
     assert_has(&text, &["4 GPUs were busy", "Slurm job 4412", "From a recording of 3."]);
     assert!(!text.contains("cut short"), "{text}");
@@ -135,7 +166,7 @@ fn a_recorder_that_is_killed_leaves_what_it_had_and_the_answer_says_so() {
 }
 
 #[test]
-fn when_the_daemon_stops_the_recording_is_closed_and_the_command_fails() {
+fn when_the_daemon_stops_the_command_fails_and_the_recording_is_cut_short() {
     let node = node_with_job(SLURM_JOB);
     let mut daemon = node.start();
     let recorder = start_recording(&node);
@@ -143,7 +174,7 @@ fn when_the_daemon_stops_the_recording_is_closed_and_the_command_fails() {
     let output = recorder.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(2));
     assert_has(str::from_utf8(&output.stderr).unwrap(), &["the daemon", "is saved"]);
-    assert_eq!(answer_elsewhere(&node)["recording"]["complete"], true);
+    assert_eq!(answer_elsewhere(&node)["recording"]["complete"], false);
 }
 
 #[test]

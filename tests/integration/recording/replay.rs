@@ -105,3 +105,23 @@ fn a_recording_that_starts_late_knows_what_still_stands() {
     let [live, late] = [live, late].map(|diagnoser| diagnoser.why(5.0, None).unwrap());
     assert_eq!((late.observed_seconds, late.idle), (live.observed_seconds, live.idle));
 }
+
+#[test]
+fn a_name_from_a_recording_cannot_steer_the_terminal_through_an_error() {
+    let mut node = Node::starting(0);
+    let refusal = node.start_job("a\x1b[2J", 7, 0..0).run(2).ask(60.0, Some("b")).unwrap_err();
+    assert!(refusal.contains("a\u{fffd}[2J"), "{refusal:?}");
+}
+
+#[test]
+fn a_recording_of_more_than_an_hour_is_answered_whole() {
+    let mut node = Node::training(1);
+    node.busy(0.48).stall(Cause::DiskIo, 0.5, 300).busy(0.98).run(3700);
+    let elsewhere = crate::support::Node::new("6.12-idle");
+    let file = elsewhere.path("long.rec");
+    let mut writer = Writer::new(std::fs::File::create(&file).unwrap()).unwrap();
+    node.frames.iter().for_each(|frame| writer.write(frame, &Rules::default()).unwrap());
+    writer.finish().unwrap();
+    let text = crate::why::job::said(&elsewhere, &["--from", file.to_str().unwrap()]);
+    crate::why::job::assert_has(&text, &["Last 68 min", "Fix first: The job waits for storage"]);
+}

@@ -10,10 +10,10 @@ use steadyd::model::finding::Kind;
 fn each_stall_is_blamed_when_the_gpu_waits_and_only_measured_when_it_does_not() {
     let _golden = Golden::start();
     for cause in Cause::stalls() {
-        let mut felt = Node::training(1);
-        felt.busy(0.48).stall(cause, 0.5, 60);
-        let why = felt.why(60.0);
-        assert_eq!(felt.verdicts(), format!("warning {cause}"));
+        let mut waiting = Node::training(1);
+        waiting.busy(0.48).stall(cause, 0.5, 60);
+        let why = waiting.why(60.0);
+        assert_eq!(waiting.verdicts(), format!("warning {cause}"));
         assert_eq!(idle(&why), format!("{cause} 30, unexplained 1"));
         assert_eq!(why.fix_first.map(|first| first.cause), Some(cause));
         assert_eq!(why.ruled_out.len(), Cause::stalls().count() - 1, "{cause}");

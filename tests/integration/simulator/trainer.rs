@@ -1,4 +1,4 @@
-//! One simulated rank, which keeps the books that the Python reporter does.
+//! One simulated rank, which keeps the totals that the Python reporter does.
 
 use steadyd::model::training::{Loader, Message, STEP_BUCKETS, Steps};
 

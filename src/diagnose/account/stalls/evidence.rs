@@ -32,14 +32,14 @@ fn with_pressure(
 }
 
 /// What all workloads share in a window.
-pub struct Window {
+pub struct SharedEvidence {
     common: Evidence,
     /// The share of the node's scanning that tasks, not kernel threads, did.
     direct_share: f64,
     pressure: (Option<Pressures>, Option<Pressures>),
 }
 
-impl Window {
+impl SharedEvidence {
     pub fn between(before: &Tick, after: &Tick) -> Self {
         let vmstats = before.host.vmstat.as_ref().ok().zip(after.host.vmstat.as_ref().ok());
         let rose = |field: fn(&Vmstat) -> Option<u64>| {
@@ -134,7 +134,7 @@ mod tests {
         // The node read 100 bytes from files and 40 from swap.
         let common =
             Evidence { read_bytes: 140.0, swapped_in_from_device: 40.0, ..Evidence::default() };
-        let window = Window { common, direct_share: 1.0, pressure: (None, None) };
+        let window = SharedEvidence { common, direct_share: 1.0, pressure: (None, None) };
         for (case, read_bytes, swap, expected) in [
             ("a neighbour swaps", Some(100), Some(1), (100.0, 0.0)),
             ("it swaps a part", Some(130), Some(1), (130.0, 30.0)),

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use self::attribute::Attributor;
-use self::evidence::{Window, rise};
+use self::evidence::{SharedEvidence, rise};
 use self::pauses::RecentPauses;
 use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::histogram::Histogram;
@@ -147,7 +147,7 @@ impl StallAccounts {
         self.totals.causes = Cause::timeable(tick.host.pressure.is_ok(), tick.trace.is_some());
         self.totals.lost_events = tick.trace.as_ref().map(|trace| trace.lost);
         let before = self.previous.replace(Arc::clone(tick))?;
-        let window = Window::between(&before, tick);
+        let window = SharedEvidence::between(&before, tick);
         // When the ring overflowed, its events understate the time, and pressure is the better guide.
         let complete = tick.trace.as_ref().is_some_and(|trace| {
             before.trace.as_ref().is_none_or(|old| old.lost == trace.lost)

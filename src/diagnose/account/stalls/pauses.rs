@@ -5,6 +5,8 @@ use crate::model::workload::{Tick, TracedStall};
 
 /// A stall is reported when it ends, which can be some windows after its pause.
 const REMEMBERED_SECONDS: f64 = 10.0;
+/// More than the shortest pauses could make in that time.
+const MOST_REMEMBERED: usize = 256;
 
 struct Pause {
     /// The window that it fell in.
@@ -21,6 +23,7 @@ impl RecentPauses {
         let (from, to) = (before.at.monotonic, after.at.monotonic);
         self.0.retain(|pause| from - pause.to < REMEMBERED_SECONDS);
         self.0.extend(after.pauses.iter().map(|seconds| Pause { from, to, seconds: *seconds }));
+        self.0.drain(..self.0.len().saturating_sub(MOST_REMEMBERED));
     }
 
     /// The stall without each pause that fits inside it.
