@@ -10,7 +10,7 @@ from harness import Metrics
 from lab import Guest
 from marks import KERNEL_MATRIX
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, pytest.mark.icount]
 
 THP = "/sys/kernel/mm/transparent_hugepage"
 THP_FILES = {

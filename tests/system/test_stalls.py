@@ -89,6 +89,7 @@ class TestCauses:
             assert lesser > greater / 3, str(trial)
 
 
+@pytest.mark.icount
 class TestNoStall:
     @pytest.fixture(scope="class", params=KERNEL_MATRIX)
     @classmethod

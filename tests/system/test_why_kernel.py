@@ -82,6 +82,7 @@ def train(watcher, name, *, hidden=False, how=run_and_ask_midway):
     return run
 
 
+@pytest.mark.icount
 class TestOnTheGuestsOwnClock:
     @pytest.fixture(scope="class")
     @classmethod

@@ -7,7 +7,7 @@ import pytest
 from marks import KERNEL_MATRIX
 from stalls import Watcher, gpu_guest, hold_gpu
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, pytest.mark.icount]
 
 OPAQUE_ID = "sEKNKTV3WPV500"
 CAP_DAC_READ_SEARCH, CAP_SYS_PTRACE = 1 << 2, 1 << 19
