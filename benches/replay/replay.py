@@ -44,22 +44,22 @@ def real_lines(steadyd: Path, programs: Path) -> list[Json]:
             return [json.loads(line) for line in file]
 
 
-def record_hour(steadyd: Path, lines: list[Json], file: Path) -> None:
-    _, rules, opening, *frames = lines
-    node = NoisyNode(opening["frame"], [line["frame"] for line in frames[-PATTERN_FRAMES:]])
-    hour: Iterator[Json] = node.frames()
-    first = next(hour)
+def record(steadyd: Path, lines: list[Json], file: Path, minutes: int) -> None:
+    rules = next(line for line in lines if "rules" in line)
+    opening, *frames = (line["frame"] for line in lines if "frame" in line)
+    noisy: Iterator[Json] = NoisyNode(opening, frames[-PATTERN_FRAMES:]).frames()
+    first = next(noisy)
 
     class Daemon(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            frame = next(hour) if "number=" in self.path else first
-            body = json.dumps({"frame": frame, "next": 0, **rules}).encode()
+            frame = next(noisy) if "number=" in self.path else first
+            body = json.dumps({"frame": frame, "next": 0, "findings": [], **rules}).encode()
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
 
     with UnixStreamServer(str(file.with_name("api.sock")), Daemon) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        command = [str(steadyd), "record", str(file), "--for=1h", f"--path.runtime={file.parent}"]
-        subprocess.run(command, check=True, capture_output=True)
+        options = [f"--for={minutes}m", f"--path.runtime={file.parent}"]
+        subprocess.run([steadyd, "record", file, *options], check=True, stdout=subprocess.DEVNULL)
         server.shutdown()
 
 
@@ -74,16 +74,17 @@ def time_replay(steadyd: Path, file: Path) -> tuple[float, Json]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keep", type=Path, metavar="FILE", help="save the recording there")
-    keep = parser.parse_args().keep
+    parser.add_argument("--minutes", type=int, default=60, help="the targets are for 60")
+    args = parser.parse_args()
     with public_directory() as programs:
         build_standin(programs)
         steadyd, file = programs / "steadyd", programs / "hour.rec"
         shutil.copy(binary(), steadyd)
-        record_hour(steadyd, real_lines(steadyd, programs), file)
+        record(steadyd, real_lines(steadyd, programs), file, args.minutes)
         rounds = [time_replay(steadyd, file) for _ in range(ROUNDS)]
         megabytes = file.stat().st_size / 1e6
-        if keep:
-            shutil.copy(file, keep)
+        if args.keep:
+            shutil.copy(file, args.keep)
 
     times, why = [seconds for seconds, _ in rounds], rounds[0][1]
     seconds = statistics.median(times)
