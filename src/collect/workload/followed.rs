@@ -70,14 +70,17 @@ impl Process {
         let stat = self.stat.parse(buffer, process::parse_stat).ok();
         let is_settled = now - self.found > NEW_SECONDS && now - self.located < LOCATE_SECONDS;
         if stat.is_none() || !is_settled {
-            let Some(memberships) = process::memberships(procfs, pid) else {
-                // With no descriptor left the file cannot be read, though the process lives.
-                return process::path(procfs, pid, "cgroup").exists();
-            };
-            if memberships != self.memberships {
-                (self.placement, self.memberships) = (place(config, &memberships), memberships);
+            if let Some(memberships) = process::memberships(procfs, pid) {
+                if memberships != self.memberships {
+                    (self.placement, self.memberships) = (place(config, &memberships), memberships);
+                }
+                self.located = now;
+            } else if !process::exists(procfs, pid) {
+                return false;
+            } else if stat.is_none() {
+                // With no descriptor left nothing can be read, though the process lives.
+                return true;
             }
-            self.located = now;
         }
         self.stopped = stat.as_ref().is_some_and(|stat| stat.state == 'T');
         stat.filter(|stat| !stat.has_ended()).map_or(0, |stat| stat.started) == self.key.started

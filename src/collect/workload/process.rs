@@ -7,6 +7,7 @@ use super::placement::parse_memberships;
 use crate::collect::file::{parse_line, read};
 use crate::model::cpus::CpuSet;
 
+const PF_EXITING: u64 = 0x4;
 const PF_KTHREAD: u64 = 0x0020_0000;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +15,7 @@ pub struct Stat {
     pub name: String,
     pub state: char,
     pub is_kernel_thread: bool,
+    pub is_exiting: bool,
     pub cpu_ticks: u64,
     pub threads: u32,
     pub started: u64,
@@ -47,14 +49,27 @@ pub fn parse_stat(text: &str) -> Option<Stat> {
         name: start.split_once('(')?.1.to_owned(),
         state: fields.first()?.chars().next()?,
         is_kernel_thread: number(6)? & PF_KTHREAD != 0,
+        is_exiting: number(6)? & PF_EXITING != 0,
         cpu_ticks: number(11)?.saturating_add(number(12)?),
         threads: number(17)?.try_into().ok()?,
         started: number(19)?,
     })
 }
 
+/// `None` too for a process that exits on cgroup v1, which shows it in the root wherever it is.
 pub fn memberships(procfs: &Path, pid: u32) -> Option<BTreeMap<String, String>> {
-    Some(parse_memberships(&file(procfs, pid, "cgroup")?)).filter(|found| !found.is_empty())
+    let found = parse_memberships(&file(procfs, pid, "cgroup")?);
+    let in_v1_root = found.iter().any(|(controllers, path)| !controllers.is_empty() && path == "/");
+    // Asked second, since it may have begun to exit just before the first read.
+    let is_exiting =
+        || stat(procfs, pid).map_or_else(|| !exists(procfs, pid), |stat| stat.is_exiting);
+    let is_unknown = found.is_empty() || (in_v1_root && is_exiting());
+    (!is_unknown).then_some(found)
+}
+
+/// This needs no descriptor, so it works when there is none left.
+pub fn exists(procfs: &Path, pid: u32) -> bool {
+    path(procfs, pid, "cgroup").exists()
 }
 
 /// Seconds that the main thread has waited for a CPU.
@@ -94,7 +109,7 @@ mod tests {
         #[test]
         fn no_name_and_no_cut_can_mislead(name in "(\\PC|[() \n]){0,15}", cut in 0_usize..40) {
             let line = format!("7 ({name}) T 1 7 7 0 -1 4194304 5 0 0 0 30 12 0 0 20 0 3 0 999 1 2");
-            let expected = Stat { name, state: 'T', is_kernel_thread: false, cpu_ticks: 42, threads: 3, started: 999 };
+            let expected = Stat { name, state: 'T', is_kernel_thread: false, is_exiting: false, cpu_ticks: 42, threads: 3, started: 999 };
             prop_assert_eq!(parse_stat(&line), Some(expected));
             prop_assert_eq!(parse_stat(&line[..line.len() - 8 - cut]), None);
         }

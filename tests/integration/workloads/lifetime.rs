@@ -87,3 +87,33 @@ fn an_oom_kill_outlasts_its_cgroup_and_a_restart_of_its_unit() {
     state(1, 2);
     daemon.wait_for_value("workload_oom_kills_total", 3.0);
 }
+
+#[test]
+fn a_process_that_exits_on_cgroup_v1_is_not_taken_for_one_that_moved_to_the_root() {
+    let node = node();
+    let start_exiting = |pid: u32, cgroup: &str| {
+        let stat = format!("{pid} (python) R 1 1 1 0 -1 4 0 0 0 0 5 5 0 0 20 0 1 0 100 0 0\n");
+        node.write(format!("proc/{pid}/stat"), stat);
+        node.write(format!("proc/{pid}/cgroup"), cgroup);
+    };
+    let (known, first_seen, on_v2, mover) = (100, 101, 102, 200);
+    node.process(known, "4:memory:/job\n");
+    node.process(mover, "4:memory:/job\n");
+    start_exiting(first_seen, "4:memory:/\n");
+    start_exiting(on_v2, "0::/other\n");
+    node.on_gpu(0, &[known, first_seen, on_v2]);
+    node.on_gpu(1, &[mover]);
+    let daemon = node.start();
+    daemon.wait_for_series("workload_gpu_info workload=/job gpu=0");
+
+    start_exiting(known, "4:memory:/\n");
+    node.write(format!("proc/{mover}/cgroup"), "4:memory:/\n");
+    let metrics = daemon.wait_for_series("workload_gpu_info workload=/ gpu=1");
+    assert_eq!(metrics.labels("workload_gpu_info gpu=0", "workload"), ["/job", "/other"]);
+
+    node.write(
+        format!("proc/{known}/stat"),
+        "100 (python) Z 1 1 1 0 -1 4 0 0 0 0 5 5 0 0 20 0 1 0 100\n",
+    );
+    daemon.metrics_when("its end", |metrics| metrics.count("workload_gpu_info workload=/job") == 0);
+}
