@@ -74,13 +74,13 @@ impl Process {
                 if memberships != self.memberships {
                     (self.placement, self.memberships) = (place(config, &memberships), memberships);
                 }
-                self.located = now;
             } else if !process::exists(procfs, pid) {
                 return false;
             } else if stat.is_none() {
                 // With no descriptor left nothing can be read, though the process lives.
                 return true;
             }
+            self.located = now;
         }
         self.stopped = stat.as_ref().is_some_and(|stat| stat.state == 'T');
         stat.filter(|stat| !stat.has_ended()).map_or(0, |stat| stat.started) == self.key.started

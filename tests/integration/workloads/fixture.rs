@@ -5,6 +5,8 @@ use crate::support::{Daemon, Metrics, Node};
 pub const CONTAINER: &str = "0123456789ab0123456789ab0123456789ab0123456789ab0123456789abcdef";
 pub const POD: &str = "1f2e3d4c-0000-4111-8222-0123456789ab";
 pub const GIB: f64 = (1 << 30) as f64;
+const STARTED: u64 = 100;
+const PF_EXITING: u32 = 0x4;
 
 /// Two idle GPUs, and the user `ada`.
 pub fn node() -> Node {
@@ -17,7 +19,7 @@ pub fn node() -> Node {
 impl Node {
     /// A process of `ada` in a cgroup v2 group, or with these lines of `/proc/PID/cgroup`.
     pub fn process(&self, pid: u32, cgroup: &str) {
-        self.started_at(pid, 100);
+        self.started_at(pid, STARTED);
         let status = "Uid:\t1000\t1000\t1000\t1000\nCpus_allowed_list:\t0-3,8\n";
         self.write(format!("proc/{pid}/status"), status);
         self.environment(pid, &["HOME=/home/ada"]);
@@ -26,8 +28,16 @@ impl Node {
     }
 
     pub fn started_at(&self, pid: u32, ticks: u64) {
-        let stat = format!("{pid} (python) S 1 1 1 0 -1 0 0 0 0 0 5 5 0 0 20 0 1 0 {ticks} 0 0\n");
-        self.write(format!("proc/{pid}/stat"), stat);
+        self.stat(pid, 'S', 0, ticks);
+    }
+
+    pub fn exiting(&self, pid: u32, state: char) {
+        self.stat(pid, state, PF_EXITING, STARTED);
+    }
+
+    fn stat(&self, pid: u32, state: char, flags: u32, started: u64) {
+        let fields = format!("{state} 1 1 1 0 -1 {flags} 0 0 0 0 5 5 0 0 20 0 1 0 {started} 0 0");
+        self.write(format!("proc/{pid}/stat"), format!("{pid} (python) {fields}\n"));
     }
 
     pub fn environment(&self, pid: u32, variables: &[&str]) {

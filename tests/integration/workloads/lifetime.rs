@@ -92,8 +92,7 @@ fn an_oom_kill_outlasts_its_cgroup_and_a_restart_of_its_unit() {
 fn a_process_that_exits_on_cgroup_v1_is_not_taken_for_one_that_moved_to_the_root() {
     let node = node();
     let start_exiting = |pid: u32, cgroup: &str| {
-        let stat = format!("{pid} (python) R 1 1 1 0 -1 4 0 0 0 0 5 5 0 0 20 0 1 0 100 0 0\n");
-        node.write(format!("proc/{pid}/stat"), stat);
+        node.exiting(pid, 'R');
         node.write(format!("proc/{pid}/cgroup"), cgroup);
     };
     let (known, first_seen, on_v2, mover) = (100, 101, 102, 200);
@@ -111,9 +110,6 @@ fn a_process_that_exits_on_cgroup_v1_is_not_taken_for_one_that_moved_to_the_root
     let metrics = daemon.wait_for_series("workload_gpu_info workload=/ gpu=1");
     assert_eq!(metrics.labels("workload_gpu_info gpu=0", "workload"), ["/job", "/other"]);
 
-    node.write(
-        format!("proc/{known}/stat"),
-        "100 (python) Z 1 1 1 0 -1 4 0 0 0 0 5 5 0 0 20 0 1 0 100\n",
-    );
+    node.exiting(known, 'Z');
     daemon.metrics_when("its end", |metrics| metrics.count("workload_gpu_info workload=/job") == 0);
 }
