@@ -4,24 +4,31 @@ from .causes import CAUSES, HARMLESS
 from .channel import Result
 from .guest import Guest
 from .host import LabError
+from .job import Bystander, Run, Step
 from .kernels import KERNELS
 from .process import Process
 from .recipe import Outcome, Recipe
 from .systemd import SystemdGuest
+from .training import Record, Training
 from .victim import Trainer, Victim, Work
 
 __all__ = [
     "CAUSES",
     "HARMLESS",
     "KERNELS",
+    "Bystander",
     "Guest",
     "LabError",
     "Outcome",
     "Process",
     "Recipe",
+    "Record",
     "Result",
+    "Run",
+    "Step",
     "SystemdGuest",
     "Trainer",
+    "Training",
     "Victim",
     "Work",
 ]

@@ -1,7 +1,11 @@
 """Debian's cloud kernels, unpacked into the cache and never installed."""
 
+import fcntl
+import lzma
 import re
+import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from .host import LabError, cache, call
@@ -10,11 +14,39 @@ KERNELS = ("6.1", "6.12")
 
 
 def kernel_image(series: str) -> Path:
-    image = cache() / f"vmlinuz-{series}"
-    if not image.exists():
-        with tempfile.TemporaryDirectory(dir=cache()) as scratch:
-            _fetch(series, Path(scratch)).rename(image)
+    image, modules = cache() / f"vmlinuz-{series}", cache() / f"modules-{series}"
+    with open(cache() / f"linux-{series}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        # Both or neither, as modules load only into the kernel that they were built with.
+        if not (image.exists() and modules.exists()):
+            with tempfile.TemporaryDirectory(dir=cache()) as scratch:
+                tree = _fetch(series, Path(scratch))
+                shutil.rmtree(modules, ignore_errors=True)
+                next(tree.glob("boot/vmlinuz-*")).rename(image)
+                next(tree.glob("**/lib/modules/*")).rename(modules)
     return image
+
+
+def module_files(series: str, modules: Sequence[str]) -> dict[str, bytes]:
+    """The modules with all they depend on, in an order that loads. Built-in ones are left out."""
+    tree = kernel_image(series).with_name(f"modules-{series}")
+    built_in = (tree / "modules.builtin").read_text()
+    found: dict[str, bytes] = {}
+
+    def add(name: str) -> None:
+        if name in found or f"/{name}.ko" in built_in:
+            return
+        path = next(tree.rglob(f"{name}.ko*"), None)
+        if path is None:
+            raise LabError(f"Linux {series} has no module {name}")
+        data = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
+        for needed in re.findall(rb"[\w-]+", data.partition(b"\0depends=")[2].partition(b"\0")[0]):
+            add(needed.decode())
+        found[name] = data
+
+    for name in modules:
+        add(name)
+    return found
 
 
 def _fetch(series: str, scratch: Path) -> Path:
@@ -32,4 +64,4 @@ def _fetch(series: str, scratch: Path) -> Path:
 
     call("apt-get", *apt, "download", newest, cwd=scratch)
     call("dpkg", "-x", next(scratch.glob("*.deb")), scratch / "tree")
-    return next(scratch.glob("tree/boot/vmlinuz-*"))
+    return scratch / "tree"

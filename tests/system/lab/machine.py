@@ -1,13 +1,13 @@
 """What a guest is made of, and the QEMU command that boots it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from . import initramfs
 from .host import LabError, call, tool
-from .kernels import kernel_image
+from .kernels import kernel_image, module_files
 
 KERNEL_OPTIONS = (
     "console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests",
@@ -33,6 +33,8 @@ class Machine:
     read_iops: int = 100
     cmdline: str = ""
     cgroup: Literal["v2", "v1", "hybrid"] = "v2"
+    # Each a name, then any parameters.
+    modules: Sequence[str] = ()
 
     def qemu_command(self, scratch: Path, agent_fd: int) -> list[str]:
         """Build the guest's images in `scratch`. Its console goes to the command's output."""
@@ -48,7 +50,7 @@ class Machine:
             *("-accel", "tcg", "-smp", str(self.cpus), "-m", str(self.memory_mb)),
             *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
             *("-kernel", str(kernel_image(self.kernel))),
-            *("-initrd", str(initramfs.build(scratch, self.binaries, self.files))),
+            *("-initrd", str(initramfs.build(scratch, self.binaries, self._all_files()))),
             *("-append", " ".join([*KERNEL_OPTIONS, *settings, self.cmdline])),
             *("-serial", "stdio"),
             *("-chardev", f"socket,id=agent,fd={agent_fd}", "-serial", "chardev:agent"),
@@ -62,6 +64,15 @@ class Machine:
             # Lazy initialisation would write to the disk while a test measures it.
             call("mkfs.ext4", "-q", "-b4096", "-E", "lazy_itable_init=0", scratch / "data")
         return command
+
+    def _all_files(self) -> Mapping[str, str | bytes]:
+        if not self.modules:
+            return self.files
+        parameters = {name: rest for name, _, rest in (m.partition(" ") for m in self.modules)}
+        modules = module_files(self.kernel, list(parameters))
+        script = "".join(f"insmod /modules/{n}.ko {parameters.get(n, '')}\n" for n in modules)
+        files = {f"/modules/{name}.ko": data for name, data in modules.items()}
+        return {**files, "/modules/load": script, **self.files}
 
     def _disk(self, image: Path, size_mb: int) -> list[str]:
         with image.open("wb") as file:

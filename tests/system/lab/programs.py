@@ -7,7 +7,13 @@ from pathlib import Path
 from .host import cache, call
 
 SOURCES = Path(__file__).parent / "inside"
-PROGRAMS = ("agent", "victim")
+# Each with the folders of its source.
+PROGRAMS = {
+    "agent": ["agent"],
+    "victim": ["victim", "common"],
+    "trainer": ["trainer", "common"],
+    "storage": ["storage"],
+}
 FLAGS = (
     "-static",
     "-s",
@@ -21,7 +27,9 @@ FLAGS = (
 
 
 def program(name: str) -> Path:
-    sources = sorted((SOURCES / name).glob("*.[ch]"))
+    sources = sorted(
+        path for folder in PROGRAMS[name] for path in (SOURCES / folder).glob("*.[ch]")
+    )
     digest = hashlib.sha256(repr([FLAGS, *map(Path.read_bytes, sources)]).encode()).hexdigest()
     built = cache() / f"{name}-{digest[:12]}"
     if not built.exists():

@@ -10,7 +10,7 @@ from .host import LabError
 
 @dataclass(frozen=True)
 class Work:
-    """One worker process. `inside/victim/work.c` has the kinds."""
+    """One worker process. `inside/common/work.c` has the kinds."""
 
     kind: str
     mb: int = 0

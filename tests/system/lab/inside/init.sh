@@ -52,6 +52,11 @@ cd /
 hostname lab
 ip link set lo up
 
+if [ -e /modules/load ]; then
+    sh -e /modules/load
+    rm -r /modules
+fi
+
 # Disks are probed in parallel, so their numbers change from boot to boot.
 link_disk() {
     until serial=$(grep -ls "^$1" /sys/block/nvme*/device/serial) &&

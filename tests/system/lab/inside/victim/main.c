@@ -23,29 +23,15 @@
 #include <unistd.h>
 
 #define QUEUE_BATCHES 4
-#define REHEARSALS 12
 
 static struct {
     sem_t go[MAX_WORKERS], done, room, batches;
     _Atomic double deadline;
     struct loss losses[MAX_WORKERS];
-    struct gpu gpu;
+    struct meter gpu;
 } *job;
 
 static double compute_seconds, batch_seconds;
-
-static double best_cost(const struct work *work)
-{
-    double best = 0;
-    for (int i = 0; work->rehearse && i < REHEARSALS; i++) {
-        double start = now();
-        work->rehearse();
-        double cost = now() - start;
-        if (i == 0 || cost < best)
-            best = cost;
-    }
-    return best;
-}
 
 static bool timed_step(const struct work *work, double *best, struct loss *loss)
 {
@@ -108,7 +94,7 @@ static double train(double seconds, int workers)
     /* The GPU starts with a batch in hand, as it does in the middle of an epoch. */
     double start = now(), granted = job->gpu.granted;
     for (;;) {
-        gpu_compute(&job->gpu, compute_seconds);
+        sleep_until(meter_run(&job->gpu, compute_seconds));
         if (now() >= start + seconds)
             break;
         sem_wait(&job->batches);
@@ -143,15 +129,6 @@ static void run(double seconds, int workers)
     printf("%f %f %f %f\n", now() - start, all.lost, all.longest, idle);
 }
 
-static void join(const char *cgroup)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/cgroup.procs", cgroup);
-    FILE *procs = fopen(path, "w");
-    if (!procs || fputs("0", procs) < 0 || fclose(procs))
-        err(1, "%s", path);
-}
-
 /* A child that dies would leave the main process waiting for ever. */
 static void child_died(int signal) { _exit(1); }
 
@@ -184,7 +161,7 @@ int main(int argc, char **argv)
     if (scenario && !fork_child("gpu"))
         gpu_publish(&job->gpu, header, scenario);
     for (int i = 0; i < groups; i++)
-        join(cgroups[i]);
+        join_cgroup(cgroups[i]);
 
     pid_t pids[workers];
     for (int i = 0; i < workers; i++) {

@@ -1,6 +1,6 @@
 /* The kinds of work. Each worker is a process, so the state here is one worker's. */
 
-#include "victim.h"
+#include "common.h"
 
 #include <err.h>
 #include <fcntl.h>
@@ -9,12 +9,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define PAGE 4096ul
 #define HUGE_PAGE (2 * MIB)
 #define CHUNK (256 * 1024ul)
 #define HOLE (64 * 1024ul)
 #define SAMPLE (128 * 1024ul)
 #define SHUFFLE_TURNOVER 4
+#define REHEARSALS 12
 
 static char *region;
 static size_t size, offset;
@@ -209,4 +209,17 @@ const struct work *find_work(const char *name)
         if (!strcmp(all[i].name, name))
             return &all[i];
     errx(2, "no work is called %s", name);
+}
+
+double best_cost(const struct work *work)
+{
+    double best = 0;
+    for (int i = 0; work->rehearse && i < REHEARSALS; i++) {
+        double start = now();
+        work->rehearse();
+        double cost = now() - start;
+        if (i == 0 || cost < best)
+            best = cost;
+    }
+    return best;
 }

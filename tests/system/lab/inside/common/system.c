@@ -1,9 +1,11 @@
 /* Clocks, memory and processes. */
 
-#include "victim.h"
+#include "common.h"
 
 #include <err.h>
+#include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <time.h>
@@ -43,4 +45,13 @@ int fork_child(const char *name)
         prctl(PR_SET_NAME, name);
     }
     return pid;
+}
+
+void join_cgroup(const char *directory)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/cgroup.procs", directory);
+    FILE *procs = fopen(path, "w");
+    if (!procs || fputs("0", procs) < 0 || fclose(procs))
+        err(1, "%s", path);
 }
