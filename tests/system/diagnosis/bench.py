@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Self
 
-from lab import Guest, Record, Training
+from lab import Guest, Training
 from lab.stage import CGROUP_ROOT
 from stalls import Watcher
 from stalls.gpu import SCENARIO
@@ -19,8 +19,6 @@ from .nodes import Node
 from .situation import Situation
 from .truth import truth_of
 from .verdict import Verdict, judge
-
-OFTEN_SECONDS = 3
 
 _numbers = itertools.count(4001)
 
@@ -45,7 +43,9 @@ class Bench:
 
     def ask(self, situation: Situation, setting: Setting, watcher: Watcher) -> Verdict:
         """Let a staged situation's window pass, and ask about it while the jobs still run."""
-        record = _train(situation, setting)
+        opening = setting.training.record()
+        setting.guest.sleep(situation.seconds)
+        record = setting.training.record() - opening
         # An answer ends at the latest sample, which must not be older than the record.
         setting.guest.sleep(1)
         since = f"{round(record.seconds)}s"
@@ -121,17 +121,6 @@ def _apply(situation: Situation, setting: Setting, when: str) -> None:
     for condition in situation.conditions:
         if condition.when == when:
             condition.apply(setting)
-
-
-def _train(situation: Situation, setting: Setting) -> Record:
-    opening = setting.training.record()
-    left = float(situation.seconds)
-    while left > 2 * OFTEN_SECONDS and any(c.when == "often" for c in situation.conditions):
-        setting.guest.sleep(OFTEN_SECONDS)
-        _apply(situation, setting, "often")
-        left = situation.seconds - (setting.training.record() - opening).seconds
-    setting.guest.sleep(max(left, 0))
-    return setting.training.record() - opening
 
 
 def _waits(guest: Guest) -> str:

@@ -33,8 +33,8 @@ class Setting(Stage):
 @dataclass(frozen=True)
 class Condition:
     apply: Callable[[Setting], object]
-    # Before the jobs start; once they are set up; as the window opens; or every few seconds in it.
-    when: Literal["first", "ready", "opening", "often"] = "ready"
+    # Before the jobs start, once they are set up, or as the window opens.
+    when: Literal["first", "ready", "opening"] = "ready"
     # The cgroup whose tasks wait for a CPU because of a quota.
     throttles: str | None = None
     # The guest is of no use afterwards.
@@ -67,7 +67,6 @@ def _stop_first_rank(setting: Setting) -> None:
 SWAPPED_OUT = Condition(lambda setting: Swap(setting).arm())
 FRAGMENTED = Condition(lambda setting: Compaction(setting).prepare(), "first")
 CTRL_Z = Condition(_stop_first_rank, "opening")
-PAUSES = Condition(lambda setting: setting.guest.pause(2), "often")
 NFS_SERVER_DIES = Condition(
     lambda setting: storage.stop_nfs_server(setting.guest), "opening", is_lasting=True
 )

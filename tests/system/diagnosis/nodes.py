@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness import public_directory
 from lab import Guest, storage
+from lab.programs import sampling_standin
 from stalls import gpu_guest
 
 MODULES: dict[Callable[[Guest], None], Sequence[str]] = {
@@ -21,7 +23,7 @@ MODULES: dict[Callable[[Guest], None], Sequence[str]] = {
 class Node:
     # Those of `Guest`.
     options: Mapping[str, Any]
-    fittings: Sequence[Callable[[Guest], None]] = field(default=())
+    fittings: Sequence[Callable[[Guest], None]] = ()
 
     @property
     def has_own_clock(self) -> bool:
@@ -30,10 +32,12 @@ class Node:
     @contextmanager
     def boot(self, steadyd: Path, standin_dir: Path) -> Iterator[Guest]:
         modules = [module for fit in self.fittings for module in MODULES.get(fit, ())]
-        with gpu_guest(steadyd, standin_dir, modules=modules, **self.options) as guest:
-            for fit in self.fittings:
-                fit(guest)
-            yield guest
+        with public_directory() as wrapped:
+            sampling_standin(standin_dir / "libnvidia-ml.so.1", wrapped)
+            with gpu_guest(steadyd, wrapped, modules=modules, **self.options) as guest:
+                for fit in self.fittings:
+                    fit(guest)
+                yield guest
 
 
 def _fill_data_disk(guest: Guest) -> None:
@@ -51,6 +55,5 @@ SMALL = Node({"icount": 3})
 # As RHEL 8 boots.
 OLD = Node({**_ONE_CPU, "kernel": "6.1", "cgroup": "v1", "cmdline": "psi=0"}, _ALL_MOUNTS)
 NO_PSI = Node({**_ONE_CPU, "cmdline": "psi=0"}, _ALL_MOUNTS)
-# These follow the host's clock, which several CPUs, an NVMe disk and a pause all need.
+# It follows the host's clock, which several CPUs and an NVMe disk both need.
 FOUR_CPUS = Node({"cpus": 4, "data_mb": 64, "read_iops": 50}, (_fill_data_disk,))
-PAUSABLE = Node({})

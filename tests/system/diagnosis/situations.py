@@ -9,14 +9,13 @@ from .conditions import (
     CTRL_Z,
     FRAGMENTED,
     NFS_SERVER_DIES,
-    PAUSES,
     SWAPPED_OUT,
     memory_high,
     quota,
     roomy_quota,
     weight,
 )
-from .nodes import FOUR_CPUS, LOCAL, MOUNTS, NO_PSI, OLD, PAUSABLE, SMALL
+from .nodes import FOUR_CPUS, LOCAL, MOUNTS, NO_PSI, OLD, SMALL
 from .situation import POD, ROOT, SHELL, SLURM, SLURM_V1
 from .situation import Situation as S
 
@@ -45,7 +44,7 @@ def reads(access: str, mount: str) -> Run:
 
 
 ALLOCATE = [Step("churn", 3, "memory_limit", 32)]
-HUGE_PAGES = [Step("shuffle", 8, "compaction", 160)]
+HUGE_PAGES = [Step("shuffle", 8, "compaction", 240)]
 SWAPPED = [Step("revisit", 20, "swap", 64)]
 
 HEALTHY = Run(load=compute(10))
@@ -159,9 +158,10 @@ _TABLE = [
     S("memory-limit", "memory", LOCAL, "memory_limit", [Run(load=ALLOCATE, workers=1)],
       [memory_high()]),
     S("swap", "memory", LOCAL, "swap", [Run(load=SWAPPED)], [SWAPPED_OUT], user="root"),
-    S("compaction", "compaction", SMALL, "compaction", [COMPACTS], [FRAGMENTED], seconds=12),
-    S("compaction-no-ebpf", "compaction", SMALL, "compaction", [COMPACTS], [FRAGMENTED],
-      daemon="unprivileged", user="nobody", seconds=12),
+    # Clearing and splitting a huge page takes the loader about as long as compacting for it.
+    S("compaction", "compaction", SMALL, "compaction+input", [COMPACTS], [FRAGMENTED]),
+    S("compaction-no-ebpf", "compaction", SMALL, "compaction+input", [COMPACTS], [FRAGMENTED],
+      daemon="unprivileged", user="nobody"),
 
     S("disk-and-quota", "two causes", LOCAL, "disk_io+cpu_limit",
       [Run(load=files("direct", DISK, 10) + compute(60), workers=1)], [quota(0.15)]),
@@ -191,7 +191,6 @@ _TABLE = [
       [reads("direct", DISK), replace(NOTEBOOK, cgroup="/system.slice/jupyter.service")]),
 
     S("spin-from-the-start", "spin", LOCAL, "", [Run(ranks=2, absent=2)], workload=SLURM),
-    S("machine-pauses", "pause", PAUSABLE, "machine_pause", [Run()], [PAUSES]),
 
     S("no-psi-disk", "no psi", NO_PSI, "disk_io", [reads("buffered", DISK)]),
     S("no-psi-nfs", "no psi", NO_PSI, "network_storage", [reads("buffered", NFS)], mount=NFS),

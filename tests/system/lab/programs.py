@@ -38,3 +38,15 @@ def program(name: str) -> Path:
             call("cc", *FLAGS, "-o", output, *(path for path in sources if path.suffix == ".c"))
             output.rename(built)
     return built
+
+
+def sampling_standin(standin: Path, into: Path) -> Path:
+    """The NVML stand-in with every change of its scenario in its ring, however seldom it is asked.
+
+    The result needs the folder `into` for as long as it is being put into guests.
+    """
+    inner, outer = into / "libstandin.so", into / standin.name
+    call("strip", "--strip-debug", "-o", inner, standin)
+    flags = ("-shared", "-fPIC", "-Wl,-z,nodelete", *(flag for flag in FLAGS if flag != "-static"))
+    call("cc", *flags, "-o", outer, SOURCES / "sampler/sampler.c", inner)
+    return outer
