@@ -1,11 +1,12 @@
 //! For each cause of lost time: what shows it, what it means here, and what to change.
 
-use super::loader;
 use super::resources::{more_cpus, more_memory};
 use super::settings::{ENFORCE, NUMPY_FIX};
-use super::words::Advice;
+use super::words::{Advice, who};
+use super::{loader, storage};
 use crate::model::cause::Cause;
 use crate::model::circumstances::Circumstances;
+use crate::model::look::Role;
 use crate::model::text::bytes;
 
 const LESS_MEMORY: &str = "For this job: use fewer loader workers, or a smaller prefetch_factor.";
@@ -15,6 +16,7 @@ pub fn advise(cause: Cause, facts: &Circumstances) -> Advice {
         |count: Option<u64>| count.map_or("an unknown amount".into(), |count| bytes(count as f64));
     let workload = facts.workload.as_ref();
     let kind = workload.map(|workload| workload.kind);
+    let waiter = facts.waiter.as_ref();
     match cause {
         Cause::Compaction => compaction(facts),
         Cause::Reclaim => Advice::new(
@@ -54,8 +56,8 @@ pub fn advise(cause: Cause, facts: &Circumstances) -> Advice {
             )
         }
         Cause::CpuLimit => Advice::new(
-            workload
-                .and_then(|workload| workload.cpu_quota)
+            (waiter.and_then(|waiter| waiter.quota))
+                .or(workload.and_then(|workload| workload.cpu_quota))
                 .map_or("throttled by a CPU quota".into(), |quota| {
                     format!("throttled by a quota of {} CPUs", (quota * 100.0).round() / 100.0)
                 }),
@@ -65,32 +67,9 @@ pub fn advise(cause: Cause, facts: &Circumstances) -> Advice {
                 "Or run fewer threads: set OMP_NUM_THREADS=1, and keep the loader workers of all ranks within the quota.",
             ],
         ),
-        Cause::CpuContention => Advice::new(
-            match workload
-                .and_then(|workload| Some((workload.allowed_cpus?, workload.loaders.census.active)))
-            {
-                Some((cpus, workers @ 1..)) => {
-                    format!("tasks queue for a CPU; {workers} loader workers share {cpus}")
-                }
-                Some((cpus, 0)) => format!("tasks queue for a CPU, of which it may use {cpus}"),
-                None => "tasks queue for a CPU".into(),
-            },
-            "More threads want to run than there are CPUs for them.",
-            &[
-                "For this job: set OMP_NUM_THREADS=1, and keep the loader workers of all ranks within its CPUs.",
-                more_cpus(kind),
-                "See who else runs there: top -H",
-            ],
-        ),
-        Cause::DiskIo => Advice::new(
-            "tasks wait for disk reads or writes",
-            "The job waits for storage.",
-            &[
-                "If it is reading: copy the dataset to local NVMe, pack small files into shards, or raise num_workers.",
-                "If it is saving checkpoints: save less often, or in the background.",
-                "See which disk: iostat -x 1",
-            ],
-        ),
+        Cause::CpuContention => contention(facts),
+        Cause::DiskIo => storage::disk(waiter),
+        Cause::NetworkStorage => storage::network(waiter),
         Cause::MachinePause => Advice::new(
             "the whole machine stood still",
             "The machine itself was paused, by a hypervisor or by firmware.",
@@ -118,14 +97,39 @@ pub fn advise(cause: Cause, facts: &Circumstances) -> Advice {
             Advice::new("no process was computing", "No job had the GPU.", &["Give it work."])
         }
         Cause::Unexplained => Advice::new(
-            "no measured stall accounts for it",
+            "no stall of its own accounts for it",
             "Nothing that steadyd measures accounts for this time.",
             &[
                 "See what the process does meanwhile: py-spy dump --pid PID",
-                "Then look at the network and at network storage, which steadyd does not examine.",
+                "Then look at the network, which steadyd does not examine.",
             ],
         ),
     }
+}
+
+fn contention(facts: &Circumstances) -> Advice {
+    let (workload, waiter) = (facts.workload.as_ref(), facts.waiter.as_ref());
+    let are_workers = waiter.is_none_or(|waiter| waiter.role == Role::Loader);
+    if let Some(pinned) = workload.filter(|_| are_workers).and_then(loader::pinned) {
+        return pinned;
+    }
+    let queue = format!("{} for a CPU", who(waiter, "queue"));
+    let evidence = match workload
+        .and_then(|run| Some((run.allowed_cpus?, run.loaders.census.active)))
+    {
+        Some((cpus, workers @ 1..)) => format!("{queue}; {workers} loader workers share {cpus}"),
+        Some((cpus, 0)) => format!("{queue}, of which the job may use {cpus}"),
+        None => queue,
+    };
+    Advice::new(
+        evidence,
+        "More threads want to run than there are CPUs for them.",
+        &[
+            "For this job: set OMP_NUM_THREADS=1, and keep the loader workers of all ranks within its CPUs.",
+            more_cpus(workload.map(|workload| workload.kind)),
+            "See who else runs there: top -H",
+        ],
+    )
 }
 
 fn compaction(facts: &Circumstances) -> Advice {

@@ -5,6 +5,24 @@ use super::words::Advice;
 use crate::model::circumstances::{LoaderFacts, WorkloadFacts};
 use crate::model::text::{bytes, count};
 
+/// Workers that may use fewer CPUs than their ranks, and fewer than they could keep busy.
+pub fn pinned(workload: &WorkloadFacts) -> Option<Advice> {
+    let census = &workload.loaders.census;
+    let (own, all) = (census.cpus.as_ref()?.count(), workload.allowed_cpus?);
+    let workers = if census.active > 0 { census.active } else { census.workers };
+    (own < all.min(workers)).then(|| {
+        let evidence = format!("{workers} loader workers are pinned to {own} of the job's {all} CPUs");
+        Advice::new(
+            &evidence,
+            format!("The loader workers' CPU affinity is too narrow: {evidence}."),
+            &[
+                "Widen it in the DataLoader's worker_init_fn: os.sched_setaffinity(0, os.sched_getaffinity(os.getppid()))",
+                "An OpenMP library may have narrowed it: try unsetting OMP_PROC_BIND, GOMP_CPU_AFFINITY and KMP_AFFINITY.",
+            ],
+        )
+    })
+}
+
 pub fn advise(workload: Option<&WorkloadFacts>) -> Advice {
     const CHEAPER: &str = "Make each sample cheaper: decode and resize ahead of time, or move augmentation to the GPU.";
     let Some(workload) = workload else {
@@ -14,6 +32,9 @@ pub fn advise(workload: Option<&WorkloadFacts>) -> Advice {
             &[CHEAPER],
         );
     };
+    if let Some(pinned) = pinned(workload) {
+        return pinned;
+    }
     let LoaderFacts { ref census, trainers, workers, prefetched_bytes, .. } = workload.loaders;
     // Each trainer needs a CPU of its own.
     let room = workload.cpus.map(|cpus| (cpus as u32).saturating_sub(trainers) / trainers);

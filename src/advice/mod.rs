@@ -5,4 +5,5 @@ pub mod causes;
 mod loader;
 pub mod resources;
 pub mod settings;
+mod storage;
 pub mod words;

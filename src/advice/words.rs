@@ -1,5 +1,7 @@
 //! The three things that are said of a cause.
 
+use crate::model::circumstances::Waiter;
+use crate::model::look::Role;
 use crate::model::text::{count, duration};
 use crate::model::workload::TracedSummary;
 
@@ -25,5 +27,18 @@ impl Advice {
             self.evidence = format!("{stalls}, longest {longest}, in {}", timed.process);
         }
         self
+    }
+}
+
+/// The tasks that stalled, with a verb: "loader workers wait", "the trainer waits".
+pub fn who(waiter: Option<&Waiter>, verb: &str) -> String {
+    match waiter.map(|waiter| waiter.role) {
+        None => format!("tasks {verb}"),
+        Some(Role::Main | Role::Autograd) => format!("the trainer {verb}s"),
+        Some(Role::Loader) => format!("loader workers {verb}"),
+        Some(Role::Forked | Role::Program) => {
+            format!("processes that the trainer waits for {verb}")
+        }
+        Some(Role::Thread) => format!("threads that the trainer waits for {verb}"),
     }
 }

@@ -58,9 +58,9 @@ pub enum Command {
     #[command(name = sample::gpu::process::SUBCOMMAND, hide = true)]
     GpuWorker { library: String },
     #[command(name = sample::workloads::processes::WORKER_SUBCOMMAND, hide = true)]
-    WorkloadWorker { procfs: PathBuf, rootfs: PathBuf },
+    WorkloadWorker { procfs: PathBuf, sysfs: PathBuf, rootfs: PathBuf },
     #[command(name = sample::workloads::processes::KEEPER_SUBCOMMAND, hide = true)]
-    Keeper { procfs: PathBuf, rootfs: PathBuf },
+    Keeper { procfs: PathBuf, sysfs: PathBuf, rootfs: PathBuf },
 }
 
 #[derive(Subcommand)]

@@ -44,15 +44,21 @@ fn dispatch(command: Command) -> Outcome {
         Command::Completions { shell } => reference::completions(shell),
         Command::Manual { dir } => reference::manual(&dir),
         Command::GpuWorker { library } => worker(sample::gpu::process::serve(&library)),
-        Command::WorkloadWorker { procfs, rootfs } => {
+        Command::WorkloadWorker { procfs, sysfs, rootfs } => {
             worker(sample::workloads::processes::serve(&Paths {
                 procfs,
+                sysfs,
                 rootfs,
                 ..Paths::default()
             }))
         }
-        Command::Keeper { procfs, rootfs } => {
-            worker(sample::workloads::processes::keep(Paths { procfs, rootfs, ..Paths::default() }))
+        Command::Keeper { procfs, sysfs, rootfs } => {
+            worker(sample::workloads::processes::keep(Paths {
+                procfs,
+                sysfs,
+                rootfs,
+                ..Paths::default()
+            }))
         }
     }
 }

@@ -23,5 +23,11 @@ fn parse(text: &str, ticks_per_second: u64) -> Option<CpuTime> {
 
 /// Seconds that a task has waited for a CPU, from its `schedstat`.
 pub fn run_delay(schedstat: &str) -> Option<f64> {
-    Some(Schedstat::from_read(schedstat.as_bytes()).ok()?.run_delay as f64 / 1e9)
+    times(schedstat).map(|(_, queued)| queued)
+}
+
+/// Seconds that it has run, and that it has waited for a CPU.
+pub fn times(schedstat: &str) -> Option<(f64, f64)> {
+    let stat = Schedstat::from_read(schedstat.as_bytes()).ok()?;
+    Some((stat.sum_exec_runtime as f64 / 1e9, stat.run_delay as f64 / 1e9))
 }

@@ -73,7 +73,7 @@ impl Pipeline {
             core.relay.note(frame, &core.rules);
             report
         };
-        self.sampler.follow(&report.snapshot.gpus);
+        self.sampler.follow(&report);
         let before = std::mem::replace(&mut *lock(&self.latest), Arc::clone(&report));
         match (before.snapshot.ready, report.snapshot.ready) {
             (true, true) => changes::log(&before, &report),

@@ -48,7 +48,7 @@ impl Diagnoser {
     pub fn step(&mut self, frame: &Frame, rules: &Rules) -> Arc<Report> {
         let Self { tracker, accounts, history, streaks, .. } = self;
         let snapshot = tracker.advance(frame, rules);
-        let interval = accounts.advance(&frame.ticks, &snapshot, &tracker.ranks, &rules.limits);
+        let interval = accounts.advance(frame, &snapshot, &tracker.ranks, &rules.limits);
         let news = history.advance(&snapshot, tracker, interval.as_ref());
         let view = View {
             rules,
@@ -76,6 +76,7 @@ impl Diagnoser {
             overflow,
             gpu_time: accounts.gpus.times(),
             ranks: news.ranks,
+            closer_look: accounts.closer_look.clone(),
             closed_incidents: closed
                 .map(|record| incidents::describe(record, frame.at, false))
                 .collect(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::cause::Cause;
-use super::finding::Finding;
+use super::finding::{Finding, Severity};
 use super::subject::Subject;
 use super::time::Wall;
 
@@ -44,7 +44,53 @@ pub struct Event {
 pub struct Share {
     pub cause: Cause,
     pub seconds: f64,
+    /// What other GPUs spun meanwhile, waiting for the idle ones. It is a part of their busy time.
+    #[serde(default)]
+    pub peer_seconds: f64,
     pub evidence: String,
+}
+
+impl Share {
+    pub fn cost(&self) -> f64 {
+        self.seconds + self.peer_seconds
+    }
+}
+
+/// A stall that may account for idle time, though no rank was seen to wait for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Suspect {
+    pub cause: Cause,
+    pub workload: String,
+    /// The most that it could account for, summed over GPUs.
+    pub seconds: f64,
+    pub evidence: String,
+}
+
+/// The rank that idled while the other GPUs of its run spun for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Culprit {
+    /// `None` for the node that answers.
+    pub node: Option<String>,
+    pub workload: String,
+    /// `None` where neither its environment nor its reporter tells.
+    pub rank: Option<u32>,
+    pub pid: u32,
+    pub gpu: u32,
+    pub cause: Cause,
+    /// Its own GPU's idle time for that cause, and what its peers spun for it.
+    pub seconds: f64,
+    pub peer_seconds: f64,
+    pub evidence: String,
+}
+
+impl Culprit {
+    /// In a sentence.
+    pub fn name(&self) -> String {
+        match self.rank {
+            Some(rank) => format!("rank {rank} (pid {}, GPU {})", self.pid, self.gpu),
+            None => format!("the rank on GPU {} (pid {})", self.gpu, self.pid),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -67,6 +113,9 @@ pub struct WorkloadTime {
 pub struct FixFirst {
     pub cause: Cause,
     pub workload: Option<String>,
+    /// The name of the job that it is for. Where there are several, the summary starts with it.
+    #[serde(default)]
+    pub title: Option<String>,
     pub summary: String,
     pub fix: String,
 }
@@ -88,6 +137,12 @@ pub struct Answer {
     pub unwatched_seconds: f64,
     /// Why the GPUs are not being read now.
     pub gpus_unseen: Option<String>,
+    /// In a sentence, if the driver has failed or does not answer now.
+    #[serde(default)]
+    pub driver_trouble: Option<String>,
+    /// Why some GPUs' time, or the jobs on them, cannot be seen: a sentence for each reason.
+    #[serde(default)]
+    pub blind_spots: Vec<String>,
     /// All summed over GPUs. Busy and idle add up to observed; waiting is a part of busy.
     pub observed_seconds: f64,
     pub busy_seconds: f64,
@@ -96,12 +151,16 @@ pub struct Answer {
     pub idle: Vec<Share>,
     pub workloads: Vec<WorkloadTime>,
     pub node_stalls: BTreeMap<Cause, f64>,
+    #[serde(default)]
+    pub suspects: Vec<Suspect>,
+    #[serde(default)]
+    pub culprit: Option<Culprit>,
     pub fix_first: Option<FixFirst>,
     pub findings: Vec<Finding>,
     /// Oldest first.
     pub incidents: Vec<Incident>,
     pub events: Vec<Event>,
-    /// The stall causes that were measured, and kept no GPU waiting.
+    /// The stall causes that were measured, and are too small to account for any lost time.
     pub ruled_out: Vec<Cause>,
     pub not_examined: Vec<String>,
     /// How to add the reporter, when a workload lacks one.
@@ -132,6 +191,10 @@ impl Answer {
         }
     }
 
+    pub fn critical_findings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.severity == Severity::Critical)
+    }
+
     /// Whether `fix_first` already says what the finding does.
     pub fn is_fixed_first(&self, finding: &Finding) -> bool {
         self.fix_first.as_ref().is_some_and(|first| {
@@ -152,4 +215,8 @@ pub struct Timeline {
     pub busy: BTreeMap<u32, Vec<Option<f32>>>,
     /// By cause: the share of the step that the node, or the chosen workload, was stalled.
     pub stalls: BTreeMap<Cause, Vec<Option<f32>>>,
+    /// By cause: the share of the step's GPU time that was idle for it.
+    pub idle: BTreeMap<Cause, Vec<Option<f32>>>,
+    /// The share of the step's GPU time that was busy, but spent waiting for peers.
+    pub waiting: Vec<Option<f32>>,
 }

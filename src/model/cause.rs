@@ -2,7 +2,7 @@
 
 use std::ops::{AddAssign, Index, IndexMut};
 
-use self::Needs::{Nothing, Pressure, PressureOrEbpf};
+use self::Needs::{Look, Nothing, Pressure, PressureOrEbpf};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Class {
@@ -14,12 +14,14 @@ pub enum Class {
     Remainder,
 }
 
-/// What a node must offer for a stall to be timed. Without it the stall is unknown, not zero.
+/// What a node must offer for a cgroup's stall to be timed. Without it that is unknown, not zero.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Needs {
     Nothing,
     Pressure,
     PressureOrEbpf,
+    /// No counter has it, so it is timed only while a rank's tasks are looked at.
+    Look,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -83,7 +85,9 @@ causes! {
     CpuContention = "cpu_contention", row(Class::Stall(Nothing), "#22B8CF").routine()
         .finding("waiting for a CPU", "Waiting for a CPU cost a workload GPU time, outside its own phases.");
     DiskIo = "disk_io", row(Class::Stall(Pressure), "#8D6E4A").routine()
-        .finding("waiting for storage", "Waiting for storage cost a workload GPU time, outside its own phases.");
+        .finding("waiting for storage", "Waiting for a local disk cost a workload GPU time, outside its own phases.");
+    NetworkStorage = "network_storage", row(Class::Stall(Look), "#0B7285").routine()
+        .finding("waiting for network storage", "Waiting for NFS, FUSE, Lustre or another remote mount cost a workload GPU time, outside its own phases.");
     MachinePause = "machine_pause", row(Class::Stall(Nothing), "#E03131").node_wide()
         .finding("machine pauses", "Pauses of the whole machine cost a workload GPU time.");
     Input = "input", row(Class::Job, "#5F5FE0").routine()
@@ -116,7 +120,7 @@ impl Cause {
     /// The stalls that can be timed with the means at hand.
     pub fn timeable(has_pressure: bool, has_ebpf: bool) -> Vec<Self> {
         let is_timeable = |cause: &Self| match cause.row().class {
-            Class::Stall(Nothing) => true,
+            Class::Stall(Nothing | Look) => true,
             Class::Stall(Pressure) => has_pressure,
             Class::Stall(PressureOrEbpf) => has_pressure || has_ebpf,
             Class::Job | Class::Remainder => false,
@@ -137,6 +141,20 @@ impl SecondsByCause {
     /// The causes that have any time.
     pub fn iter(&self) -> impl Iterator<Item = (Cause, f64)> + use<> {
         Cause::all().zip(self.0).filter(|(_, seconds)| *seconds > 0.0)
+    }
+
+    pub fn times(self, factor: f64) -> Self {
+        Self(self.0.map(|seconds| seconds * factor))
+    }
+
+    /// Each cause keeps the longer of its two times.
+    pub fn raise_to(&mut self, other: Self) {
+        other.iter().for_each(|(cause, seconds)| self[cause] = self[cause].max(seconds));
+    }
+
+    /// No cause keeps more than `limit`, whatever the others have.
+    pub fn each_within(self, limit: f64) -> Self {
+        Self(self.0.map(|seconds| seconds.min(limit.max(0.0))))
     }
 
     /// Scales the causes down together, if they sum to more than `limit`.

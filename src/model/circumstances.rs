@@ -1,5 +1,6 @@
 //! The few facts that advice depends on. An incident keeps them, so its advice outlasts its job.
 
+use super::look::{RemoteMount, Role};
 use super::snapshot::Snapshot;
 use super::training::{Loader, RankReport};
 use super::workload::{LoaderCensus, Workload, WorkloadKind};
@@ -15,11 +16,23 @@ pub struct Circumstances {
     pub defrag: Option<String>,
     pub only_advised_regions_stall: bool,
     pub workload: Option<WorkloadFacts>,
+    pub waiter: Option<Waiter>,
+}
+
+/// The end of a rank's chain of waits: which of its tasks stalled, and on what.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Waiter {
+    pub role: Role,
+    pub mount: Option<RemoteMount>,
+    /// The quota that held it back, in CPUs.
+    pub quota: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct WorkloadFacts {
     pub kind: WorkloadKind,
+    /// Of the ranks that these facts are about.
+    pub pids: Vec<u32>,
     pub memory_limit: Option<u64>,
     pub unreclaimable: Option<u64>,
     pub cpu_quota: Option<f64>,
@@ -45,7 +58,7 @@ pub struct LoaderFacts {
 }
 
 impl Circumstances {
-    /// `ranks` may hold those of other workloads too.
+    /// `workload` may be narrowed to one run. `ranks` may hold those of others too.
     pub fn of(snapshot: &Snapshot, workload: Option<&Workload>, ranks: &[RankReport]) -> Self {
         let host = &snapshot.tick.host;
         let (memory, thp) = (host.memory.as_ref().ok(), host.thp.as_ref().ok());
@@ -57,6 +70,7 @@ impl Circumstances {
             defrag: thp.filter(|thp| thp.enabled != "never").and_then(|thp| thp.defrag.clone()),
             only_advised_regions_stall: thp.is_some_and(|thp| thp.only_advised_regions_stall()),
             workload: workload.map(|workload| WorkloadFacts::of(workload, ranks)),
+            waiter: None,
         }
     }
 }
@@ -66,6 +80,7 @@ impl WorkloadFacts {
         let profile = &workload.profile;
         Self {
             kind: workload.kind,
+            pids: profile.members.iter().map(|member| member.pid).collect(),
             memory_limit: profile.memory_limit,
             unreclaimable: workload.usage.unreclaimable(),
             cpu_quota: profile.cpu_quota,
@@ -83,9 +98,9 @@ impl LoaderFacts {
     fn of(workload: &Workload, ranks: &[RankReport]) -> Self {
         let census = workload.profile.loader.clone();
         let own = || ranks.iter().filter(|rank| rank.workload == workload.id);
-        // Ranks that have ended count only when all have: a restarted job does not have both sets.
-        let any_fresh = own().any(|rank| rank.fresh);
-        let own = || own().filter(|rank| rank.fresh || !any_fresh);
+        // Ranks that have ended count only when all have: the next run is not theirs.
+        let all_ended = workload.profile.members.is_empty();
+        let own = || own().filter(|rank| all_ended || workload.has_member(rank.pid));
         let loaders: Vec<&Loader> = own().filter_map(main_loader).collect();
         let reported = loaders.iter().filter_map(|loader| loader.workers).reduce(|a, b| a + b);
         let restarts = |loader: &&Loader| {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::gpu::GpuEvent;
 use super::host::{OwnUsage, Wakeups};
+use super::look::{Look, NfsMount};
 use super::setting::Settings;
 use super::source::Source;
 use super::state::Maintenance;
@@ -29,6 +30,9 @@ pub struct Frame {
     pub ticks: Vec<Arc<Tick>>,
     /// Whether the latest tick, of this frame or an earlier one, is still fresh.
     pub has_fresh_tick: bool,
+    pub looks: Vec<Look>,
+    /// The latest reading, if it is fresh.
+    pub nfs: Arc<[NfsMount]>,
     pub wakeups: Option<Wakeups>,
     pub gpu_events: Vec<GpuEvent>,
     pub xids: Vec<XidReport>,

@@ -160,6 +160,10 @@ impl Gpu {
         self.measures.get(&measure)?.as_ref().ok().copied()
     }
 
+    pub fn has_process(&self, pid: u32) -> bool {
+        self.compute_processes().any(|process| process.pid == pid)
+    }
+
     pub fn compute_processes(&self) -> impl Iterator<Item = &GpuProcess> {
         self.processes.iter().flatten().filter(|process| process.compute)
     }

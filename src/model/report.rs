@@ -26,6 +26,8 @@ pub struct Report {
     /// By the GPU's UUID.
     pub gpu_time: BTreeMap<String, GpuTime>,
     pub ranks: Vec<RankReport>,
+    /// The pids of the ranks whose tasks the sampler should look at.
+    pub closer_look: Vec<u32>,
     /// Those that ended since the last report.
     pub closed_incidents: Vec<Incident>,
     /// Those since the last report.
@@ -51,6 +53,8 @@ pub struct WorkloadReport {
     pub stalls: SecondsByCause,
     /// Summed over its GPUs.
     pub gpu_idle: SecondsByCause,
+    /// What its GPUs spun while one of its ranks on this node idled, by that rank's cause.
+    pub peer_wait: SecondsByCause,
     /// False past the cap on workloads that have series.
     pub exported: bool,
 }
@@ -70,4 +74,6 @@ pub struct GpuTime {
     pub idle: SecondsByCause,
     /// The part of busy in which it was probably waiting for its peers.
     pub waiting: f64,
+    /// It has been working, and yet the driver lists no job on it.
+    pub has_unlisted_work: bool,
 }

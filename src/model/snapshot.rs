@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::frame::NodeFacts;
 use super::gpu::{Gpu, Gpus};
 use super::host::{OwnUsage, Wakeups};
+use super::look::NfsMount;
+use super::run::Run;
 use super::setting::Settings;
 use super::source::{Source, SourceId};
 use super::state::Maintenance;
@@ -23,6 +25,11 @@ pub struct Snapshot {
     /// The latest tick, which is empty if it is not fresh.
     pub tick: Arc<Tick>,
     pub has_fresh_tick: bool,
+    /// Those of the workloads that have not ended.
+    pub runs: Vec<Run>,
+    /// The same, but lone ranks that one shell started together are taken as one: they may be peers.
+    pub teams: Vec<Run>,
+    pub nfs: Arc<[NfsMount]>,
     pub wakeups: Option<Wakeups>,
     pub gpus: Gpus,
     pub xids: Vec<XidCount>,
@@ -64,6 +71,10 @@ impl Snapshot {
             found.extend(owner.filter(|owner| !found.iter().any(|known| known.id == owner.id)));
         }
         found
+    }
+
+    pub fn run_of(&self, pid: u32) -> Option<&Run> {
+        self.runs.iter().find(|run| run.has(pid))
     }
 
     /// Those that have not ended.

@@ -29,6 +29,7 @@ macro_rules! with_the_other_sources {
             Gpu = "gpu", "GPUs";
             KernelLog = "kmsg", "Xids in the kernel log";
             Workloads = "workloads", "Workloads' details";
+            Nfs = "nfs", "NFS round-trip times";
             Ebpf = "ebpf", "Single stalls (eBPF)";
             Reporter = "reporter", "reporter";
             Settings = "settings", "settings";

@@ -39,7 +39,7 @@ pub fn verdicts(findings: &[Finding]) -> String {
 }
 
 pub fn workload(id: &str, pids: &[u32]) -> Workload {
-    let members = pids.iter().map(|pid| Member { pid: *pid, cpus: None }).collect();
+    let members = pids.iter().map(|pid| Member { pid: *pid, ..Member::default() }).collect();
     Workload {
         id: id.into(),
         kind: WorkloadKind::Slurm,
@@ -47,6 +47,7 @@ pub fn workload(id: &str, pids: &[u32]) -> Workload {
         usage: Usage::default(),
         has_pressure: true,
         stopped: None,
+        also_stopped: Vec::new(),
         ended: false,
     }
 }

@@ -41,6 +41,8 @@ pub struct ProcessQuery {
     pub container: Option<String>,
     /// Also read what is read only once or twice in a process's life.
     pub thorough: bool,
+    /// Read nothing but its place among its peers: another process speaks for its workload.
+    pub only_peering: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +58,25 @@ pub struct Facts {
     pub details: Details,
 }
 
+/// What a launcher told a rank in its environment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Peering {
+    pub rank: Option<u32>,
+    pub world_size: Option<u32>,
+    /// Where the ranks meet, which tells two runs of one shell apart.
+    pub port: Option<u16>,
+}
+
+/// Where a process came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lineage {
+    pub parent: u32,
+    /// Its nearest ancestor that is no shell.
+    pub launcher: u32,
+    /// Seconds after boot.
+    pub started: u64,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Details {
     /// Only the allow-list. `None` when the environment could not be read.
@@ -69,13 +90,21 @@ pub struct Details {
     pub namespace: Option<String>,
     pub pod: Option<String>,
     pub container: Option<String>,
+    #[serde(default)]
+    pub peering: Option<Peering>,
 }
 
 /// A process that uses a GPU or reports, or else one that stands for a configured cgroup.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Member {
     pub pid: u32,
     pub cpus: Option<CpuSet>,
+    pub lineage: Lineage,
+    pub peering: Peering,
+    /// The pids of its own loader workers, and how they fare.
+    pub workers: Vec<u32>,
+    pub loader: LoaderCensus,
 }
 
 /// The data loader's workers, as `/proc` shows them from PyTorch 2.5 on.
@@ -89,6 +118,26 @@ pub struct LoaderCensus {
     pub most_threads: u32,
     /// Times that all the active workers were replaced by new processes.
     pub restarts: u64,
+    /// The CPUs that they may use. Read only while they are new, or half busy.
+    #[serde(default)]
+    pub cpus: Option<CpuSet>,
+}
+
+impl LoaderCensus {
+    pub fn of_all<'a>(each: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let active: u32 = each.clone().map(|one| one.active).fold(0, u32::saturating_add);
+        let busy = each.clone().filter_map(|one| Some(one.busy? * f64::from(one.active)));
+        let at_work = each.clone().filter(|one| one.workers > 0);
+        let cpus: Option<Vec<CpuSet>> = at_work.map(|one| one.cpus.clone()).collect();
+        Self {
+            workers: each.clone().map(|one| one.workers).fold(0, u32::saturating_add),
+            active,
+            busy: (active > 0).then(|| (busy.sum::<f64>() / f64::from(active)).min(1.0)),
+            most_threads: each.clone().map(|one| one.most_threads).max().unwrap_or(0),
+            restarts: each.map(|one| one.restarts).max().unwrap_or(0),
+            cpus: cpus.into_iter().flatten().reduce(CpuSet::union),
+        }
+    }
 }
 
 /// What changes slowly, and is read every few seconds.
@@ -105,6 +154,12 @@ pub struct WorkloadProfile {
 }
 
 impl WorkloadProfile {
+    /// How many CPUs its members may use between them.
+    pub fn affinity(&self) -> Option<u32> {
+        let each = self.members.iter().filter_map(|member| member.cpus.clone());
+        each.reduce(CpuSet::union).map(|cpus| cpus.count())
+    }
+
     /// How many CPUs it can keep busy.
     pub fn cpus(&self) -> Option<f64> {
         [self.allowed_cpus.map(f64::from), self.cpu_quota].into_iter().flatten().reduce(f64::min)
@@ -134,6 +189,9 @@ pub struct Usage {
     pub throttled_periods: Option<u64>,
     /// Time that its worst-served member waited for a CPU.
     pub run_delay: Option<f64>,
+    /// CPU time of all its tasks in the kernel's code. Read only while it waits for something.
+    #[serde(default)]
+    pub kernel_seconds: Option<f64>,
     pub frozen: bool,
 }
 
@@ -154,6 +212,8 @@ pub struct Workload {
     pub has_pressure: bool,
     /// A member that has been stopped by a signal.
     pub stopped: Option<u32>,
+    #[serde(default)]
+    pub also_stopped: Vec<u32>,
     /// It has no process that uses a GPU or reports any more, and is kept only for a last scrape.
     pub ended: bool,
 }
@@ -193,6 +253,14 @@ impl Workload {
         self.profile.members.iter().any(|member| member.pid == pid)
     }
 
+    pub fn stopped_members(&self) -> impl Iterator<Item = u32> {
+        self.stopped.iter().chain(&self.also_stopped).copied()
+    }
+
+    pub fn is_member_stopped(&self, pid: u32) -> bool {
+        self.usage.frozen || self.stopped_members().any(|stopped| stopped == pid)
+    }
+
     pub fn is_stopped(&self) -> bool {
         self.stopped.is_some() || self.usage.frozen
     }
@@ -205,6 +273,8 @@ pub struct TracedStall {
     pub start: Monotonic,
     pub seconds: f64,
     pub pid: u32,
+    #[serde(default)]
+    pub thread: u32,
     pub process: Arc<str>,
     pub cgroup_id: u64,
     pub workloads: Vec<WorkloadId>,
@@ -216,6 +286,12 @@ pub struct TracedSummary {
     pub count: u64,
     pub longest: f64,
     pub process: Arc<str>,
+}
+
+impl From<&TracedStall> for TracedSummary {
+    fn from(stall: &TracedStall) -> Self {
+        Self { count: 1, longest: stall.seconds, process: Arc::clone(&stall.process) }
+    }
 }
 
 impl TracedSummary {
@@ -246,4 +322,7 @@ pub struct Tick {
     pub trace: Option<Trace>,
     /// Whether the pids that NVML gives are all there, and may be looked up.
     pub sees_all_processes: bool,
+    /// The driver lists these on its GPUs, but they only pass on the work of others.
+    #[serde(default)]
+    pub mps_servers: Vec<u32>,
 }

@@ -4,11 +4,12 @@ use serde::Serialize;
 
 use crate::model::answer::{Answer, WorkloadTime};
 use crate::model::cause::Cause;
-use crate::model::finding::Severity;
+use crate::model::finding::{Finding, Kind, Severity};
 use crate::model::text::{count, duration, list, percent};
 
 /// Below this share of idle time, a job is simply doing well.
 pub const NOTABLE_IDLE: f64 = 0.1;
+const NOTABLE_WAITING: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -17,6 +18,7 @@ pub enum Tone {
     Muted,
     Good,
     Warning,
+    Critical,
 }
 
 #[derive(Debug, Serialize)]
@@ -36,7 +38,20 @@ pub fn text(why: &Answer) -> String {
 }
 
 pub fn parts(why: &Answer) -> Vec<Part> {
-    if why.held_seconds > 0.0 { of_gpu_time(why) } else { without_gpu_time(why) }
+    let figures = if why.held_seconds > 0.0 { of_gpu_time(why) } else { without_gpu_time(why) };
+    let blind = why.blind_spots.iter().map(|reason| Tone::Muted.says(format!(" {reason}")));
+    alarms(why).chain(figures).chain(blind).collect()
+}
+
+/// What matters more than any share of the time. Each ends in a space.
+fn alarms(why: &Answer) -> impl Iterator<Item = Part> {
+    let mut critical = why.critical_findings();
+    let worst = critical.next().map(|first| match critical.count() {
+        0 => first.summary.clone(),
+        more => format!("{}, with {}", first.summary, count(more, "more critical finding")),
+    });
+    let sentences = worst.into_iter().chain(why.driver_trouble.clone());
+    sentences.map(|sentence| Tone::Critical.says(format!("{sentence}. ")))
 }
 
 fn window(why: &Answer) -> Part {
@@ -65,17 +80,41 @@ fn of_gpu_time(why: &Answer) -> Vec<Part> {
         all => format!("{all} "),
     };
     let (were, them) = if why.held_gpus == 1 { ("was", "it") } else { ("were", "them") };
+    let waiting = (why.waiting_seconds / held).min(1.0);
+    let worst = why.findings.iter().find(|finding| why.is_about_time(finding));
+    let is_well = waiting < NOTABLE_WAITING && alarms(why).next().is_none();
     let state = if idle < NOTABLE_IDLE {
-        Tone::Good.says(format!("{were} busy {}", percent(1.0 - idle)))
+        if is_well { Tone::Good } else { Tone::Plain }
+            .says(format!("{were} busy {}", percent(1.0 - idle)))
     } else {
         Tone::Warning.says(format!("sat idle {}", percent(idle)))
     };
     let whose = format!(" of the time while {} held {them}.", holders(why));
     let mut parts = vec![window(why), Tone::Plain.says(gpus), state, Tone::Plain.says(whose)];
     let mut add = |tone: Tone, sentence: String| parts.push(tone.says(format!(" {sentence}.")));
-    if why.waiting_seconds >= held * 0.05 {
-        let share = percent((why.waiting_seconds / held).min(1.0));
-        add(Tone::Plain, format!("But {share} of that time was probably spent waiting for peers"));
+    if waiting >= NOTABLE_WAITING {
+        let share = percent(waiting);
+        add(
+            Tone::Plain,
+            match idle < NOTABLE_IDLE {
+                true => format!("But {share} of that time was probably spent waiting for peers"),
+                false => format!("Another {share} was probably spent waiting for peers"),
+            },
+        );
+    }
+    if let Some(culprit) = &why.culprit {
+        let cost = percent((culprit.seconds + culprit.peer_seconds) / held);
+        let cause = match culprit.cause {
+            Cause::Unexplained => "for no reason that was seen".into(),
+            cause => format!("because of {cause}"),
+        };
+        add(
+            Tone::Warning,
+            format!(
+                "The others wait for {}, {cause}, which costs {cost} of all GPU time",
+                culprit.name()
+            ),
+        );
     }
     let free = 1.0 - held / why.observed_seconds;
     if free >= 0.05 {
@@ -84,11 +123,11 @@ fn of_gpu_time(why: &Answer) -> Vec<Part> {
     if why.unwatched_seconds >= (why.window_seconds * 0.05).max(3.0) {
         add(Tone::Muted, format!("For {} no GPU could be read", duration(why.unwatched_seconds)));
     }
+    let is_said = |finding: &Finding| why.culprit.is_some() && finding.is(Kind::SlowRank);
     // A throttled or hung GPU is busy, and that must not read as all being well.
-    let worst = why.findings.iter().find(|finding| why.is_about_time(finding));
-    if let Some(worst) =
-        worst.filter(|worst| worst.severity > Severity::Info && why.fix_first.is_none())
-    {
+    if let Some(worst) = worst.filter(|worst| {
+        worst.severity == Severity::Warning && why.fix_first.is_none() && !is_said(worst)
+    }) {
         add(Tone::Plain, worst.summary.clone());
     }
     parts
@@ -122,6 +161,11 @@ fn losses(why: &Answer) -> String {
         Some((title, cause, seconds)) => {
             format!("; {title} lost {} to {cause}.", duration(seconds))
         }
+        None if why.incidents.is_empty()
+            && (alarms(why).next().is_some() || !why.blind_spots.is_empty()) =>
+        {
+            ".".into()
+        }
         None if why.incidents.is_empty() => ", and there was no incident.".into(),
         None => format!(
             "; {} cost {}.",
@@ -152,8 +196,14 @@ mod tests {
             ..Answer::default()
         };
         let idle = [(Cause::Swap, 50.0), (Cause::NoWorkload, 570.0)];
-        let idle =
-            idle.map(|(cause, seconds)| Share { cause, seconds, evidence: String::new() }).into();
+        let idle = idle
+            .map(|(cause, seconds)| Share {
+                cause,
+                seconds,
+                peer_seconds: 0.0,
+                evidence: String::new(),
+            })
+            .into();
         for (why, expected) in [
             (
                 Answer {

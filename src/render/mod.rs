@@ -1,7 +1,7 @@
 //! Turns a report into metrics, JSON and terminal text.
 
 pub mod catalogue;
-mod headline;
+pub mod headline;
 pub mod json;
 pub mod metric;
 mod notes;

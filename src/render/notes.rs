@@ -1,7 +1,7 @@
 //! What an answer adds below its figures. The terminal prints it, and the page is sent it.
 
 use super::headline::NOTABLE_IDLE;
-use crate::model::answer::{Answer, WorkloadTime};
+use crate::model::answer::{Answer, Suspect, WorkloadTime};
 use crate::model::cause::Cause;
 use crate::model::text::{duration, list};
 
@@ -10,14 +10,22 @@ const MOST_WORKLOADS: usize = 8;
 /// Then what was ruled out, and what was not examined, are worth saying.
 pub fn is_largely_unexplained(why: &Answer) -> bool {
     let share = why.idle.iter().find(|share| share.cause == Cause::Unexplained);
-    share.map_or(0.0, |share| share.seconds) + why.waiting_seconds
-        >= why.held_seconds * NOTABLE_IDLE
+    let blamed = why.idle.iter().filter(|share| share.cause.can_be_blamed());
+    let waiting = why.waiting_seconds - blamed.map(|share| share.peer_seconds).sum::<f64>();
+    share.map_or(0.0, |share| share.seconds) + waiting.max(0.0) >= why.held_seconds * NOTABLE_IDLE
 }
 
 pub fn notes(why: &Answer) -> Vec<String> {
     let workloads = why.workloads.iter().take(MOST_WORKLOADS);
     let of_workloads = workloads.flat_map(|each| [absorbed(why, each), phases(each)]);
-    of_workloads.chain([ruled_out(why)]).flatten().collect()
+    let suspects = why.suspects.iter().take(MOST_WORKLOADS).map(|suspect| {
+        let Suspect { cause, seconds, evidence, .. } = suspect;
+        format!(
+            "Suspected, but not shown: {cause}, for up to {} of idle GPU time; {evidence}.",
+            duration(*seconds)
+        )
+    });
+    suspects.chain(of_workloads.chain([ruled_out(why)]).flatten()).collect()
 }
 
 fn absorbed(why: &Answer, workload: &WorkloadTime) -> Option<String> {

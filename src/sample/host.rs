@@ -105,8 +105,8 @@ impl HostFeed {
             if let Some(trace) = &mut trace {
                 reader.assign(&mut trace.stalls, in_host_namespace);
             }
-            let tick =
-                Tick { at, host, workloads, pauses, trace, sees_all_processes: in_host_namespace };
+            let (sees_all_processes, mps_servers) = (in_host_namespace, reader.mps_servers());
+            let tick = Tick { at, host, workloads, pauses, trace, sees_all_processes, mps_servers };
             if details.ask_about(reader.queries(), &tick) {
                 details.wake();
             }

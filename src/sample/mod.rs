@@ -6,6 +6,7 @@ pub mod footprint;
 pub mod gpu;
 mod host;
 mod kernel_log;
+mod nfs;
 pub mod privileges;
 mod probe;
 mod reporter;
@@ -29,16 +30,18 @@ use self::xids::XidQueue;
 use crate::collect::clock::{self, sleep_until};
 use crate::collect::ebpf::Tracer;
 use crate::collect::kmsg::KernelLog;
+use crate::collect::nfs::NfsStats;
 use crate::config::Config;
 use crate::model::frame::Frame;
-use crate::model::gpu::Gpus;
 use crate::model::reading::{Gap, Problem, Reading};
+use crate::model::report::Report;
 
 /// What has to be opened before privileges are dropped.
 pub struct Privileged {
     kernel_log: Reading<KernelLog>,
     /// `None` for a command that is too brief to need it.
     tracer: Option<Reading<Tracer>>,
+    nfs: NfsStats,
     keeper: Option<Supervisor>,
     reporter: Option<Reading<UnixDatagram>>,
 }
@@ -50,7 +53,8 @@ impl Privileged {
         } else {
             Err(Gap::Known(Problem::GpusTurnedOff))
         };
-        Self { kernel_log, tracer: None, keeper: None, reporter: None }
+        let nfs = NfsStats::open(&config.paths);
+        Self { kernel_log, nfs, tracer: None, keeper: None, reporter: None }
     }
 
     pub fn for_the_daemon(config: &Config, reporter: Reading<UnixDatagram>) -> Self {
@@ -82,6 +86,7 @@ impl Sampler {
         let host = host::start(&context, privileged.tracer, &probe, &reporters, &workloads)?;
         let kernel_log = kernel_log::start(&context, privileged.kernel_log, &xids)?;
         let gpu = gpu::start(&context, &settings, &xids)?;
+        let nfs = nfs::start(&context, privileged.nfs)?;
         let feeds = vec![
             host.feed(),
             probe.feed(),
@@ -89,6 +94,7 @@ impl Sampler {
             kernel_log.feed(),
             xids,
             workloads.feed(),
+            nfs.feed(),
             reporters.feed(),
             settings.feed(),
         ];
@@ -109,9 +115,14 @@ impl Sampler {
         frame
     }
 
-    /// Says whose workloads to sample from now on: those of the processes on these GPUs.
-    pub fn follow(&self, gpus: &Gpus) {
-        self.host.follow(gpus);
+    /// Says what to sample from now on: the workloads of the processes on the report's GPUs, and
+    /// the tasks of its ranks that are losing time.
+    pub fn follow(&self, report: &Report) {
+        self.host.follow(&report.snapshot.gpus);
+        let all_ranks = report.snapshot.runs.iter().flat_map(|run| run.pids()).collect();
+        if self.workloads.look_at(report.closer_look.clone(), all_ranks) {
+            self.workloads.wake();
+        }
     }
 
     fn is_ready(&self) -> bool {

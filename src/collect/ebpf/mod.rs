@@ -102,6 +102,7 @@ pub fn decode(record: &[u8]) -> Option<TracedStall> {
         seconds: long(8)? as f64 / 1e9,
         cgroup_id: long(16)?,
         pid: short(24)?,
+        thread: long(48)? as u32,
         cause: if short(28)? == 0 { Cause::Compaction } else { Cause::Reclaim },
         process: clean(&String::from_utf8_lossy(name)).into(),
         workloads: Vec::new(),

@@ -35,6 +35,7 @@ struct stall {
     u64 start_ns, length_ns, cgroup_id;
     u32 pid, cause;
     char comm[16];
+    u64 thread;
 };
 
 struct map SECTION("maps") started = {HASH, sizeof(struct key), sizeof(u64), 4096, 0};
@@ -62,7 +63,7 @@ static inline __attribute__((always_inline)) int end(u32 cause) {
     u64 *start = map_lookup(&started, &key);
     if (!start)
         return 0;
-    struct stall stall = {*start, monotonic_ns() - *start, current_cgroup_id(), ids >> 32, cause, {}};
+    struct stall stall = {*start, monotonic_ns() - *start, current_cgroup_id(), ids >> 32, cause, {}, (u32)ids};
     map_delete(&started, &key);
     current_comm(stall.comm, sizeof stall.comm);
     // The ring is read every tick. Waking a reader would add to the stall.

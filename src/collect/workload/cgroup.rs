@@ -38,6 +38,7 @@ pub struct CgroupFiles {
     /// Its total wait when the counters that name a stall were last read. `None` if they are due.
     named: Option<f64>,
     swap: Option<u64>,
+    kernel_seconds: Option<f64>,
     /// The ids by which eBPF names its groups.
     pub inodes: Vec<u64>,
 }
@@ -63,12 +64,14 @@ impl CgroupFiles {
             has_quota: false,
             named: None,
             swap: None,
+            kernel_seconds: None,
             inodes: Vec::new(),
         };
         for (key, controller, v2, v1) in [
             ("stat", "memory", "memory.stat", "memory.stat"),
             ("swap", "memory", "memory.swap.current", ""),
             ("io", "", "io.stat", ""),
+            ("cpu", "", "cpu.stat", ""),
             ("freezer", "freezer", "cgroup.events", "freezer.state"),
         ] {
             let name = if files.legacy.contains_key(controller) { v1 } else { v2 };
@@ -118,6 +121,12 @@ impl CgroupFiles {
             self.named = waited;
             self.limit_events.read(buffer, limit_events);
         }
+        if !calm && waited.is_some() {
+            let microseconds =
+                self.parse("cpu", buffer, |text| Counters::parse(text)?.get("system_usec"));
+            self.kernel_seconds = microseconds.map(|count| count as f64 / 1e6);
+        }
+        usage.kernel_seconds = self.kernel_seconds;
         if !calm || self.has_quota {
             self.throttling.read(buffer, throttling);
         }
@@ -229,7 +238,7 @@ fn throttling(text: &str) -> Option<[u64; 2]> {
     Some([stat.get("nr_throttled")?, microseconds?])
 }
 
-fn limit_events(text: &str) -> Option<[u64; 2]> {
+pub(in crate::collect) fn limit_events(text: &str) -> Option<[u64; 2]> {
     let from_v2 = || {
         Counters::parse(text)
             .and_then(|events| Some(events.get("high")?.saturating_add(events.get("max")?)))

@@ -3,18 +3,22 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::lineage::lineage;
 use super::placement::{Memberships, Placement};
 use super::process::{self, Stat};
 use super::search::place;
 use crate::collect::file::Polled;
 use crate::config::Config;
 use crate::model::time::Monotonic;
-use crate::model::workload::{Facts, ProcessKey};
+use crate::model::workload::{Facts, Lineage, ProcessKey};
 
 /// Launchers move a process as it starts, and seldom later. Asking where one is can take the
 /// kernel's one cgroup lock, which every new job and container needs.
 const NEW_SECONDS: f64 = 10.0;
 const LOCATE_SECONDS: f64 = 4.0;
+
+/// The kernel keeps the first 15 bytes of `nvidia-cuda-mps-server`.
+const MPS_SERVER: &str = "nvidia-cuda-mps";
 
 pub struct Wanted<'a> {
     /// Processes that use a GPU or report.
@@ -30,6 +34,9 @@ pub struct Process {
     pub placement: Placement,
     pub found: Monotonic,
     pub stopped: bool,
+    pub lineage: Lineage,
+    /// It runs other processes' kernels, and is no job itself.
+    pub is_mps_server: bool,
     located: Monotonic,
     stat: Polled,
 }
@@ -55,6 +62,8 @@ pub fn follow(
                 placement: place(config, &memberships),
                 memberships,
                 found: now,
+                lineage: stat.as_ref().map(|stat| lineage(procfs, stat)).unwrap_or_default(),
+                is_mps_server: stat.as_ref().is_some_and(|stat| stat.name.starts_with(MPS_SERVER)),
                 stopped: stat.is_some_and(|stat| stat.state == 'T'),
                 located: now,
                 stat: Polled::new(process::path(procfs, pid, "stat")),

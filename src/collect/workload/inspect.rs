@@ -12,9 +12,9 @@ use crate::collect::file::{open, read, read_bytes};
 use crate::collect::{meminfo, shm};
 use crate::config::Paths;
 use crate::model::text::{clean, clean_to};
-use crate::model::workload::{Details, Facts, ProcessQuery, WorkloadShm};
+use crate::model::workload::{Details, Facts, Peering, ProcessQuery, WorkloadShm};
 
-/// An environment holds secrets. Nothing else of it leaves this process.
+/// An environment holds secrets. Only these, and the numbers of `Peering`, leave this process.
 const ALLOWED: [&str; 12] = [
     "RANK",
     "SLURM_JOB_ID",
@@ -39,13 +39,13 @@ const FRAMEWORKS: [(&str, &str, &[&str]); 2] = [
 pub fn inspect(paths: &Paths, question: &ProcessQuery) -> Facts {
     let pid = question.process.pid;
     let dir = paths.procfs.join(pid.to_string());
-    let facts = Facts {
-        shm: shm(paths, &dir),
-        details: if question.thorough {
-            details(paths, &dir, question)
-        } else {
-            Details::default()
-        },
+    let facts = match (question.only_peering, question.thorough) {
+        (true, _) => {
+            let peering = environ(&dir).as_deref().map(peering);
+            Facts { shm: None, details: Details { peering, ..Details::default() } }
+        }
+        (_, true) => Facts { shm: shm(paths, &dir), details: details(paths, &dir, question) },
+        (_, false) => Facts { shm: shm(paths, &dir), details: Details::default() },
     };
     let started = process::stat(&paths.procfs, pid).map_or(0, |stat| stat.started);
     if started == question.process.started { facts } else { Facts::default() }
@@ -54,8 +54,9 @@ pub fn inspect(paths: &Paths, question: &ProcessQuery) -> Facts {
 fn details(paths: &Paths, dir: &Path, question: &ProcessQuery) -> Details {
     let mut details =
         names::find(&paths.rootfs, question, process::uid(&paths.procfs, question.process.pid));
-    details.environment =
-        open(&dir.join("environ")).and_then(read_bytes).ok().map(|bytes| allowed_variables(&bytes));
+    let environ = environ(dir);
+    details.environment = environ.as_deref().map(allowed_variables);
+    details.peering = environ.as_deref().map(peering);
     let Ok(maps) = read(&dir.join("maps")) else { return details };
     let libraries = || maps.lines().filter_map(|line| line[line.find('/')?..].rsplit_once('/'));
     let is_malloc = |name: &str| {
@@ -77,6 +78,36 @@ fn details(paths: &Paths, dir: &Path, question: &ProcessQuery) -> Details {
         }
     }
     details
+}
+
+fn environ(dir: &Path) -> Option<Vec<u8>> {
+    open(&dir.join("environ")).and_then(read_bytes).ok()
+}
+
+/// The innermost launcher counts: torchrun may itself be one task of `srun` or `mpirun`.
+fn peering(environ: &[u8]) -> Peering {
+    const LAUNCHERS: [(&str, &str); 5] = [
+        ("RANK", "WORLD_SIZE"),
+        ("PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM"),
+        ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+        ("PMI_RANK", "PMI_SIZE"),
+        ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+    ];
+    let number = |name: &str| {
+        let mut entries = environ.split(|byte| *byte == 0);
+        let value =
+            entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+        str::from_utf8(value?).ok()?.parse::<u32>().ok()
+    };
+    let told = |(rank, size): &(&str, &str)| {
+        // Slurm's counts its own tasks, and one of those may start any number of ranks.
+        let world_size = number(size).filter(|size| *size > 1 || !rank.starts_with("SLURM"));
+        let is_meant = world_size.is_some() || *rank == "RANK";
+        Some((number(rank).filter(|_| is_meant)?, world_size))
+    };
+    let (rank, world_size) = LAUNCHERS.iter().find_map(told).unzip();
+    let port = number("MASTER_PORT").and_then(|port| port.try_into().ok());
+    Peering { rank, world_size: world_size.flatten(), port }
 }
 
 fn allowed_variables(environ: &[u8]) -> BTreeMap<String, String> {
@@ -148,6 +179,25 @@ mod tests {
         let docker = "90 30 0:60 / /dev/shm rw,nosuid - tmpfs shm rw,size=65536k,inode64\n";
         assert_eq!(shm_size(&format!("{host}{docker}")), Some(Some(64 << 20)));
         assert_eq!((shm_size(host), shm_size("")), (Some(None), None));
+    }
+
+    #[test]
+    fn the_innermost_launcher_gives_the_rank() {
+        for (case, environment, expected) in [
+            (
+                "torchrun under srun",
+                "SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 RANK=9 WORLD_SIZE=16",
+                (Some(9), Some(16)),
+            ),
+            ("srun", "SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2", (Some(1), Some(2))),
+            ("a batch script", "SLURM_PROCID=0", (None, None)),
+            ("a step of one task", "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1", (None, None)),
+            ("a sweep", "RANK=0 WORLD_SIZE=1", (Some(0), Some(1))),
+            ("no number", "RANK=secret LOCAL_RANK=2 RANKS=3", (None, None)),
+        ] {
+            let found = peering(environment.replace(' ', "\0").as_bytes());
+            assert_eq!((found.rank, found.world_size), expected, "{case}");
+        }
     }
 
     #[test]

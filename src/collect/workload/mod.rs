@@ -3,18 +3,20 @@
 mod cgroup;
 mod cpu_waits;
 mod followed;
-mod group;
+pub(super) mod group;
 mod inspect;
+mod lineage;
 mod loader;
 mod names;
 mod pace;
 pub mod placement;
-mod process;
+pub(super) mod process;
 mod reader;
 mod search;
 mod summed;
 mod tracked;
 
+pub(super) use cgroup::limit_events;
 pub use followed::Wanted;
 pub use inspect::inspect;
 pub use reader::WorkloadReader;

@@ -103,7 +103,9 @@ fn slurm_job(above: &[&str], part: &str) -> Option<String> {
 }
 
 fn pod_uid(part: &str) -> Option<String> {
-    let uid = part.strip_suffix(".slice").unwrap_or(part).rsplit_once("pod")?.1.replace('_', "-");
+    // Where containerd does not use systemd's cgroups, it makes one name of `SLICE:RUNTIME:ID`.
+    let slice = part.split(':').next()?;
+    let uid = slice.strip_suffix(".slice").unwrap_or(slice).rsplit_once("pod")?.1.replace('_', "-");
     // A static pod's is a hash without dashes.
     let shaped = matches!((uid.len(), uid.matches('-').count()), (36, 4) | (32, 0));
     (shaped && uid.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')).then_some(uid)
@@ -173,6 +175,11 @@ mod tests {
             (
                 "/system.slice/docker-ID.scope/kubelet.slice/kubelet-kubepods-burstable-podU_D.slice",
                 "/crio-ID.scope",
+                "kubernetes UID",
+            ),
+            (
+                "/system.slice/containerd.service/kubepods-burstable-podU_D.slice:cri-containerd:ID",
+                "",
                 "kubernetes UID",
             ),
             ("/docker/ID", "", "container 0123456789ab"),

@@ -8,18 +8,28 @@ use crate::collect::file::{parse_line, read};
 use crate::model::cpus::CpuSet;
 
 const PF_EXITING: u64 = 0x4;
+const PF_FORKNOEXEC: u64 = 0x40;
 const PF_KTHREAD: u64 = 0x0020_0000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stat {
     pub name: String,
     pub state: char,
+    pub parent: u32,
+    /// It has run no program of its own since it was forked.
+    pub is_fork: bool,
     pub is_kernel_thread: bool,
     pub is_exiting: bool,
+    pub major_faults: u64,
     pub cpu_ticks: u64,
+    /// The part of them in the kernel's code.
+    pub kernel_ticks: u64,
     pub threads: u32,
     pub started: u64,
 }
+
+/// PyTorch names its loader workers from 2.5 on.
+pub const LOADER_WORKER: &str = "pt_data_worker";
 
 impl Stat {
     /// A process whose first thread has exited is a zombie too, and lives on in the others.
@@ -48,6 +58,10 @@ pub fn parse_stat(text: &str) -> Option<Stat> {
     Some(Stat {
         name: start.split_once('(')?.1.to_owned(),
         state: fields.first()?.chars().next()?,
+        parent: number(1)?.try_into().ok()?,
+        is_fork: number(6)? & PF_FORKNOEXEC != 0,
+        major_faults: number(9)?,
+        kernel_ticks: number(12)?,
         is_kernel_thread: number(6)? & PF_KTHREAD != 0,
         is_exiting: number(6)? & PF_EXITING != 0,
         cpu_ticks: number(11)?.saturating_add(number(12)?),
@@ -93,6 +107,15 @@ pub fn allowed_cpus(procfs: &Path, pid: u32) -> Option<CpuSet> {
     CpuSet::parse(&status_field(procfs, pid, "Cpus_allowed_list:")?)
 }
 
+pub fn has_pages_in_swap(procfs: &Path, pid: u32) -> bool {
+    status_field(procfs, pid, "VmSwap:").is_some_and(|kibibytes| kibibytes != "0")
+}
+
+/// Unlike `stat`, its name can be read while it is stuck in starting a program.
+pub fn is_named_otherwise(procfs: &Path, pid: u32, name: &str) -> bool {
+    parse_line(&path(procfs, pid, "comm"), |own| Some(own.trim_end() != name)).unwrap_or(false)
+}
+
 pub fn uid(procfs: &Path, pid: u32) -> Option<u32> {
     status_field(procfs, pid, "Uid:")?.parse().ok()
 }
@@ -109,7 +132,7 @@ mod tests {
         #[test]
         fn no_name_and_no_cut_can_mislead(name in "(\\PC|[() \n]){0,15}", cut in 0_usize..40) {
             let line = format!("7 ({name}) T 1 7 7 0 -1 4194304 5 0 0 0 30 12 0 0 20 0 3 0 999 1 2");
-            let expected = Stat { name, state: 'T', is_kernel_thread: false, is_exiting: false, cpu_ticks: 42, threads: 3, started: 999 };
+            let expected = Stat { name, state: 'T', parent: 1, is_fork: false, major_faults: 0, kernel_ticks: 12, is_kernel_thread: false, is_exiting: false, cpu_ticks: 42, threads: 3, started: 999 };
             prop_assert_eq!(parse_stat(&line), Some(expected));
             prop_assert_eq!(parse_stat(&line[..line.len() - 8 - cut]), None);
         }

@@ -11,7 +11,7 @@ use super::tracked::Tracked;
 use crate::config::Config;
 use crate::model::time::Monotonic;
 use crate::model::workload::{
-    Facts, MAX_WORKLOADS, ProcessKey, ProcessQuery, TracedStall, Workload, WorkloadId, WorkloadKind,
+    Facts, MAX_WORKLOADS, ProcessQuery, TracedStall, Workload, WorkloadId, WorkloadKind,
 };
 
 /// How long an ended workload stays, so that its last counts are scraped.
@@ -49,9 +49,9 @@ impl<'a> WorkloadReader<'a> {
             (self.configured, self.searched) = (search(self.config), now);
         }
         let mut members = BTreeMap::<&str, Vec<&Process>>::new();
-        self.processes
-            .values()
-            .for_each(|process| members.entry(&process.placement.path).or_default().push(process));
+        for process in self.processes.values().filter(|process| !process.is_mps_server) {
+            members.entry(&process.placement.path).or_default().push(process);
+        }
         let from_processes = members.values().filter_map(|members| {
             let first = members.first()?;
             let facts = wanted.facts.get(&first.key);
@@ -76,26 +76,35 @@ impl<'a> WorkloadReader<'a> {
         self.workloads.iter_mut().map(sample).collect()
     }
 
-    /// One process of each workload, and of each job that still waits for its number.
+    pub fn mps_servers(&self) -> Vec<u32> {
+        let servers = self.processes.values().filter(|process| process.is_mps_server);
+        servers.map(|process| process.key.pid).collect()
+    }
+
+    /// One process speaks for each workload, and any for a job that still waits for its number.
+    /// The other ranks are asked only for their place among their peers.
     pub fn queries(&self) -> Vec<ProcessQuery> {
-        let unnamed = self
-            .processes
-            .values()
-            .filter(|process| !self.workloads.contains_key(&process.placement.path));
-        let unnamed = unnamed
-            .filter(|process| process.placement.is_opaque_job())
-            .map(|process| (process.key, &process.placement));
-        let named = self
-            .workloads
-            .values()
-            .filter_map(|tracked| Some((tracked.spokesman?, &tracked.placement)));
-        let question = |(process, placement): (ProcessKey, &Placement)| ProcessQuery {
+        let question = |process, placement: &Placement, only_peering| ProcessQuery {
             process,
             pod: (placement.kind == WorkloadKind::Kubernetes).then(|| placement.id.clone()),
             container: placement.container.clone(),
             thorough: false,
+            only_peering,
         };
-        unnamed.chain(named).map(question).collect()
+        let of_workload =
+            |tracked: &Tracked| Some(question(tracked.spokesman?, &tracked.placement, false));
+        let of_rank = |process: &Process| {
+            let (key, placement) = (process.key, &process.placement);
+            match self.workloads.get(&placement.path) {
+                _ if process.is_mps_server => None,
+                None => placement.is_opaque_job().then(|| question(key, placement, false)),
+                Some(known) => {
+                    (known.spokesman != Some(key)).then(|| question(key, placement, true))
+                }
+            }
+        };
+        let spokesmen = self.workloads.values().filter_map(of_workload);
+        spokesmen.chain(self.processes.values().filter_map(of_rank)).collect()
     }
 
     /// Names each stall's workloads, and drops kernel threads' work: nobody waits for it.

@@ -7,7 +7,7 @@ use super::cgroup::CgroupFiles;
 use super::cpu_waits::CpuWaits;
 use super::followed::Process;
 use super::group::{self, Group};
-use super::loader::LoaderWatch;
+use super::loader::Loaders;
 use super::pace::SurveyPace;
 use super::placement::{Memberships, Placement};
 use super::process;
@@ -27,7 +27,7 @@ pub struct Tracked {
     pub spokesman: Option<ProcessKey>,
     pub seen: Monotonic,
     kind: WorkloadKind,
-    loader: LoaderWatch,
+    loaders: Loaders,
     profile: Arc<WorkloadProfile>,
     has_pressure: bool,
     cpu_waits: CpuWaits,
@@ -60,7 +60,7 @@ impl Tracked {
             spokesman: None,
             seen: now,
             kind,
-            loader: LoaderWatch::default(),
+            loaders: Loaders::default(),
             profile: Arc::default(),
             has_pressure: false,
             cpu_waits: CpuWaits::default(),
@@ -81,18 +81,22 @@ impl Tracked {
             self.survey(config, members, now);
         }
         self.learn(config, facts);
+        self.learn_peering(members, facts);
         let mut usage = self.files.read(buffer);
         if usage.pressure.is_none_or(|pressure| pressure.cpu.some.is_none()) {
             usage.run_delay = self.cpu_waits.read(&config.paths.procfs);
         }
         self.pace.note(usage.pressure.filter(|_| self.has_pressure), now);
+        let mut stopped =
+            members.iter().filter(|member| member.stopped).map(|member| member.key.pid);
         Workload {
             id: Arc::clone(&self.id),
             kind: self.kind,
             profile: Arc::clone(&self.profile),
             usage,
             has_pressure: self.has_pressure,
-            stopped: members.iter().find(|member| member.stopped).map(|member| member.key.pid),
+            stopped: stopped.next(),
+            also_stopped: stopped.collect(),
             ended: self.seen < now,
         }
     }
@@ -108,29 +112,39 @@ impl Tracked {
         let others = survey.pids.iter().copied().filter(|pid| {
             self.placement.path != "/" && !members.iter().any(|member| member.key.pid == *pid)
         });
-        self.cpu_waits.watch(pids.clone().chain(others));
+        self.cpu_waits.watch(pids.chain(others));
         let key = |pid: &u32| {
             Some(ProcessKey { pid: *pid, started: process::stat(procfs, *pid)?.started })
         };
         let anyone = || survey.pids.iter().filter(|_| self.seen == now).take(4).find_map(key);
         self.spokesman = members.first().map(|member| member.key).or_else(anyone);
         self.has_pressure = self.files.has_pressure();
-        let profile = Arc::make_mut(&mut self.profile);
-        profile.members =
-            pids.map(|pid| Member { pid, cpus: process::allowed_cpus(procfs, pid) }).collect();
-        let affinity = profile
-            .members
-            .iter()
-            .filter_map(|member| member.cpus.clone())
-            .reduce(|all, own| all.union(own));
-        profile.allowed_cpus = affinity.or(survey.cpuset).map(|cpus| cpus.count());
-        (profile.memory_limit, profile.cpu_quota) = (survey.memory_limit, survey.cpu_quota);
-
         if self.pace.is_due(now) {
-            profile.loader = self.loader.census(procfs, &survey.pids, now);
+            self.loaders.count(procfs, members, &survey.pids, now);
             self.pace.surveyed(survey.pids, now);
         } else {
             self.pace.unsettle(now);
+        }
+
+        let member = |process: &&Process| {
+            let pid = process.key.pid;
+            let (workers, loader) = self.loaders.of(pid);
+            let cpus = process::allowed_cpus(procfs, pid);
+            Member { pid, cpus, lineage: process.lineage, workers, loader, ..Member::default() }
+        };
+        let profile = Arc::make_mut(&mut self.profile);
+        profile.members = members.iter().map(member).collect();
+        profile.allowed_cpus = profile.affinity().or(survey.cpuset.map(|cpus| cpus.count()));
+        (profile.memory_limit, profile.cpu_quota) = (survey.memory_limit, survey.cpu_quota);
+        profile.loader = self.loaders.of_all();
+    }
+
+    fn learn_peering(&mut self, members: &[&Process], facts: &BTreeMap<ProcessKey, Facts>) {
+        for (at, process) in members.iter().enumerate() {
+            let told = facts.get(&process.key).and_then(|facts| facts.details.peering);
+            if let Some(told) = told.filter(|told| *told != self.profile.members[at].peering) {
+                Arc::make_mut(&mut self.profile).members[at].peering = told;
+            }
         }
     }
 
@@ -138,6 +152,8 @@ impl Tracked {
         let learned = self
             .spokesman
             .and_then(|key| facts.get(&key))
+            // One that has only now become the spokesman has told nothing but its peering.
+            .filter(|facts| facts.details.user.is_some() || facts.details.peering.is_none())
             .filter(|facts| **facts != self.profile.facts);
         if learned.is_some() || self.profile.group.is_empty() {
             let profile = Arc::make_mut(&mut self.profile);

@@ -1,6 +1,6 @@
 //! Busy is not working: a collective spins at full utilization while it waits for its peers.
 //!
-//! These thresholds have not been tried on hardware.
+//! The thresholds come from published traces and hang reports. steadyd has not met them on hardware.
 
 use crate::model::gpu::Gpu;
 use crate::model::measure::Measure;
@@ -15,6 +15,11 @@ const SIGNALS: [(Measure, f64, f64); 3] = [
 ];
 /// Below this share of its usual clock a GPU is being slowed. One that spins runs at full speed.
 const SLOWED: f64 = 0.85;
+/// A spin with no level to compare it to. Hung H100s and V100s draw 20 to 25% of their limit, and
+/// the lightest healthy job on record draws 31% and uses its memory.
+const SPIN_UTILIZATION: f64 = 0.99;
+const SPIN_MEMORY_UTILIZATION: f64 = 0.01;
+const SPIN_POWER: f64 = 0.28;
 const LEARNING_SECONDS: f64 = 3.0;
 const MEMORY_SECONDS: f64 = 120.0;
 
@@ -50,6 +55,9 @@ impl UsualEffort {
         if gpu.get(Measure::Utilization).is_none_or(|share| share < BUSY) {
             return Effort::Working;
         }
+        if spins(gpu) {
+            return Effort::Spinning;
+        }
         let clock = gpu.get(Measure::SmClock);
         let slowed = clock.zip(self.clock).is_some_and(|(now, usual)| now < usual * SLOWED);
         // A lowered clock or power limit explains low power by itself.
@@ -79,11 +87,43 @@ impl UsualEffort {
     }
 }
 
+/// Full utilization with no memory activity, at near-idle power.
+fn spins(gpu: &Gpu) -> bool {
+    let power = gpu.get(Measure::Power).zip(gpu.get(Measure::PowerLimit));
+    let rests = |(measure, _, least): &(Measure, f64, f64)| gpu.get(*measure) < Some(*least);
+    gpu.get(Measure::Utilization) >= Some(SPIN_UTILIZATION)
+        && gpu.get(Measure::MemoryUtilization).is_some_and(|share| share <= SPIN_MEMORY_UTILIZATION)
+        && power.is_some_and(|(drawn, limit)| drawn <= limit * SPIN_POWER)
+        && SIGNALS[1..].iter().all(rests)
+}
+
 #[cfg(test)]
 mod tests {
     use super::Effort::{Spinning, Waiting, Working};
     use super::*;
     use crate::model::testing::gpu;
+
+    #[test]
+    fn a_spin_needs_no_history() {
+        for (case, utilization, memory, power, limit, expected) in [
+            ("an H100 in NCCL", 1.0, 0.0, 128.0, 700.0, Spinning),
+            ("the most that one drew", 1.0, 0.0, 175.0, 700.0, Spinning),
+            ("a hung H100 PCIe", 1.0, 0.0, 70.0, 350.0, Spinning),
+            ("a hung V100", 1.0, 0.0, 76.0, 300.0, Spinning),
+            ("a burn test", 1.0, 0.07, 627.0, 700.0, Working),
+            ("arithmetic that needs no memory", 1.0, 0.0, 400.0, 700.0, Working),
+            ("offloaded FSDP", 1.0, 0.04, 190.0, 700.0, Working),
+            ("tiny kernels with gaps between them", 0.95, 0.0, 130.0, 700.0, Working),
+        ] {
+            let measures = [
+                (Measure::Utilization, utilization),
+                (Measure::MemoryUtilization, memory),
+                (Measure::Power, power),
+                (Measure::PowerLimit, limit),
+            ];
+            assert_eq!(UsualEffort::default().judge(&gpu(0, &measures), 1.0), expected, "{case}");
+        }
+    }
 
     #[test]
     fn only_a_fall_from_its_own_level_is_waiting() {

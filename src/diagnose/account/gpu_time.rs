@@ -3,21 +3,25 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::chain::Chain;
 use super::effort::{Effort, UsualEffort};
 use super::idle::{IdleSplitter, Occupant};
 use super::interval::GpuInterval;
+use super::occupant::{UnlistedWork, rank_on};
+use super::peers::{self, RecentWork};
 use super::phases::Stillness;
-use crate::model::cause::SecondsByCause;
 use crate::model::gpu::Gpu;
 use crate::model::measure::{Call, Measure};
 use crate::model::report::GpuTime;
 use crate::model::snapshot::{GpuUse, Snapshot};
 use crate::model::time::Monotonic;
-use crate::model::workload::{Workload, WorkloadId};
+use crate::model::workload::WorkloadId;
 
 /// Power capping is normal at full load. These are not.
 const FAULTY_THROTTLES: [Measure; 3] =
     [Measure::ThrottleThermal, Measure::ThrottleHardwareThermal, Measure::ThrottlePowerBrake];
+/// Two polls that land in one interval are booked in two, unless more than this is waiting.
+const MOST_DEFERRED_WINDOWS: f64 = 3.5;
 
 #[derive(Default)]
 pub struct GpuAccount {
@@ -25,7 +29,11 @@ pub struct GpuAccount {
     pub effort: Effort,
     pub usual_effort: UsualEffort,
     workload: Option<WorkloadId>,
+    /// The rank that its time was last judged by, and all the processes that it listed.
+    rank: Option<u32>,
     pids: Vec<u32>,
+    work: RecentWork,
+    unlisted: UnlistedWork,
     splitter: IdleSplitter,
     stillness: Stillness,
     dips: u64,
@@ -37,40 +45,29 @@ pub struct GpuAccount {
 pub struct GpuAccounts(BTreeMap<String, GpuAccount>);
 
 impl GpuAccounts {
-    /// `measured` gives the stalls of a workload since the last call, and the loader wait behind a GPU.
+    /// `window` is the time since the last call, if it is known.
     pub fn advance(
         &mut self,
         snapshot: &Snapshot,
-        measured: impl Fn(&Workload, &Gpu) -> (SecondsByCause, f64),
+        chains: &BTreeMap<u32, Chain>,
+        window: f64,
     ) -> Vec<GpuInterval> {
         let devices = &snapshot.gpus.devices;
         self.0.retain(|uuid, _| devices.iter().any(|gpu| gpu.identity.uuid == *uuid));
         let advance = |gpu: &Gpu| {
-            let owners = snapshot.workloads_on(gpu);
-            let owner = owners.iter().find(|owner| !owner.is_stopped()).or(owners.first());
-            let listed_all = gpu.processes.is_ok() && snapshot.tick.sees_all_processes;
-            let occupant = match owner {
-                Some(owner) if owner.is_stopped() => Occupant::Stopped,
-                Some(owner) => {
-                    let (stalls, input) = measured(owner, gpu);
-                    Occupant::Working { stalls, input }
-                }
-                None if listed_all && gpu.compute_processes().next().is_none() => Occupant::Nobody,
-                None => Occupant::Unknown,
-            };
-            let account = self.0.entry(gpu.identity.uuid.clone()).or_default();
-            account.advance(
-                gpu,
-                owner.map(|owner| Arc::clone(&owner.id)),
-                occupant,
-                snapshot.at.monotonic,
-            )
+            self.0
+                .entry(gpu.identity.uuid.clone())
+                .or_default()
+                .advance(gpu, snapshot, chains, window)
         };
-        devices
-            .iter()
-            .map(advance)
-            .filter(|window| window.observed > 0.0 || window.throttled > 0.0)
-            .collect()
+        let mut intervals: Vec<GpuInterval> = devices.iter().map(advance).collect();
+        let work: Vec<_> = devices.iter().filter_map(|gpu| Some(&self.of(gpu)?.work)).collect();
+        peers::charge(snapshot, &mut intervals, &work);
+        for (gpu, interval) in devices.iter().zip(&intervals) {
+            self.0.entry(gpu.identity.uuid.clone()).or_default().time.waiting += interval.waiting;
+        }
+        intervals.retain(|interval| interval.observed > 0.0 || interval.throttled > 0.0);
+        intervals
     }
 
     /// Gives a new GPU its account, so that its counters start at 0 without waiting for a tick.
@@ -103,27 +100,74 @@ impl GpuAccount {
     fn advance(
         &mut self,
         gpu: &Gpu,
-        workload: Option<WorkloadId>,
-        occupant: Occupant,
-        now: Monotonic,
+        snapshot: &Snapshot,
+        chains: &BTreeMap<u32, Chain>,
+        window: f64,
     ) -> GpuInterval {
-        if gpu.observed_seconds < self.time.observed {
+        if gpu.observed_seconds < self.time.observed - 1e-6 {
             *self = Self::default();
         }
+        let rank = rank_on(snapshot, gpu, chains, self.rank);
+        let workload = rank.map(|(run, _)| Arc::clone(&run.workload.id));
+        self.rank = rank.map(|(_, pid)| pid);
         self.follow(gpu, workload.as_ref());
-        let observed = gpu.observed_seconds - self.time.observed;
-        let busy = (gpu.busy_seconds - self.time.busy).clamp(0.0, observed);
-        let idle = self.splitter.split(observed, busy, occupant);
-        self.effort = if matches!(occupant, Occupant::Nobody) {
-            Effort::Working
-        } else {
-            self.usual_effort.judge(gpu, observed)
-        };
-        let waiting = if self.effort == Effort::Working { 0.0 } else { busy };
-        (self.time.observed, self.time.busy) = (gpu.observed_seconds, gpu.busy_seconds);
-        self.time.idle += idle;
-        self.time.waiting += waiting;
+        let (observed, busy) = self.take_time(gpu, window);
 
+        let tick = &snapshot.tick;
+        let lists_no_job = gpu.processes.is_ok()
+            && tick.sees_all_processes
+            && gpu.compute_processes().all(|process| tick.mps_servers.contains(&process.pid));
+        let draws = gpu.processes.iter().flatten().any(|process| !process.compute);
+        let is_used = self.unlisted.note(lists_no_job && !draws, observed, busy);
+        self.time.has_unlisted_work = self.unlisted.is_certain();
+        let unfollowed = Chain::default();
+        let occupant = match rank {
+            Some((run, pid)) if run.workload.is_member_stopped(pid) => Occupant::Stopped,
+            Some((_, pid)) => Occupant::Rank(chains.get(&pid).unwrap_or(&unfollowed)),
+            None if lists_no_job && !is_used => Occupant::Nobody,
+            None => Occupant::Unknown,
+        };
+
+        let (idle, uncertainty) = self.splitter.split(observed, busy, occupant);
+        self.time.idle += idle;
+        self.effort = match occupant {
+            Occupant::Nobody => Effort::Working,
+            _ => self.usual_effort.judge(gpu, observed),
+        };
+        self.work.note(gpu, self.effort, observed);
+        GpuInterval {
+            gpu: gpu.index,
+            workload,
+            pid: self.rank,
+            untraced: matches!(occupant, Occupant::Unknown),
+            observed,
+            busy,
+            waiting: if self.effort == Effort::Working { 0.0 } else { busy },
+            throttled: self.take_throttled(gpu, snapshot.at.monotonic),
+            dips: gpu.dips.saturating_sub(std::mem::replace(&mut self.dips, gpu.dips)),
+            idle,
+            outside_phases: self.stillness.outside_phases(observed, busy, idle),
+            peer_wait: Default::default(),
+            uncertainty,
+        }
+    }
+
+    /// Observed and busy seconds. A slow driver's polls miss every other frame, and its time must
+    /// still meet the waits of the interval that it belongs to.
+    fn take_time(&mut self, gpu: &Gpu, window: f64) -> (f64, f64) {
+        let unbooked = gpu.observed_seconds - self.time.observed;
+        if unbooked < 1e-6 {
+            return (0.0, 0.0);
+        }
+        let busy = (gpu.busy_seconds - self.time.busy).clamp(0.0, unbooked);
+        let is_doubled = (window * 1.5..window * MOST_DEFERRED_WINDOWS).contains(&unbooked);
+        let part = if is_doubled { 1.0 - window / unbooked } else { 1.0 };
+        self.time.observed += unbooked * part;
+        self.time.busy += busy * part;
+        (unbooked * part, busy * part)
+    }
+
+    fn take_throttled(&mut self, gpu: &Gpu, now: Monotonic) -> f64 {
         let throttles = FAULTY_THROTTLES.map(|measure| gpu.get(measure));
         let before = std::mem::replace(&mut self.throttled, throttles);
         // The reasons overlap, so the longest stands for all.
@@ -135,20 +179,7 @@ impl GpuAccount {
         // A counter that leaps cannot mean more than the time since it was last read.
         let unread =
             now - std::mem::replace(&mut self.advanced_at, now) + 2.0 * Call::Health.period();
-        let throttled = throttled.min(unread);
-        let dips = gpu.dips.saturating_sub(std::mem::replace(&mut self.dips, gpu.dips));
-        GpuInterval {
-            gpu: gpu.index,
-            workload,
-            untraced: matches!(occupant, Occupant::Unknown),
-            observed,
-            busy,
-            waiting,
-            throttled,
-            dips,
-            idle,
-            outside_phases: self.stillness.outside_phases(observed, busy, idle),
-        }
+        throttled.min(unread)
     }
 
     /// What one job taught says nothing of the next. A reading that is missing is no new job.
@@ -160,7 +191,8 @@ impl GpuAccount {
         let replaced = pids != self.pids && !pids.iter().any(|pid| self.pids.contains(pid));
         let taken_over = workload.zip(self.workload.as_ref()).is_some_and(|(new, old)| new != old);
         if replaced || taken_over {
-            (self.workload, self.usual_effort, self.splitter, self.stillness) = Default::default();
+            (self.workload, self.usual_effort, self.work) = Default::default();
+            (self.splitter, self.stillness) = Default::default();
         }
         (self.pids, self.workload) = (pids, workload.cloned().or(self.workload.take()));
     }

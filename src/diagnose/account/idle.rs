@@ -1,97 +1,110 @@
 //! Gives each second that a GPU was not busy to exactly one cause.
 
-use std::collections::VecDeque;
-
-use super::phases::STILL;
-use crate::diagnose::series::median;
+use super::chain::Chain;
 use crate::model::cause::{Cause, SecondsByCause};
 
-/// A GPU that is busier than this is being kept fed, whatever its job's tasks go through.
-const FED: f64 = 0.9;
-/// A window in which stalls took less than this share shows how much the job idles anyway.
-const CALM: f64 = 0.05;
-const CALM_WINDOWS: usize = 30;
-/// A job that idles this much less under stalls, for this long, has left the phase that was calm.
-const OUTDATED: f64 = 0.15;
-const OUTDATED_SECONDS: f64 = 5.0;
+/// A GPU that is busier than this is being kept fed, whatever its rank's tasks go through.
+pub const FED: f64 = 0.9;
+/// One that is busier than this loses nothing that needs explaining.
+const FULL: f64 = 0.97;
+/// How far two shares that are measured apart may differ and still be the same time.
+const TOLERANCE: f64 = 0.1;
+const MOST_CARRIED_SECONDS: f64 = 5.0;
 
 /// What had a GPU during a window.
 #[derive(Clone, Copy, Debug)]
-pub enum Occupant {
+pub enum Occupant<'a> {
     Nobody,
     /// Its processes could not be listed, or not traced to a workload.
     Unknown,
     Stopped,
-    /// With the stalls measured for that workload, and its loader wait.
-    Working {
-        stalls: SecondsByCause,
-        input: f64,
-    },
+    Rank(&'a Chain),
+}
+
+/// What is not known of the idle time that no stall was blamed for. All are seconds of it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Uncertainty {
+    /// A stall was seen that may account for this much.
+    pub suspects: SecondsByCause,
+    /// A cause cannot be excluded for this much. It includes the suspects.
+    pub doubts: SecondsByCause,
+    /// The rank's tasks were looked at, or were not.
+    pub examined: f64,
+    pub unexamined: f64,
+    /// They were, but the kernel did not show where they sleep.
+    pub hidden: f64,
 }
 
 #[derive(Default)]
 pub struct IdleSplitter {
-    /// Stall time of the last window that found no idle time. The two are sampled a moment apart.
+    /// Waits of the last window that found no idle time. The two are sampled a moment apart.
     unspent: SecondsByCause,
-    calm_idle_shares: VecDeque<f64>,
-    /// For how long the job has done better under stalls than it did without them.
-    bettered: f64,
-    /// The last window was calm, and the GPU stood still.
-    resting: bool,
+    unspent_input: f64,
 }
 
 impl IdleSplitter {
-    pub fn split(&mut self, observed: f64, busy: f64, occupant: Occupant) -> SecondsByCause {
+    pub fn split(
+        &mut self,
+        observed: f64,
+        busy: f64,
+        occupant: Occupant<'_>,
+    ) -> (SecondsByCause, Uncertainty) {
         let idle = (observed - busy).max(0.0);
-        let all = |cause| SecondsByCause::from_iter([(cause, idle)]);
-        let carried = std::mem::take(&mut self.unspent);
-        let (stalls, input) = match occupant {
+        let all = |cause| (SecondsByCause::from_iter([(cause, idle)]), Uncertainty::default());
+        let Self { unspent: mut credit, unspent_input } = std::mem::take(self);
+        let chain = match occupant {
             Occupant::Nobody => return all(Cause::NoWorkload),
             Occupant::Unknown => return all(Cause::Unexplained),
             Occupant::Stopped => return all(Cause::Stopped),
-            Occupant::Working { stalls, input } => (stalls, input),
+            Occupant::Rank(chain) => chain,
         };
-        let mut credit = carried;
+        let mut stalls = chain.waits.stalls;
+        stalls += chain.queueing.within(idle - asleep_while_idle(chain, observed, busy));
         credit += stalls;
+        let input = chain.input + unspent_input;
         if observed <= 0.0 {
-            self.unspent = credit.within(5.0);
-            return SecondsByCause::default();
+            self.unspent = credit.within(MOST_CARRIED_SECONDS);
+            self.unspent_input = input.min(MOST_CARRIED_SECONDS);
+            return Default::default();
         }
-        let calm = credit.total() < observed * CALM;
-        let usual = self.usual_idle(observed, idle / observed, calm);
-        let still = busy < observed * STILL;
-        // The idle start of the window in which work begins belongs to the rest before it.
-        let resumes = std::mem::replace(&mut self.resting, calm && still) && !still;
         let mut blamed = SecondsByCause::default();
         if busy < observed * FED {
-            // A stall is blamed only for the idle time that rose with it.
-            let risen = idle - usual * observed;
-            blamed = credit.within(if risen > observed * CALM && !resumes { risen } else { 0.0 });
-            // The loader's wait includes the stalls that emptied its queue.
+            blamed = credit.within(idle);
+            // The wait for a batch includes the stalls that emptied the queue.
             blamed[Cause::Input] = (input.min(idle) - blamed.total()).max(0.0);
         }
-        self.unspent = stalls
-            .iter()
-            .map(|(cause, seconds)| (cause, seconds.min(credit[cause] - blamed[cause]).max(0.0)))
-            .collect();
+        let left = |(cause, seconds): (Cause, f64)| {
+            (cause, seconds.min(credit[cause] - blamed[cause]).max(0.0))
+        };
+        self.unspent = stalls.iter().map(left).collect();
+        self.unspent_input = (input - blamed.total()).clamp(0.0, chain.input);
         blamed[Cause::Unexplained] = (idle - blamed.total()).max(0.0);
-        blamed
+        (blamed, uncertainty(chain, &blamed, busy / observed))
     }
+}
 
-    /// The share of the time that the job idles even without stalls.
-    fn usual_idle(&mut self, observed: f64, idle_share: f64, calm: bool) -> f64 {
-        let shares = &mut self.calm_idle_shares;
-        if calm && 1.0 - idle_share > STILL {
-            shares.drain(..shares.len().saturating_sub(CALM_WINDOWS - 1));
-            shares.push_back(idle_share);
-        }
-        let usual = median(shares.iter().copied()).filter(|_| shares.len() >= 3).unwrap_or(0.0);
-        let better = !calm && idle_share < usual - OUTDATED;
-        self.bettered = if better { self.bettered + observed } else { 0.0 };
-        if self.bettered >= OUTDATED_SECONDS {
-            shares.clear();
-        }
-        usual
+/// The idle time in which the rank cannot have been queueing for a CPU. One that slept too little
+/// to have slept through its GPU's work spins for it, as CUDA does, and so sleeps only while it idles.
+fn asleep_while_idle(chain: &Chain, observed: f64, busy: f64) -> f64 {
+    let asleep = (observed - chain.runnable).max(0.0);
+    let spins = asleep < busy - observed * TOLERANCE;
+    chain.awaiting_helpers.max(if spins { asleep } else { 0.0 })
+}
+
+fn uncertainty(chain: &Chain, blamed: &SecondsByCause, busy: f64) -> Uncertainty {
+    // A loader's wait may be a stall that could not be seen.
+    let open = blamed[Cause::Unexplained] + blamed[Cause::Input];
+    let if_so = |holds: bool| if holds { open } else { 0.0 };
+    let mut bound = chain.waits.bound();
+    bound += chain.queueing;
+    let unblamed = |(cause, seconds): (Cause, f64)| (cause, (seconds - blamed[cause]).max(0.0));
+    Uncertainty {
+        suspects: chain.waits.suspects.each_within(if_so(busy < FED)),
+        doubts: SecondsByCause::from_iter(bound.iter().map(unblamed))
+            .each_within(if_so(busy < FULL)),
+        examined: if_so(chain.is_examined),
+        unexamined: if_so(!chain.is_examined && busy < FULL),
+        hidden: if_so(chain.is_hidden),
     }
 }
 
@@ -101,78 +114,61 @@ mod tests {
 
     use super::*;
 
-    fn working(compaction: f64, input: f64) -> Occupant {
-        Occupant::Working {
-            stalls: SecondsByCause::from_iter([(Cause::Compaction, compaction)]),
-            input,
-        }
+    fn waited(compaction: f64, input: f64) -> Chain {
+        let mut chain = Chain { input, ..Chain::default() };
+        chain.waits.stalls[Cause::Compaction] = compaction;
+        chain
+    }
+
+    fn queued(seconds: f64, runnable: f64) -> Chain {
+        let queueing = SecondsByCause::from_iter([(Cause::CpuContention, seconds)]);
+        Chain { queueing, runnable, ..Chain::default() }
     }
 
     #[test]
-    fn idle_time_goes_only_to_what_was_measured() {
-        let calm = |busy| vec![(busy, working(0.0, 0.0)); 5];
-        for (case, before, busy, occupant, expected) in [
-            ("a stall empties the queue", calm(1.0), 0.4, working(0.6, 0.0), "compaction 0.60"),
+    fn idle_time_goes_only_to_what_the_rank_waited_for() {
+        let calm = || waited(0.0, 0.0);
+        for (case, windows, expected) in [
+            ("a stall", vec![(0.4, waited(0.6, 0.0))], "compaction 0.60"),
             (
-                "a stall explains only part",
-                calm(1.0),
-                0.4,
-                working(0.2, 0.0),
+                "it explains a part",
+                vec![(0.4, waited(0.2, 0.0))],
                 "compaction 0.20, unexplained 0.40",
             ),
-            ("prefetch absorbs it", calm(0.97), 0.97, working(0.7, 0.0), "unexplained 0.03"),
+            ("queued kernels absorb it", vec![(0.97, waited(0.7, 0.0))], "unexplained 0.03"),
             (
-                "the job idles as much without it",
-                calm(0.6),
-                0.6,
-                working(0.7, 0.0),
-                "unexplained 0.40",
-            ),
-            (
-                "only the rise is blamed",
-                calm(0.8),
-                0.3,
-                working(0.9, 0.0),
-                "compaction 0.50, unexplained 0.20",
-            ),
-            (
-                "the GPU feels it a moment later",
-                vec![(1.0, working(0.5, 0.0))],
-                0.5,
-                working(0.0, 0.0),
+                "it is felt a moment later",
+                vec![(1.0, waited(0.5, 0.0)), (0.5, calm())],
                 "compaction 0.50",
             ),
             (
                 "but not for ever",
-                vec![(1.0, working(0.5, 0.0)), (1.0, working(0.0, 0.0))],
-                0.5,
-                working(0.0, 0.0),
+                vec![(1.0, waited(0.5, 0.0)), (1.0, calm()), (0.5, calm())],
                 "unexplained 0.50",
             ),
             (
-                "a light start-up is no baseline for training",
-                [calm(0.1), vec![(0.5, working(0.5, 0.0)); 5]].concat(),
-                0.5,
-                working(0.5, 0.0),
-                "compaction 0.50",
+                "after a light warm-up",
+                [vec![(0.3, calm()); 8], vec![(0.4, waited(0.6, 0.0))]].concat(),
+                "compaction 0.60",
             ),
-            ("work begins in mid-window", calm(0.0), 0.5, working(0.4, 0.0), "unexplained 0.50"),
-            ("a slow loader", calm(0.5), 0.5, working(0.0, 0.45), "input 0.45, unexplained 0.05"),
-            ("a stalled loader", calm(1.0), 0.5, working(0.3, 0.5), "compaction 0.30, input 0.20"),
-            ("a checkpoint", calm(1.0), 0.0, working(0.0, 0.0), "unexplained 1.00"),
-            ("Ctrl-Z", calm(1.0), 0.0, Occupant::Stopped, "stopped 1.00"),
-            ("no job", vec![], 0.0, Occupant::Nobody, "no_workload 1.00"),
-            ("a job that we cannot see", vec![], 0.0, Occupant::Unknown, "unexplained 1.00"),
+            ("a slow loader", vec![(0.5, waited(0.0, 0.45))], "input 0.45, unexplained 0.05"),
+            ("a stalled loader", vec![(0.5, waited(0.3, 0.5))], "compaction 0.30, input 0.20"),
+            ("it queues to launch kernels", vec![(0.7, queued(0.5, 1.0))], "cpu_contention 0.30"),
+            ("it queues only while it spins", vec![(0.7, queued(0.3, 0.7))], "unexplained 0.30"),
+            (
+                "it sleeps while the GPU works",
+                vec![(0.7, queued(0.2, 0.3))],
+                "cpu_contention 0.20, unexplained 0.10",
+            ),
         ] {
             let mut splitter = IdleSplitter::default();
-            before.into_iter().for_each(|(busy, occupant)| _ = splitter.split(1.0, busy, occupant));
-            let split = splitter.split(1.0, busy, occupant);
-            let parts: Vec<_> = split
+            let splits = windows
                 .iter()
-                .filter(|(_, s)| *s > 1e-9)
-                .map(|(cause, s)| format!("{cause} {s:.2}"))
-                .collect();
-            assert_eq!(parts.join(", "), expected, "{case}");
+                .map(|(busy, chain)| splitter.split(1.0, *busy, Occupant::Rank(chain)));
+            let (split, _) = Vec::from_iter(splits).pop().unwrap();
+            let parts =
+                split.iter().filter(|(_, s)| *s > 1e-9).map(|(cause, s)| format!("{cause} {s:.2}"));
+            assert_eq!(Vec::from_iter(parts).join(", "), expected, "{case}");
         }
     }
 
@@ -183,13 +179,14 @@ mod tests {
         fn busy_and_idle_make_up_the_time_and_no_cause_gets_more_than_measured(
             windows in prop::collection::vec((0_u8..3, 0.0..=1.0_f64, 0.0..1.0_f64, 0.0..1.0_f64), 1..40),
         ) {
-            let (mut splitter, mut measured, mut blamed) = (IdleSplitter::default(), 0.0, 0.0);
+            let (mut splitter, mut measured, mut blamed) = (IdleSplitter::default(), (0.0, 0.0), SecondsByCause::default());
             for (observed, busy, stall, input) in windows {
                 let observed = f64::from(observed);
-                let split = splitter.split(observed, observed * busy, working(stall, input));
-                (measured, blamed) = (measured + stall, blamed + split[Cause::Compaction]);
+                let (split, _) = splitter.split(observed, observed * busy, Occupant::Rank(&waited(stall, input)));
+                measured = (measured.0 + stall, measured.1 + input);
+                blamed += split;
                 prop_assert!((split.total() + observed * busy - observed).abs() < 1e-9);
-                prop_assert!(blamed <= measured + 1e-9 && split[Cause::Input] <= input);
+                prop_assert!(blamed[Cause::Compaction] <= measured.0 + 1e-9 && blamed[Cause::Input] <= measured.1 + 1e-9);
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::interval::GpuInterval;
 use super::stalls::Losses;
 use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::reading::Gap;
@@ -14,6 +15,7 @@ use crate::model::workload::{Workload, WorkloadId};
 struct WorkloadAccount {
     stalls: SecondsByCause,
     gpu_idle: SecondsByCause,
+    peer_wait: SecondsByCause,
     oom_kills: Option<u64>,
     exported: bool,
 }
@@ -55,9 +57,10 @@ impl WorkloadAccounts {
         self.overflow.stalls += unexported.within(losses.window);
     }
 
-    pub fn add_idle(&mut self, id: &WorkloadId, idle: SecondsByCause) {
-        if let Some(totals) = self.totals.get_mut(id) {
-            totals.gpu_idle += idle;
+    pub fn add_gpu_time(&mut self, gpu: &GpuInterval) {
+        if let Some(totals) = gpu.workload.as_ref().and_then(|id| self.totals.get_mut(id)) {
+            totals.gpu_idle += gpu.idle;
+            totals.peer_wait += gpu.peer_wait;
         }
     }
 
@@ -75,6 +78,7 @@ impl WorkloadAccounts {
                 causes: Cause::timeable(has_pressure, tick.trace.is_some()),
                 stalls: totals.stalls,
                 gpu_idle: totals.gpu_idle,
+                peer_wait: totals.peer_wait,
                 exported: totals.exported,
                 workload,
             })

@@ -1,13 +1,20 @@
 //! What an answer could not look at, and how to let it.
 
-use crate::diagnose::history::seconds::Summary;
+use super::scope::Scope;
+use crate::diagnose::history::totals::{Summary, Totals};
 use crate::model::answer::WorkloadTime;
 use crate::model::cause::Cause;
+use crate::model::gpu::Gpu;
+use crate::model::measure::Measure;
 use crate::model::reading::State;
 use crate::model::report::{Report, WorkloadReport};
 use crate::model::source::SourceId;
-use crate::model::text::list;
+use crate::model::text::{duration, list, name_gpus};
+use crate::model::time::Monotonic;
 use crate::model::workload::WorkloadKind;
+
+/// A blind spot is worth a line if it hides this part of the idle time that is still open.
+const NOTABLE: f64 = 0.25;
 
 /// The stall causes that are timed for every workload of the summary, and the rest.
 pub fn timed(report: &Report, summary: &Summary) -> (Vec<Cause>, Vec<Cause>) {
@@ -28,19 +35,71 @@ pub fn gpus_unseen(report: &Report) -> Option<String> {
     report.snapshot.source(SourceId::Gpu).filter(|source| source.state != State::Ok)?.reason.clone()
 }
 
-pub fn not_examined(report: &Report, untimed: &[Cause], untraced: bool) -> Vec<String> {
+/// What the driver itself does not show.
+pub fn blind_spots(report: &Report, scope: &Scope<'_>) -> Vec<String> {
+    let snapshot = &report.snapshot;
+    let is_split = |gpu: &Gpu| gpu.get(Measure::MigEnabled) == Some(1.0);
+    let has_mps = |gpu: &Gpu| snapshot.tick.mps_servers.iter().any(|pid| gpu.has_process(*pid));
+    let is_unlisted = |gpu: &Gpu| {
+        let works =
+            report.gpu_time.get(&gpu.identity.uuid).is_some_and(|time| time.has_unlisted_work);
+        works && !has_mps(gpu)
+    };
+    let said = |holds: &dyn Fn(&Gpu) -> bool, start: &str, end: &str| {
+        let own = snapshot
+            .gpus
+            .devices
+            .iter()
+            .filter(|gpu| scope.had_gpu(Some(gpu.index), Monotonic::LONG_AGO));
+        let found: Vec<u32> = own.filter(|gpu| holds(gpu)).map(|gpu| gpu.index).collect();
+        (!found.is_empty()).then(|| format!("{start} {}{end}.", name_gpus(found.into_iter())))
+    };
+    let all = [
+        said(
+            &is_split,
+            "MIG is on for",
+            ", and under MIG the driver does not tell busy time from idle",
+        ),
+        said(
+            &has_mps,
+            "An MPS server runs on",
+            ", and hides which of its clients the time belongs to",
+        ),
+        said(
+            &is_unlisted,
+            "The driver lists no process on busy",
+            ", as under WSL2, so the job is unknown",
+        ),
+    ];
+    all.into_iter().flatten().collect()
+}
+
+pub fn not_examined(
+    report: &Report,
+    summary: &Summary,
+    untimed: &[Cause],
+    untraced: bool,
+) -> Vec<String> {
     let mut blind = vec![
         "the network, and the run's other nodes".to_owned(),
-        "network file systems, whose waits the kernel does not always count".into(),
         "the job's own code between kernels: start-up, compilation, evaluation, logging".into(),
     ];
+    let sum = |part: fn(&Totals) -> f64| summary.workloads.values().map(part).sum::<f64>();
+    let is_notable = |seconds: f64| seconds > sum(Totals::open) * NOTABLE;
+    if is_notable(sum(|totals| totals.unexamined)) {
+        let seconds = duration(sum(|totals| totals.unexamined));
+        blind.push(format!("what the ranks waited for in {seconds} of idle GPU time: steadyd looks from a second after a GPU falls under 90%, and needs /proc/PID/task/TID/schedstat"));
+    }
+    if is_notable(sum(|totals| totals.hidden)) {
+        blind.push("where the ranks sleep, which tells a FUSE mount or a loader's queue from a pause: for another user's processes that needs CAP_SYS_PTRACE".into());
+    }
     if !untimed.is_empty() {
         let names: Vec<_> = untimed.iter().map(|cause| cause.name()).collect();
         let container = match report.snapshot.node.in_container {
             true => "; give this container the host's cgroups with --cgroupns=host",
             false => "",
         };
-        blind.push(format!("{}: timing these needs readable cgroup v2 pressure files (boot with psi=1 systemd.unified_cgroup_hierarchy=1{container})", list(&names, "and")));
+        blind.push(format!("{}: timing these in full needs readable cgroup v2 pressure files (boot with psi=1 systemd.unified_cgroup_hierarchy=1{container})", list(&names, "and")));
     }
     if untraced {
         blind.push("the stalls of GPU processes that steadyd cannot see; in a container, give it the host's PIDs (--pid=host)".into());

@@ -2,18 +2,20 @@
 
 use std::collections::BTreeMap;
 
+use super::scope::Scope;
 use crate::diagnose::history::History;
-use crate::diagnose::history::seconds::Totals;
+use crate::diagnose::history::totals::Totals;
 use crate::model::answer::Event;
 use crate::model::report::Report;
 use crate::model::text::{count, duration};
 use crate::model::time::Monotonic;
-use crate::model::xid::XidClass;
+use crate::model::xid::{XidClass, XidCount};
 
 pub fn events<'a>(
     history: &History,
     report: &Report,
     from: Monotonic,
+    scope: &Scope<'_>,
     totals: impl Iterator<Item = &'a Totals>,
 ) -> Vec<Event> {
     let snapshot = &report.snapshot;
@@ -33,18 +35,21 @@ pub fn events<'a>(
             ),
         )
     });
-    let xids =
-        snapshot.xids.iter().filter(|xid| xid.last_seen >= snapshot.at.wall_at(from)).map(|xid| {
-            let gpu =
-                snapshot.gpus.at(xid.pci).map_or(xid.pci.to_string(), |gpu| gpu.index.to_string());
-            let text = format!(
-                "Xid {} ({}) on GPU {gpu}, {} in all",
-                xid.xid,
-                XidClass::of(xid.xid),
-                count(xid.count as usize, "time")
-            );
-            event(Some(xid.last_seen), "xid", text)
-        });
+    let is_wanted = |xid: &&XidCount| {
+        let at = snapshot.at.monotonic + (xid.last_seen - snapshot.at.wall);
+        at >= from && scope.had_gpu(snapshot.gpus.at(xid.pci).map(|gpu| gpu.index), at)
+    };
+    let xids = snapshot.xids.iter().filter(is_wanted).map(|xid| {
+        let gpu =
+            snapshot.gpus.at(xid.pci).map_or(xid.pci.to_string(), |gpu| gpu.index.to_string());
+        let text = format!(
+            "Xid {} ({}) on GPU {gpu}, {} in all",
+            xid.xid,
+            XidClass::of(xid.xid),
+            count(xid.count as usize, "time")
+        );
+        event(Some(xid.last_seen), "xid", text)
+    });
     let changes =
         history.settings.changes.iter().filter(|(at, _)| *at >= from).map(|(at, change)| {
             let text =

@@ -2,32 +2,31 @@
 
 mod blame;
 mod coverage;
+mod doubt;
 mod events;
 pub mod incidents;
 pub mod lookup;
+mod scope;
 
 use std::collections::BTreeSet;
 
 use self::blame::Blame;
+use self::scope::Scope;
 use crate::diagnose::history::History;
-use crate::diagnose::history::seconds::{Summary, Totals};
+use crate::diagnose::history::totals::{Summary, Totals};
+use crate::diagnose::rules::sources::driver_trouble;
 use crate::model::answer::{Answer, INCIDENT_SECONDS, WorkloadTime};
-use crate::model::cause::{Cause, SecondsByCause};
-use crate::model::finding::Finding;
+use crate::model::cause::Cause;
 use crate::model::report::Report;
-use crate::model::subject::Subject;
 use crate::model::time::Monotonic;
 use crate::model::workload::WorkloadId;
-
-/// A cause with less of the GPUs' time than this is ruled out.
-const NEGLIGIBLE: f64 = 0.005;
 
 pub fn answer(history: &History, report: &Report, since: f64, only: Option<&WorkloadId>) -> Answer {
     let (snapshot, now) = (&report.snapshot, report.snapshot.at.monotonic);
     // Whoever asks about an ended job means its last minutes, however long ago they were.
     let ended = only.and_then(|id| ended_at(history, report, id));
     let since = (since + ended.map_or(0.0, |end| now - end)).min(INCIDENT_SECONDS);
-    let from = now - since;
+    let from = (now - since).min(history.seconds.last_sample());
     let summary = summarize(history, report, from, only);
     let records: Vec<_> = history
         .incidents
@@ -40,29 +39,24 @@ pub fn answer(history: &History, report: &Report, since: f64, only: Option<&Work
         .collect();
     incidents.sort_by(|a, b| a.start.total_cmp(&b.start));
 
-    let idle: SecondsByCause = summary.all().flat_map(|totals| totals.idle.iter()).collect();
     let gpus: BTreeSet<u32> = summary.all().flat_map(|totals| &totals.gpus).copied().collect();
     let (held_gpus, held) = summary.held();
     let records = records.into_iter().map(|(record, _)| record).collect();
-    let blame = Blame { report, summary: &summary, records };
-    let shares = blame.shares(&idle);
+    let blame = Blame { report, summary: &summary, workloads: &history.workloads, records };
+    let shares = blame.shares();
 
-    let (mut ruled_out, untimed) = coverage::timed(report, &summary);
     // Nothing was measured for a process that belongs to no known workload.
     let untraced = summary.node.idle[Cause::Unexplained] > held * 0.2;
-    let holders = || summary.workloads.values().filter(|totals| totals.observed() > 0.0);
-    // A stall while no GPU could be read may have kept one waiting.
-    let doubtful = |cause| -> f64 {
-        holders().map(|totals| totals.unwatched_stalls[cause] * totals.gpus.len() as f64).sum()
-    };
-    let traced = holders().next().is_some() && !untraced;
-    ruled_out.retain(|cause| traced && idle[*cause] + doubtful(*cause) < held * NEGLIGIBLE);
+    let (timed, mut untimed) = coverage::timed(report, &summary);
+    let ruled_out = if untraced { Vec::new() } else { doubt::ruled_out(&summary, &timed, held) };
+    let is_blamed = |cause: &Cause| shares.iter().any(|share| share.cause == *cause);
+    untimed.retain(|cause| !ruled_out.contains(cause) && !is_blamed(cause));
     let mut workloads: Vec<_> = (summary.workloads.iter())
         .map(|(id, totals)| workload_time(history, report, id, totals))
         .collect();
     workloads.sort_by(|a, b| b.gpu_seconds.total_cmp(&a.gpu_seconds));
     let complete_since = history.incidents.complete_since.or(history.started).unwrap_or(now);
-    let concerns = |finding: &&Finding| only.is_none_or(|id| concerns(finding, id, &gpus));
+    let scope = Scope::new(history, snapshot, only, from);
     Answer {
         time: snapshot.at.wall,
         since_seconds: since,
@@ -74,16 +68,25 @@ pub fn answer(history: &History, report: &Report, since: f64, only: Option<&Work
         held_seconds: held,
         unwatched_seconds: summary.unwatched,
         gpus_unseen: coverage::gpus_unseen(report),
+        driver_trouble: driver_trouble(snapshot),
+        blind_spots: coverage::blind_spots(report, &scope),
         observed_seconds: summary.all().map(Totals::observed).sum(),
         busy_seconds: summary.all().map(|totals| totals.busy).sum(),
         waiting_seconds: summary.all().map(|totals| totals.waiting).sum(),
         node_stalls: summary.node.stalls.iter().collect(),
+        suspects: doubt::suspects(&summary, &workloads),
+        culprit: blame.culprit(),
         fix_first: blame.fix_first(&shares, held),
-        findings: report.findings.iter().filter(concerns).cloned().collect(),
+        findings: report
+            .findings
+            .iter()
+            .filter(|finding| scope.concerns(finding))
+            .cloned()
+            .collect(),
         incidents,
-        events: events::events(history, report, from, summary.all()),
+        events: events::events(history, report, from, &scope, summary.all()),
+        not_examined: coverage::not_examined(report, &summary, &untimed, untraced),
         ruled_out,
-        not_examined: coverage::not_examined(report, &untimed, untraced),
         reporter_hint: coverage::reporter_hint(report, &workloads),
         recording: None,
         idle: shares,
@@ -104,29 +107,10 @@ fn summarize(
     live.chain(only).for_each(|id| _ = summary.workloads.entry(id.clone()).or_default());
     if let Some(only) = only {
         summary.workloads.retain(|id, _| id == only);
+        summary.ranks.retain(|(id, _), _| id == only);
         summary.node = Totals::default();
     }
-    summary.workloads.values_mut().for_each(keep_to_measured);
     summary
-}
-
-/// A GPU can feel a stall from just before the window, which this window did not measure.
-fn keep_to_measured(totals: &mut Totals) {
-    for cause in Cause::stalls() {
-        let measured = totals.stalls[cause] * totals.gpus.len() as f64;
-        let excess = (totals.idle[cause] - measured).max(0.0);
-        totals.idle[cause] -= excess;
-        totals.idle[Cause::Unexplained] += excess;
-    }
-}
-
-/// Whether a finding is about this workload, one of its GPUs or the node.
-fn concerns(finding: &Finding, id: &WorkloadId, gpus: &BTreeSet<u32>) -> bool {
-    match &finding.subject {
-        Subject::Gpu(index) => gpus.contains(index),
-        Subject::Workload(other) => other == id,
-        _ => true,
-    }
 }
 
 fn ended_at(history: &History, report: &Report, id: &str) -> Option<Monotonic> {

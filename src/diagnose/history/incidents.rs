@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use super::totals::Owner;
 use crate::diagnose::account::interval::Impact;
 use crate::model::answer::INCIDENT_SECONDS;
 use crate::model::cause::Cause;
-use crate::model::circumstances::Circumstances;
+use crate::model::circumstances::{Circumstances, Waiter};
 use crate::model::time::Monotonic;
 use crate::model::workload::{TracedSummary, WorkloadId};
 
@@ -22,6 +23,8 @@ const MOST_KEPT: usize = 2048;
 #[derive(Clone)]
 pub struct IncidentRecord {
     pub workload: Option<WorkloadId>,
+    /// The id of the run in it.
+    pub run: u32,
     pub cause: Cause,
     pub start: Monotonic,
     pub end: Monotonic,
@@ -34,9 +37,19 @@ pub struct IncidentRecord {
     pub circumstances: Circumstances,
 }
 
+impl IncidentRecord {
+    /// Whether it is of this rank's run, or with no rank, of the node.
+    pub fn is_of(&self, owner: Option<&Owner>) -> bool {
+        let has = |pid: &u32| {
+            self.run == *pid || self.circumstances.workload.iter().any(|run| run.pids.contains(pid))
+        };
+        self.workload.as_ref() == owner.map(|(id, _)| id) && owner.is_none_or(|(_, pid)| has(pid))
+    }
+}
+
 #[derive(Default)]
 pub struct Incidents {
-    open: BTreeMap<(Option<WorkloadId>, Cause), IncidentRecord>,
+    open: BTreeMap<(Option<WorkloadId>, u32, Cause), IncidentRecord>,
     closed: VecDeque<IncidentRecord>,
     /// Closed since `take_closed` was last called.
     news: Vec<IncidentRecord>,
@@ -59,21 +72,29 @@ impl Incidents {
             self.close(record);
         }
         for impact in impacts.iter().filter(|impact| impact.seconds >= window * LEAST_SHARE) {
-            let record =
-                self.open.entry((impact.workload.clone(), impact.cause)).or_insert_with(|| {
-                    IncidentRecord {
-                        workload: impact.workload.clone(),
-                        cause: impact.cause,
-                        start: now - window,
-                        end: now,
-                        seconds: 0.0,
-                        gpu_idle: 0.0,
-                        timed: TracedSummary::default(),
-                        slow_step: None,
-                        circumstances: Circumstances::default(),
-                    }
+            let record = self
+                .open
+                .entry((impact.workload.clone(), impact.run, impact.cause))
+                .or_insert_with(|| IncidentRecord {
+                    workload: impact.workload.clone(),
+                    run: impact.run,
+                    cause: impact.cause,
+                    start: now - window,
+                    end: now,
+                    seconds: 0.0,
+                    gpu_idle: 0.0,
+                    timed: TracedSummary::default(),
+                    slow_step: None,
+                    circumstances: Circumstances::default(),
                 });
-            (record.end, record.circumstances) = (now, circumstances(impact));
+            // A mount that was once seen is not forgotten in a second that did not show it.
+            let is_telling =
+                |waiter: &Waiter| waiter.mount.is_some() || impact.cause != Cause::NetworkStorage;
+            let known = record.circumstances.waiter.take();
+            let waiter =
+                impact.waiter.clone().filter(is_telling).or(known).or(impact.waiter.clone());
+            (record.end, record.circumstances) =
+                (now, Circumstances { waiter, ..circumstances(impact) });
             record.seconds += impact.seconds;
             record.gpu_idle += impact.gpu_idle;
             if let Some(timed) = &impact.timed {
@@ -97,7 +118,7 @@ impl Incidents {
     pub fn add_slow_step(&mut self, step: IncidentRecord) {
         let candidates = self.open.values_mut().chain(self.closed.iter_mut().rev().take(32));
         let overlapping = |other: &&mut IncidentRecord| {
-            (&other.workload, other.cause) == (&step.workload, step.cause)
+            (&other.workload, other.run, other.cause) == (&step.workload, step.run, step.cause)
                 && other.start <= step.end + 1.0
                 && step.start <= other.end + 1.0
         };
@@ -153,6 +174,8 @@ mod tests {
         for now in 1..=seconds {
             let impact = Impact {
                 workload: None,
+                run: 0,
+                waiter: None,
                 cause: Cause::Swap,
                 seconds: stalls(now),
                 gpu_idle: 0.0,

@@ -4,14 +4,17 @@ pub mod incidents;
 pub mod seconds;
 mod settings;
 mod slow_steps;
+mod timeline;
+pub mod totals;
 pub mod workloads;
 
 use self::incidents::{IncidentRecord, Incidents};
-use self::seconds::{SecondLog, Summary};
+use self::seconds::SecondLog;
 use self::settings::SettingLog;
 use self::slow_steps::{Measured, SlowSteps};
+use self::totals::Summary;
 use self::workloads::WorkloadLog;
-use super::account::interval::Interval;
+use super::account::interval::{Impact, Interval};
 use super::track::Tracker;
 use super::track::training::ranks::Ranks;
 use crate::model::circumstances::Circumstances;
@@ -19,7 +22,6 @@ use crate::model::setting::SettingChange;
 use crate::model::snapshot::Snapshot;
 use crate::model::time::Monotonic;
 use crate::model::training::RankReport;
-use crate::model::workload::WorkloadId;
 
 #[derive(Default)]
 pub struct History {
@@ -51,27 +53,24 @@ impl History {
     ) -> News {
         let now = snapshot.at.monotonic;
         self.started.get_or_insert(now);
-        self.workloads.note(snapshot);
         self.slow_steps.queue(&tracker.ranks);
         let ranks = self.rank_reports(snapshot, &tracker.ranks);
+        self.workloads.note(snapshot, &ranks);
         if let Some(interval) = interval {
-            let circumstances = |id: Option<&WorkloadId>| {
-                Circumstances::of(snapshot, id.and_then(|id| snapshot.workload(id)), &ranks)
+            let circumstances = |impact: &Impact| {
+                let mut runs = snapshot.runs.iter();
+                let run = runs.find(|run| {
+                    Some(&run.workload.id) == impact.workload.as_ref() && run.id() == impact.run
+                });
+                Circumstances::of(snapshot, run.map(|run| &run.workload), &ranks)
             };
             let window = interval.seconds;
             if window > 0.0 {
-                self.seconds.record(now, window, &interval.gpus, &interval.stalls);
+                self.seconds.record(now, interval);
             }
-            self.incidents.advance(now, window, &interval.impacts, |impact| {
-                circumstances(impact.workload.as_ref())
-            });
-            let measured = Measured { seconds: &self.seconds, until: now, window };
-            self.slow_steps.judge(
-                &tracker.ranks,
-                &measured,
-                |id| circumstances(Some(id)),
-                &mut self.incidents,
-            );
+            self.incidents.advance(now, window, &interval.impacts, circumstances);
+            let measured = Measured { snapshot, reports: &ranks, seconds: &self.seconds, window };
+            self.slow_steps.judge(&tracker.ranks, &measured, &mut self.incidents);
         }
         // Only the rules about GPUs and workloads read the sums.
         if !snapshot.gpus.devices.is_empty() || !snapshot.tick.workloads.is_empty() {

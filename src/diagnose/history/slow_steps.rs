@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::incidents::{IncidentRecord, Incidents};
-use super::seconds::{SecondLog, Totals};
+use super::seconds::SecondLog;
+use super::totals::{Owner, Totals};
 use crate::diagnose::account::phases::Recurrence;
 use crate::diagnose::series::push_within;
 use crate::diagnose::track::training::rank::Rank;
@@ -12,8 +13,9 @@ use crate::diagnose::track::training::ranks::{PerRank, Ranks};
 use crate::diagnose::track::training::steps::SlowStep;
 use crate::model::cause::Cause;
 use crate::model::circumstances::Circumstances;
+use crate::model::snapshot::Snapshot;
 use crate::model::time::Monotonic;
-use crate::model::training::MOST_RECENT;
+use crate::model::training::{MOST_RECENT, RankReport};
 use crate::model::workload::{TracedSummary, WorkloadId};
 
 /// A stall is booked when its window ends, and loader wait a datagram later still.
@@ -34,14 +36,15 @@ struct RankSteps {
 #[derive(Default)]
 pub struct SlowSteps {
     ranks: PerRank<RankSteps>,
-    /// The latest that became incidents.
-    reported: VecDeque<(WorkloadId, SlowStep)>,
+    /// The latest that became incidents, by run.
+    reported: VecDeque<(Owner, SlowStep)>,
 }
 
 /// What has been measured around the steps.
 pub struct Measured<'a> {
+    pub snapshot: &'a Snapshot,
+    pub reports: &'a [RankReport],
     pub seconds: &'a SecondLog,
-    pub until: Monotonic,
     /// The length of the latest interval.
     pub window: f64,
 }
@@ -54,19 +57,17 @@ impl SlowSteps {
         });
     }
 
-    pub fn judge(
-        &mut self,
-        ranks: &Ranks,
-        measured: &Measured<'_>,
-        circumstances: impl Fn(&WorkloadId) -> Circumstances,
-        incidents: &mut Incidents,
-    ) {
-        let is_measured = |step: &mut SlowStep| measured.until - step.end >= MARGIN.1 + 0.5;
+    pub fn judge(&mut self, ranks: &Ranks, measured: &Measured<'_>, incidents: &mut Incidents) {
+        let Measured { snapshot, reports, .. } = *measured;
+        let is_measured = |step: &mut SlowStep| snapshot.at.monotonic - step.end >= MARGIN.1 + 0.5;
         self.ranks.update(ranks, |rank, own| {
             let Some((id, _)) = &rank.place else { return };
             let booked_from = rank.under_way.unwrap_or(rank.first_heard) + MARGIN.1;
             for step in own.unjudged.extract_if(.., is_measured) {
-                let (cause, during) = blame(measured, id, &step, booked_from);
+                let (pid, run) = (rank.latest.pid, snapshot.run_of(rank.latest.pid));
+                let pids = run.map_or(vec![pid], |run| run.pids().collect());
+                let owner = (Arc::clone(id), run.map_or(pid, |run| run.id()));
+                let (cause, during) = blame(measured, id, &pids, &step, booked_from);
                 if let Some(earlier) = own.recurrence.as_phase(step, cause) {
                     earlier.into_iter().for_each(|end| incidents.retract_step(id, end));
                     continue;
@@ -76,13 +77,14 @@ impl SlowSteps {
                 if self
                     .reported
                     .iter()
-                    .any(|(workload, other)| workload == id && step.overlaps(other))
+                    .any(|(whose, other)| *whose == owner && step.overlaps(other))
                 {
                     continue;
                 }
-                push_within(&mut self.reported, (Arc::clone(id), step), MOST_REMEMBERED);
+                push_within(&mut self.reported, (owner.clone(), step), MOST_REMEMBERED);
                 incidents.add_slow_step(IncidentRecord {
                     workload: Some(Arc::clone(id)),
+                    run: owner.1,
                     cause,
                     start: step.start(),
                     end: step.end,
@@ -90,7 +92,11 @@ impl SlowSteps {
                     gpu_idle: during.idle[cause].min(step.seconds * during.gpus.len() as f64),
                     timed: TracedSummary::default(),
                     slow_step: Some((step.seconds, step.usual)),
-                    circumstances: circumstances(id),
+                    circumstances: Circumstances::of(
+                        snapshot,
+                        run.map(|run| &run.workload),
+                        reports,
+                    ),
                 });
             }
         });
@@ -102,24 +108,28 @@ impl SlowSteps {
     }
 }
 
-/// The cause that accounts for half of the loss, and all that was measured around the step.
+/// The wait of one of these ranks that accounts for half of the loss, and all that was measured around the step.
 fn blame(
     measured: &Measured<'_>,
     id: &WorkloadId,
+    pids: &[u32],
     step: &SlowStep,
     booked_from: Monotonic,
 ) -> (Cause, Totals) {
     let margin = (MARGIN.0.max(measured.window / 2.0), MARGIN.1.max(measured.window / 2.0));
     let between = |from, to| {
-        let mut summary = measured.seconds.summary(from, to);
-        (summary.workloads.remove(id).unwrap_or_default(), summary.seconds)
+        let summary = measured.seconds.summary(from, to);
+        (summary.of_ranks(id, pids.iter().copied().chain([0])), summary.seconds)
     };
     let from = step.start() - margin.0;
     let (during, span) = between(from, step.end + margin.1);
     let (before, before_span) = between((from - BASELINE_SECONDS).max(booked_from), from);
-    // The ordinary steps in the margins lose what they always do, which explains nothing.
+    // The ordinary steps in the margins lose what they always do, which explains nothing. Nobody
+    // may have been looking before the step, so the whole cgroup's stalls bound what that is.
     let ordinary = (span - step.lost()).max(0.0) / before_span.max(1.0);
-    let excess = |cause: Cause| (cause, during.stalls[cause] - before.stalls[cause] * ordinary);
+    let excess = |cause: Cause| {
+        (cause, during.waited[cause] - before.waited[cause].max(before.stalls[cause]) * ordinary)
+    };
     let worst = Cause::stalls().map(excess).max_by(|a, b| a.1.total_cmp(&b.1));
     // Loader wait comes last: it is itself the effect of a stall, if there was one.
     let cause = worst

@@ -8,7 +8,7 @@ mod memory;
 mod placement;
 mod progress;
 mod settings;
-mod sources;
+pub mod sources;
 pub mod streaks;
 pub mod view;
 
@@ -21,6 +21,7 @@ pub fn find(view: &View<'_>, streaks: &mut Streaks) -> Vec<Finding> {
     let (snapshot, mut found) = (view.snapshot, Vec::new());
     streaks.advance(snapshot.at.monotonic);
     gpu_health::find(snapshot, &mut found);
+    sources::find(snapshot, &mut found);
     progress::find(view, streaks, &mut found);
     lost_time::find(view, &mut found);
     gpu_use::find(view, streaks, &mut found);
@@ -28,7 +29,6 @@ pub fn find(view: &View<'_>, streaks: &mut Streaks) -> Vec<Finding> {
     allocator::find(view, &mut found);
     memory::find(snapshot, view.swap_in_rate, &mut found);
     settings::find(view, &mut found);
-    sources::find(snapshot, &mut found);
     found.extend(settings::maintenance(snapshot));
     finding::arrange(&mut found, &view.rules.muted);
     found

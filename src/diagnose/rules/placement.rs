@@ -6,20 +6,18 @@ use crate::advice::resources::{DOCKER_SHM_FIX, PRIVATE_SHM_FIX, more_cpus, more_
 use crate::model::cpus::CpuSet;
 use crate::model::finding::Severity::Warning;
 use crate::model::finding::{Finding, Kind};
+use crate::model::run::Run;
 use crate::model::snapshot::Snapshot;
 use crate::model::text::{count, sentence};
 use crate::model::workload::{Workload, WorkloadKind};
 
 pub fn find(view: &View<'_>, out: &mut Vec<Finding>) {
+    out.extend(view.snapshot.runs.iter().filter_map(|run| too_few_cpus(view, run)));
     for workload in view.snapshot.live_workloads() {
         out.extend(
-            [
-                too_few_cpus(view, workload),
-                far_from_gpu(view.snapshot, workload),
-                shm(view.snapshot, workload),
-            ]
-            .into_iter()
-            .flatten(),
+            [far_from_gpu(view.snapshot, workload), shm(view.snapshot, workload)]
+                .into_iter()
+                .flatten(),
         );
     }
 }
@@ -41,10 +39,11 @@ fn shm(snapshot: &Snapshot, workload: &Workload) -> Option<Finding> {
     })
 }
 
-fn too_few_cpus(view: &View<'_>, workload: &Workload) -> Option<Finding> {
+fn too_few_cpus(view: &View<'_>, run: &Run) -> Option<Finding> {
+    let workload = &run.workload;
     let (ranks, cpus) = (workload.profile.members.len(), workload.profile.cpus()?);
-    let totals = view.last_five_minutes.workloads.get(&workload.id);
-    let idles = totals.is_some_and(|totals| totals.idle.total() > totals.observed() * 0.15);
+    let totals = view.last_five_minutes.of_run(run);
+    let idles = totals.idle.total() > totals.observed() * 0.15;
     // Each rank keeps one CPU busy launching kernels, and its loader needs more.
     let needed = ranks as f64 * if idles { 2.0 } else { 1.0 };
     (view.snapshot.gpus_of(workload).len() >= 2 && ranks >= 2 && cpus < needed).then(|| {
@@ -57,7 +56,7 @@ fn too_few_cpus(view: &View<'_>, workload: &Workload) -> Option<Finding> {
             Kind::TooFewCpus,
             Warning,
             workload,
-            format!("The {ranks} ranks of {} share {cpus}", workload.title()),
+            format!("The {ranks} ranks of {} share {cpus}", run.title()),
         )
         .evidence("Each rank needs a CPU to launch kernels, and more for its loader workers.")
         .fix(more_cpus(Some(workload.kind)))

@@ -2,10 +2,13 @@
 
 use super::gpu_health::broken_driver;
 use crate::model::finding::{Finding, Kind, Severity};
-use crate::model::reading::State;
+use crate::model::gpu::Gpu;
+use crate::model::measure::Measure;
+use crate::model::reading::{Gap, State};
 use crate::model::snapshot::Snapshot;
-use crate::model::source::SourceId;
+use crate::model::source::{Source, SourceId};
 use crate::model::subject::Subject;
+use crate::model::text::name_gpus;
 
 /// A source that has been silent for less than this is only slow to start.
 const STARTING_SECONDS: f64 = 2.0;
@@ -23,12 +26,12 @@ pub fn find(snapshot: &Snapshot, out: &mut Vec<Finding>) {
                 "Check that steadyd may read it, and that the --path flags name the node's own trees."
             }
         };
-        let starting = !snapshot.ready
-            && source.state == State::Stale
-            && source.age_seconds < STARTING_SECONDS;
-        let severity = if starting { Severity::Info } else { Severity::Warning };
-        let summary =
-            format!("The {} source is {}, so its readings are unknown", source.id, source.state);
+        let severity =
+            if is_starting(snapshot, source) { Severity::Info } else { Severity::Warning };
+        let of_driver = driver_trouble(snapshot).filter(|_| source.id == SourceId::Gpu);
+        let summary = of_driver.unwrap_or_else(|| {
+            format!("The {} source is {}, so its readings are unknown", source.id, source.state)
+        });
         let reason = source.reason.as_deref().unwrap_or_default();
         out.push(
             Finding::new(Kind::SourceFailed, severity, Subject::Source(source.id), summary)
@@ -36,4 +39,29 @@ pub fn find(snapshot: &Snapshot, out: &mut Vec<Finding>) {
                 .fix(fix),
         );
     }
+}
+
+fn is_starting(snapshot: &Snapshot, source: &Source) -> bool {
+    !snapshot.ready && source.state == State::Stale && source.age_seconds < STARTING_SECONDS
+}
+
+/// In a sentence with no full stop. A driver that cannot start at all has a finding of its own.
+pub fn driver_trouble(snapshot: &Snapshot) -> Option<String> {
+    let source = snapshot.source(SourceId::Gpu).filter(|source| !is_starting(snapshot, source))?;
+    let trouble = match source.state {
+        State::Stale => "The NVIDIA driver is not answering",
+        State::Failed if broken_driver(snapshot).is_none() => "The NVIDIA driver cannot be read",
+        _ => return None,
+    };
+    let is_read = |gpu: &&Gpu| {
+        matches!(gpu.measures.get(&Measure::Utilization), Some(Ok(_) | Err(Gap::Unsupported(_))))
+    };
+    let (read, silent): (Vec<&Gpu>, Vec<&Gpu>) = snapshot.gpus.devices.iter().partition(is_read);
+    Some(match (read.is_empty(), silent.is_empty()) {
+        (true, _) => trouble.into(),
+        (false, true) => format!("{trouble} for some readings"),
+        (false, false) => {
+            format!("{trouble} for {}", name_gpus(silent.iter().map(|gpu| gpu.index)))
+        }
+    })
 }

@@ -2,7 +2,7 @@
 
 use crate::diagnose::account::gpu_time::GpuAccounts;
 use crate::diagnose::history::incidents::Incidents;
-use crate::diagnose::history::seconds::Summary;
+use crate::diagnose::history::totals::Summary;
 use crate::diagnose::track::training::ranks::Ranks;
 use crate::model::rules::Rules;
 use crate::model::setting::SettingStatus;

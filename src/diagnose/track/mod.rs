@@ -2,6 +2,7 @@
 
 mod gpus;
 mod persistence;
+mod runs;
 mod settings;
 pub mod training;
 mod xids;
@@ -9,6 +10,7 @@ mod xids;
 use std::sync::Arc;
 
 use self::gpus::GpuTracker;
+use self::runs::ShellSiblings;
 use self::settings::SettingTracker;
 use self::training::ranks::Ranks;
 use self::xids::XidTracker;
@@ -48,11 +50,18 @@ impl Tracker {
             self.xids.apply(report);
         }
         let gpus = self.gpus.view(now, rules.gpu_patience);
+        let tick = if frame.has_fresh_tick { Arc::clone(&self.tick) } else { Arc::default() };
+        let live = || tick.workloads.iter().filter(|workload| !workload.ended);
+        let [runs, teams] = [ShellSiblings::Apart, ShellSiblings::Together]
+            .map(|siblings| live().flat_map(|workload| runs::of(workload, siblings)).collect());
         let snapshot = Snapshot {
             at: frame.at,
             ready: frame.ready,
             sources: frame.sources.clone(),
-            tick: if frame.has_fresh_tick { Arc::clone(&self.tick) } else { Arc::default() },
+            tick,
+            runs,
+            teams,
+            nfs: Arc::clone(&frame.nfs),
             has_fresh_tick: frame.has_fresh_tick,
             wakeups: frame.wakeups.clone(),
             xids: self.xids.counts(frame.at, &gpus),
@@ -83,6 +92,8 @@ impl Tracker {
             sources: latest.sources.clone(),
             ticks: latest.has_fresh_tick.then(|| Arc::clone(&self.tick)).into_iter().collect(),
             has_fresh_tick: latest.has_fresh_tick,
+            looks: Vec::new(),
+            nfs: Arc::clone(&latest.nfs),
             wakeups: latest.wakeups.clone(),
             gpu_events: self.gpus.recap(),
             xids: self.xids.recap(),

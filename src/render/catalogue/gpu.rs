@@ -186,7 +186,7 @@ pub fn time() -> Vec<Metric> {
             .of(|time: &GpuTime| time.busy),
         counter("gpu_idle_seconds_total", "Time in which none ran, by cause: a stall cause, input, stopped, no_workload or unexplained.")
             .by(&["cause"], |time: &GpuTime, out| Cause::ALL.iter().for_each(|cause| out.add(&[cause.name()], time.idle[*cause]))),
-        counter("gpu_waiting_seconds_total", "The part of busy time with power, tensor or DRAM activity far below the workload's earlier level: probably waiting for peers.")
+        counter("gpu_waiting_seconds_total", "The part of busy time in which a GPU probably spun, waiting for its peers.")
             .of(|time: &GpuTime| time.waiting),
     ]
 }

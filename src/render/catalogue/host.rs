@@ -3,7 +3,9 @@
 use crate::model::host::{
     CpuTime, Fragmentation, Memory, Pressures, Shm, Thp, Vmstat, Wakeups, host_sources,
 };
-use crate::render::metric::{Metric, at_most_one, counter, gauge, histogram};
+use crate::model::look::NfsMount;
+use crate::model::report::Report;
+use crate::render::metric::{Metric, Scope, at_most_one, counter, gauge, histogram};
 
 macro_rules! scopes {
     ($($id:ident = $name:literal, $field:ident: $reading:ident from $collector:ident, $shows:literal;)*) => {
@@ -162,5 +164,27 @@ pub fn latency() -> Vec<Metric> {
             .of(|wakeups: &Wakeups| wakeups.spikes),
         gauge("wakeup_delay_max_seconds", "The latest wake-up of the last minute.")
             .of(|wakeups: &Wakeups| wakeups.worst_last_minute),
+    ]
+}
+
+impl Scope for NfsMount {
+    const LABELS: &'static [&'static str] = &["mount"];
+
+    fn each(report: &Report, visit: &mut dyn FnMut(&[&str], &Self)) {
+        report.snapshot.nfs.iter().for_each(|mount| visit(&[&mount.path], mount));
+    }
+}
+
+#[rustfmt::skip]
+pub fn nfs() -> Vec<Metric> {
+    vec![
+        counter("nfs_requests_total", "Requests of every kind that an NFS mount has finished. Each export counts once, and only the 32 most used have series.")
+            .of(|mount: &NfsMount| mount.requests),
+        counter("nfs_round_trip_seconds_total", "Their time from being sent to being answered. An outage freezes it, as a request counts when it ends.")
+            .of(|mount: &NfsMount| mount.round_trip_seconds),
+        counter("nfs_queue_seconds_total", "Their time on this node before they were sent.")
+            .of(|mount: &NfsMount| mount.queue_seconds),
+        counter("nfs_timeouts_total", "Major timeouts, each of which the kernel logs as a server that is not responding.")
+            .of(|mount: &NfsMount| mount.timeouts),
     ]
 }

@@ -29,6 +29,7 @@ pub static CATALOGUE: LazyLock<Vec<Section>> = LazyLock::new(|| {
         ("Compaction and reclaim", host::compaction()),
         ("Swap", host::swap()),
         ("Latency", host::latency()),
+        ("NFS", host::nfs()),
         ("Stalls", workload::node()),
         ("Workloads", workload::metrics()),
         ("Where GPU time goes", gpu::time()),

@@ -115,12 +115,18 @@ pub fn metrics() -> Vec<Metric> {
             }),
         gauge("workload_gpu_memory_bytes", "A workload's memory on each of its GPUs.")
             .by(&["workload", "gpu", "uuid"], gpu_memory),
-        counter("workload_stall_seconds_total", "Time in which some task of a workload was stalled, by cause, whether or not a GPU waited. At most a second a second.")
+        counter("workload_stall_seconds_total", "Time in which some task of a workload was stalled, by cause, whether or not a GPU waited. At most a second a second. `network_storage` is counted only while its ranks are looked at.")
             .by(&["workload", "cause"], stalls),
         counter("workload_gpu_idle_seconds_total", "Idle time of a workload's GPUs by cause, summed over them.")
             .by(&["cause"], |each: &WorkloadReport, out| if !each.gpus.is_empty() || each.gpu_idle.total() > 0.0 {
                 for cause in Cause::ALL.iter().filter(|cause| **cause != Cause::NoWorkload) {
                     out.add(&[cause.name()], each.gpu_idle[*cause]);
+                }
+            }),
+        counter("workload_gpu_waiting_seconds_total", "Time that a workload's GPUs spun while one of its ranks on this node idled, by that rank's cause. Only for a workload with several GPUs.")
+            .by(&["cause"], |each: &WorkloadReport, out| if each.gpus.len() > 1 || each.peer_wait.total() > 0.0 {
+                for cause in Cause::all().filter(|cause| *cause != Cause::NoWorkload) {
+                    out.add(&[cause.name()], each.peer_wait[cause]);
                 }
             }),
         counter("workload_pressure_seconds_total", "The pressure totals of a workload's cgroup.")

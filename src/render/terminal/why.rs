@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use super::{BOLD, DIM, PLAIN, Page, Style, YELLOW};
 use crate::model::answer::{Answer, Incident, Recording};
 use crate::model::cause::Cause;
-use crate::model::finding::Severity;
+use crate::model::finding::{Finding, Severity};
 use crate::model::text::{duration, percent};
 use crate::render::{headline, notes};
 
@@ -19,17 +19,26 @@ pub fn answer(why: &Answer, style: Style) -> String {
     if let Some(recording) = &why.recording {
         origin(&mut page, recording);
     }
-    if let Some(reason) = why.gpus_unseen.as_ref().filter(|_| why.gpus > 0) {
+    if let Some(reason) =
+        why.gpus_unseen.as_ref().filter(|_| why.gpus > 0 && why.driver_trouble.is_none())
+    {
         page.paragraph(0, PLAIN, &format!("The GPUs are not being read now: {reason}."));
     }
+    let is_alarm = |finding: &&Finding| {
+        finding.severity == Severity::Critical
+            || Some(&finding.summary) == why.driver_trouble.as_ref()
+    };
+    let (alarms, others): (Vec<_>, Vec<_>) = why.findings.iter().partition(is_alarm);
+    alarms.iter().for_each(|finding| page.finding(finding));
     if held > 0.0 {
         bars(&mut page, why, held);
     }
     if let Some(advice) = &why.fix_first {
-        page.end_line().paragraph(0, BOLD, &format!("Fix first: {}", advice.summary));
+        let lead = if alarms.is_empty() { "Fix first" } else { "After that" };
+        page.end_line().paragraph(0, BOLD, &format!("{lead}: {}", advice.summary));
         page.steps(2, &advice.fix);
     }
-    let others = why.findings.iter().filter(|finding| !why.is_fixed_first(finding));
+    let others = others.into_iter().filter(|finding| !why.is_fixed_first(finding));
     others
         .filter(|finding| finding.severity > Severity::Info || why.is_about_time(finding))
         .for_each(|finding| page.finding(finding));
@@ -63,23 +72,27 @@ fn bars(page: &mut Page, why: &Answer, held: f64) {
     let shown: Vec<_> = why
         .idle
         .iter()
-        .filter(|share| share.cause != Cause::NoWorkload && share.seconds >= held * 0.005)
+        .filter(|share| share.cause != Cause::NoWorkload && share.cost() >= held * 0.005)
         .collect();
-    let Some(longest) = shown.iter().map(|share| share.seconds / held).reduce(f64::max) else {
+    let Some(longest) = shown.iter().map(|share| share.cost() / held).reduce(f64::max) else {
         return;
     };
     // One block is one per cent, until that no longer fits.
     let blocks = |share: f64| (share * (BAR / longest).min(100.0)).round().max(1.0) as usize;
     page.end_line();
     for share in shown {
-        let (ratio, width) = (share.seconds / held, blocks(longest));
-        page.put(PLAIN, &format!("  {:<14} {:>4}  ", share.cause, percent(ratio)));
+        let (ratio, width) = (share.cost() / held, blocks(longest));
+        page.put(PLAIN, &format!("  {:<15} {:>4}  ", share.cause, percent(ratio)));
         page.put(
             if share.cause == Cause::Unexplained { DIM } else { YELLOW },
             &"█".repeat(blocks(ratio)),
         );
-        if !share.evidence.is_empty() {
-            page.put(PLAIN, &format!("{}  {}", " ".repeat(width - blocks(ratio)), share.evidence));
+        let spun = (share.peer_seconds >= held * 0.005)
+            .then(|| format!("{} is peers spinning", percent(share.peer_seconds / held)));
+        let words =
+            Some(share.evidence.clone()).filter(|text| !text.is_empty()).into_iter().chain(spun);
+        if let Some(words) = words.reduce(|first, second| format!("{first}; {second}")) {
+            page.put(PLAIN, &format!("{}  {words}", " ".repeat(width - blocks(ratio))));
         }
         page.end_line();
     }
@@ -109,7 +122,7 @@ fn incidents(page: &mut Page, why: &Answer) {
         page.line(
             PLAIN,
             &format!(
-                "{:<14} {:>6}  {whose}{going}: {}",
+                "{:<15} {:>6}  {whose}{going}: {}",
                 incident.cause,
                 duration(incident.seconds),
                 incident.evidence

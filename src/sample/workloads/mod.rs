@@ -1,30 +1,35 @@
-//! The thread that asks the workload worker about one process of each workload.
+//! The thread that asks the workload worker about each workload, and has it look at the ranks that
+//! are losing time.
 
+mod known;
+mod lookout;
 pub mod processes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use self::processes::ANSWER_SECONDS;
+use self::known::{Known, PERIOD_SECONDS};
+use self::processes::{ANSWER_SECONDS, Question, Reply};
 use super::feed::{Context, Feed, GRACE_SECONDS, Running};
 use super::slot::Slot;
 use super::supervisor::Supervisor;
 use crate::collect::clock;
 use crate::lock::lock;
 use crate::model::frame::Frame;
+use crate::model::look::{Look, LookQuery};
 use crate::model::reading::{Gap, Reading};
 use crate::model::source::SourceId;
 use crate::model::time::Monotonic;
 use crate::model::workload::{Facts, ProcessKey, ProcessQuery, Tick};
 
-const PERIOD_SECONDS: f64 = 5.0;
-/// A process that is found early may not have loaded its framework yet.
-const SECOND_LOOK_SECONDS: f64 = 30.0;
-const NEEDS_CAPABILITIES: &str = "other users' framework, variables and /dev/shm use need CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH";
-const NEEDS_PRESSURE: &str =
-    "timing a job's memory, swap and disk stalls needs cgroup v2 and psi=1";
+/// A frame takes one. More wait only while no frames are made.
+const LOOK_QUEUE: usize = 8;
+/// A window this short would hold no sample, so it is joined to the next.
+const LEAST_WINDOW_SHARE: f64 = 0.1;
+const NEEDS_CAPABILITIES: &str = "other users' wait channels, framework, variables and /dev/shm use need CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH";
+const NEEDS_PRESSURE: &str = "timing a whole job's memory, swap and disk stalls needs cgroup v2 and psi=1; what its ranks wait for is seen without";
 const KEEPER_LOST: &str =
     "the keeper has ended; restart steadyd to see other users' processes again";
 
@@ -32,18 +37,11 @@ pub(super) struct WorkloadFeed {
     state: Slot<Reading<()>>,
     queries: Mutex<Vec<ProcessQuery>>,
     facts: Mutex<Arc<BTreeMap<ProcessKey, Facts>>>,
+    /// The ranks to look at, and all that there are.
+    ranks: Mutex<(Vec<u32>, Vec<u32>)>,
+    looks: Mutex<Vec<Look>>,
     lacks_pressure: AtomicBool,
     keeper_lost: AtomicBool,
-}
-
-#[derive(Default)]
-struct Known {
-    facts: Facts,
-    /// When the thorough readings were taken.
-    looks: Vec<Monotonic>,
-    asked: Option<Monotonic>,
-    /// It hung the worker, and is not asked about again.
-    hung: bool,
 }
 
 pub(super) fn start(
@@ -54,6 +52,8 @@ pub(super) fn start(
         state: Slot::new(context.started, PERIOD_SECONDS + GRACE_SECONDS),
         queries: Mutex::default(),
         facts: Mutex::default(),
+        ranks: Mutex::default(),
+        looks: Mutex::default(),
         lacks_pressure: AtomicBool::new(false),
         keeper_lost: AtomicBool::new(false),
     };
@@ -70,6 +70,14 @@ impl WorkloadFeed {
         std::mem::replace(&mut *current, queries) != *current
     }
 
+    /// True if the thread may be asleep, and now has ranks to look at.
+    pub fn look_at(&self, pids: Vec<u32>, all_ranks: Vec<u32>) -> bool {
+        let mut ranks = lock(&self.ranks);
+        let starts = ranks.0.is_empty() && !pids.is_empty();
+        *ranks = (pids, all_ranks);
+        starts
+    }
+
     pub fn facts(&self) -> Arc<BTreeMap<ProcessKey, Facts>> {
         Arc::clone(&lock(&self.facts))
     }
@@ -80,25 +88,73 @@ impl WorkloadFeed {
 
     fn run(&self, context: &Context, mut keeper: Option<Supervisor>) {
         let mut own = processes::supervisor(&context.config.paths);
-        let mut ask = |query: Option<&ProcessQuery>| {
-            self.through_keeper(&mut keeper, query)
-                .unwrap_or_else(|| processes::ask(&mut own, query))
+        let mut ask = |question: Option<&Question>| {
+            self.through_keeper(&mut keeper, question)
+                .unwrap_or_else(|| processes::ask(&mut own, question))
         };
-        let mut known = BTreeMap::<ProcessKey, Known>::new();
+        let (mut known, mut was_looking) = (BTreeMap::<ProcessKey, Known>::new(), false);
+        let mut look_failure = None;
         loop {
-            let queries = lock(&self.queries).clone();
-            known.retain(|key, _| queries.iter().any(|query| query.process == *key));
-            let mut failure = queries.is_empty().then(|| ask(None).err()).flatten();
-            for query in queries {
-                let refreshed = known.entry(query.process).or_default().refresh(query, &mut ask);
-                failure = refreshed.err().or(failure);
-            }
-            let facts = known.iter().map(|(key, known)| (*key, known.facts.clone()));
-            *lock(&self.facts) = Arc::new(facts.collect());
+            let failure = self.inspect(&mut known, &mut ask).or(look_failure.take());
             let keeper_lost = self.has_lost_keeper().then(|| Gap::Failed(KEEPER_LOST.into()));
             let gap = failure.or(keeper_lost).or(self.blind_spots(known.values()));
             self.state.put(gap.map_or(Ok(()), Err));
-            std::thread::park_timeout(Duration::from_secs_f64(PERIOD_SECONDS));
+
+            let (pids, all_ranks) = lock(&self.ranks).clone();
+            let is_looking = !pids.is_empty();
+            if std::mem::replace(&mut was_looking, is_looking) || is_looking {
+                let query = LookQuery { pids, all_ranks, until: end_of_window(context) };
+                look_failure = self.look(query, &mut ask).err();
+            }
+            if !is_looking {
+                std::thread::park_timeout(Duration::from_secs_f64(PERIOD_SECONDS));
+            }
+        }
+    }
+
+    fn inspect(
+        &self,
+        known: &mut BTreeMap<ProcessKey, Known>,
+        ask: &mut impl FnMut(Option<&Question>) -> Reading<Reply>,
+    ) -> Option<Gap> {
+        let queries = lock(&self.queries).clone();
+        let wanted: BTreeSet<ProcessKey> = queries.iter().map(|query| query.process).collect();
+        known.retain(|key, _| wanted.contains(key));
+        let mut failure = queries.is_empty().then(|| ask(None).err()).flatten();
+        let mut inspect = |query| match ask(Some(&Question::Inspect(query)))? {
+            Reply::Facts(facts) => Ok(*facts),
+            _ => Ok(Facts::default()),
+        };
+        for query in queries {
+            let refreshed = known.entry(query.process).or_default().refresh(query, &mut inspect);
+            failure = refreshed.err().or(failure);
+        }
+        let facts = known.iter().map(|(key, known)| (*key, known.facts.clone()));
+        *lock(&self.facts) = Arc::new(facts.collect());
+        failure
+    }
+
+    fn look(
+        &self,
+        query: LookQuery,
+        ask: &mut impl FnMut(Option<&Question>) -> Reading<Reply>,
+    ) -> Reading<()> {
+        let (until, is_looking) = (query.until, !query.pids.is_empty());
+        match ask(Some(&Question::Look(query))) {
+            Ok(Reply::Look(look)) => {
+                let mut looks = lock(&self.looks);
+                if looks.len() < LOOK_QUEUE {
+                    looks.push(look);
+                }
+                Ok(())
+            }
+            // A worker that fails at once is not asked again before its window is over.
+            lost => {
+                if is_looking {
+                    clock::sleep_until(until);
+                }
+                lost.map(drop)
+            }
         }
     }
 
@@ -106,9 +162,9 @@ impl WorkloadFeed {
     fn through_keeper(
         &self,
         keeper: &mut Option<Supervisor>,
-        query: Option<&ProcessQuery>,
-    ) -> Option<Reading<Facts>> {
-        let answer = keeper.as_mut()?.ask(&query, |_, seconds| seconds >= 3.0 * ANSWER_SECONDS);
+        question: Option<&Question>,
+    ) -> Option<Reading<Reply>> {
+        let answer = keeper.as_mut()?.ask(&question, |_, seconds| seconds >= 3.0 * ANSWER_SECONDS);
         if let Some(mut lost) = keeper.take_if(|_| answer.is_err()) {
             lost.dismiss(Duration::ZERO);
             self.keeper_lost.store(true, Ordering::Relaxed);
@@ -129,37 +185,11 @@ impl WorkloadFeed {
     }
 }
 
-impl Known {
-    fn refresh(
-        &mut self,
-        query: ProcessQuery,
-        ask: impl FnOnce(Option<&ProcessQuery>) -> Reading<Facts>,
-    ) -> Reading<()> {
-        let now = clock::monotonic();
-        if self.hung || self.asked.is_some_and(|at| now - at < PERIOD_SECONDS * 0.9) {
-            return Ok(());
-        }
-        let thorough = match self.looks[..] {
-            [] => true,
-            [first] => now - first >= SECOND_LOOK_SECONDS && self.facts.details.framework.is_none(),
-            _ => false,
-        };
-        let pid = query.process.pid;
-        (self.asked, self.facts.shm) = (Some(now), None);
-        match ask(Some(&ProcessQuery { thorough, ..query })) {
-            Ok(facts) if thorough => {
-                self.looks.push(now);
-                self.facts = facts;
-            }
-            Ok(facts) => self.facts.shm = facts.shm,
-            Err(Gap::Stale) => {
-                tracing::warn!("reading the files of pid {pid} hung; it will not be read again");
-                self.hung = true;
-            }
-            Err(gap) => return Err(gap),
-        }
-        Ok(())
-    }
+/// On the ticks' grid, so that a look covers the same time as the counters that name its waits.
+fn end_of_window(context: &Context) -> Monotonic {
+    let period = context.config.interval.as_secs_f64().min(1.0);
+    let next = context.next_tick(period);
+    if next - clock::monotonic() < period * LEAST_WINDOW_SHARE { next + period } else { next }
 }
 
 impl Feed for WorkloadFeed {
@@ -169,5 +199,6 @@ impl Feed for WorkloadFeed {
 
     fn fill(&self, frame: &mut Frame) {
         frame.sources.push(self.state.source(SourceId::Workloads, frame.at.monotonic));
+        frame.looks = std::mem::take(&mut *lock(&self.looks));
     }
 }

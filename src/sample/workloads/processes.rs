@@ -1,6 +1,6 @@
 //! The workload worker, and the keeper that holds its capabilities.
 //!
-//! `environ`, `maps` and `/proc/PID/root` can hang, and another user's need capabilities that the
+//! A process's files can hang, and another user's need capabilities that the
 //! listening process must not have. The keeper only starts the worker and passes answers on.
 
 use std::io;
@@ -8,9 +8,12 @@ use std::process::Command;
 use std::time::Duration;
 
 use rustix::thread::CapabilitySet;
+use serde::{Deserialize, Serialize};
 
+use super::lookout::Lookout;
 use crate::collect::workload;
 use crate::config::Paths;
+use crate::model::look::{Look, LookQuery};
 use crate::model::reading::Reading;
 use crate::model::workload::{Facts, ProcessQuery};
 use crate::sample::supervisor::Supervisor;
@@ -23,16 +26,33 @@ pub(super) const ANSWER_SECONDS: f64 = 3.0;
 /// Each is stuck on one process's lock or file system, which need not stop the next.
 const MOST_STUCK: usize = 2;
 
+#[derive(Serialize, Deserialize)]
+pub(super) enum Question {
+    Inspect(ProcessQuery),
+    Look(LookQuery),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Reply {
+    Facts(Box<Facts>),
+    Look(Look),
+    Nothing,
+}
+
 fn command(subcommand: &str, paths: &Paths) -> Command {
     let mut command = worker::command(subcommand);
-    command.arg("--").args([&paths.procfs, &paths.rootfs]);
+    command.arg("--").args([&paths.procfs, &paths.sysfs, &paths.rootfs]);
     command
 }
 
 /// The worker process.
 pub fn serve(paths: &Paths) -> io::Result<()> {
     worker::enter(c"steadyd-jobs");
-    worker::serve(|query: ProcessQuery| workload::inspect(paths, &query))
+    let mut lookout = Lookout::new(paths.clone());
+    worker::serve(|question| match question {
+        Question::Inspect(query) => Reply::Facts(Box::new(workload::inspect(paths, &query))),
+        Question::Look(query) => lookout.look(query).map_or(Reply::Nothing, Reply::Look),
+    })
 }
 
 /// The keeper process.
@@ -40,7 +60,7 @@ pub fn keep(paths: Paths) -> io::Result<()> {
     privileges::drop_to(privileges::service_account(), CAPABILITIES)?;
     worker::enter(c"steadyd-keeper");
     let mut supervisor = supervisor(&paths);
-    worker::serve(|query: Option<ProcessQuery>| ask(&mut supervisor, query.as_ref()))
+    worker::serve(|question: Option<Question>| ask(&mut supervisor, question.as_ref()))
 }
 
 /// Starts a keeper, if there are capabilities to keep.
@@ -55,11 +75,12 @@ pub(super) fn supervisor(paths: &Paths) -> Supervisor {
     Supervisor::new(command(WORKER_SUBCOMMAND, paths), MOST_STUCK)
 }
 
-/// No query means that there is no more work, and the worker can go.
-pub(super) fn ask(supervisor: &mut Supervisor, query: Option<&ProcessQuery>) -> Reading<Facts> {
-    let answer = query.map(|query| supervisor.ask(query, |_, seconds| seconds >= ANSWER_SECONDS));
+/// No question means that there is no more work, and the worker can go.
+pub(super) fn ask(supervisor: &mut Supervisor, question: Option<&Question>) -> Reading<Reply> {
+    let answer =
+        question.map(|question| supervisor.ask(question, |_, seconds| seconds >= ANSWER_SECONDS));
     if !matches!(answer, Some(Ok(_))) {
         supervisor.dismiss(Duration::from_millis(100));
     }
-    answer.unwrap_or(Ok(Facts::default())).map_err(|fault| fault.gap("workload worker", ""))
+    answer.unwrap_or(Ok(Reply::Nothing)).map_err(|fault| fault.gap("workload worker", ""))
 }

@@ -4,6 +4,7 @@ use crate::model::cause::{Cause, Class};
 use crate::model::frame::Frame;
 use crate::model::gpu::{GpuEvent, GpuPoll, MAX_GPUS, MAX_PROCESSES};
 use crate::model::host::Pressures;
+use crate::model::look::{Look, MAX_LOOKED_RANKS, MAX_MOUNTS, MAX_TASKS, RankLook, TaskLook};
 use crate::model::time::Monotonic;
 use crate::model::training::Received;
 use crate::model::workload::{MAX_WORKLOADS, Tick, TracedStall, Workload};
@@ -63,6 +64,7 @@ impl Checker {
                 frame.xids.iter().all(|report| is_time(report.at.0)),
                 "the time of an Xid is impossible",
             ),
+            (frame.looks.iter().all(look_fits), "a look at a rank's tasks is impossible"),
             (frame.messages.iter().all(message_fits), "a reporter's message is impossible"),
         ];
         checks.into_iter().try_for_each(|(holds, otherwise)| holds.then_some(()).ok_or(otherwise))
@@ -91,6 +93,21 @@ fn tick_fits(tick: &Tick) -> bool {
         && tick.workloads.iter().all(workload_fits)
 }
 
+fn look_fits(look: &Look) -> bool {
+    let task_fits = |task: &TaskLook| {
+        let times = [task.seconds, task.ran, task.queued, task.in_kernel];
+        times.map(f64::from).into_iter().all(is_time) && task.sleeps.len() <= 16
+    };
+    let rank_fits = |rank: &RankLook| {
+        let throttling = rank.throttling.iter().flat_map(|each| [each.quota, Some(each.seconds)]);
+        let requests = rank.mounts.iter().map(|each| each.request_seconds);
+        (rank.tasks.len() <= MAX_TASKS && rank.mounts.len() <= MAX_MOUNTS)
+            && rank.tasks.iter().all(task_fits)
+            && throttling.chain(requests).chain([rank.disk_seconds]).flatten().all(is_total)
+    };
+    look.ranks.len() <= MAX_LOOKED_RANKS && look.ranks.iter().all(rank_fits)
+}
+
 fn is_stall(cause: Cause) -> bool {
     matches!(cause.row().class, Class::Stall(_))
 }
@@ -107,9 +124,10 @@ fn pressure_fits(pressures: &Pressures) -> bool {
 fn workload_fits(workload: &Workload) -> bool {
     let (usage, profile) = (&workload.usage, &workload.profile);
     usage.pressure.iter().all(pressure_fits)
-        && [usage.throttled_seconds, usage.run_delay, profile.cpu_quota]
+        && [usage.throttled_seconds, usage.run_delay, usage.kernel_seconds, profile.cpu_quota]
             .into_iter()
             .flatten()
             .all(is_total)
         && profile.loader.busy.is_none_or(is_share)
+        && profile.members.iter().all(|member| member.loader.busy.is_none_or(is_share))
 }

@@ -12,6 +12,7 @@ pub fn redact(mut frame: Frame) -> Frame {
     for tick in frame.ticks.iter_mut().map(Arc::make_mut) {
         for stall in tick.trace.iter_mut().flat_map(|trace| &mut trace.stalls) {
             (stall.pid, stall.cgroup_id) = (0, 0);
+            stall.thread = if stall.workloads.is_empty() { 0 } else { stall.thread };
         }
         for workload in &mut tick.workloads {
             redact_details(&mut Arc::make_mut(&mut workload.profile).facts.details);

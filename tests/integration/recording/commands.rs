@@ -1,7 +1,6 @@
 //! The two commands, with and without a daemon.
 
 use std::process::{Child, Stdio};
-use std::time::Instant;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -11,7 +10,7 @@ use steadyd::store::recording::replay_file;
 
 use crate::support::{Node, wait_until};
 use crate::why::job::{
-    SLURM_JOB, assert_has, each, node_with_job, said, set_pressure, wait_for_finding,
+    SLURM_JOB, assert_has, block_ranks, each, node_with_job, said, wait_for_finding,
 };
 
 const FILE: &str = "node.rec";
@@ -68,9 +67,9 @@ fn replay_gives_the_answer_that_the_daemon_gave_at_the_same_frame() {
     let daemon = node.start();
     let recorder = start_recording(&node);
     node.tell_driver("gpu.*.utilization = 40");
-    let (started, mut live) = (Instant::now(), Value::Null);
+    block_ranks(&node, "submit_bio_wait");
+    let mut live = Value::Null;
     wait_until("an incident", || {
-        set_pressure(&node, SLURM_JOB, "io", started.elapsed().as_micros());
         live = serde_json::from_str(daemon.get("/api/v1/why?since=4s").text()).unwrap();
         each(&live["incidents"], "cause").contains(&"disk_io")
     });

@@ -149,8 +149,14 @@ fn saturated_workers_show_with_no_reporter() {
     let _golden = Golden::start();
     let seen = |active, busy, restarts| {
         let mut job = Job { is_heard: |_| false, ..starved() };
-        job.profile.loader =
-            LoaderCensus { workers: 64, active, busy: Some(busy), most_threads: 1, restarts };
+        job.profile.loader = LoaderCensus {
+            workers: 64,
+            active,
+            busy: Some(busy),
+            most_threads: 1,
+            restarts,
+            cpus: None,
+        };
         job
     };
     assert_eq!(seen(4, 0.4, 0).run(20).verdicts(), "", "the workers have time in hand");

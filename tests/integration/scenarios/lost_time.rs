@@ -3,6 +3,7 @@
 use super::expect;
 use crate::simulator::golden::Golden;
 use crate::simulator::node::{GIB, Node, idle};
+use crate::simulator::tasks;
 use steadyd::model::cause::Cause::{self, *};
 use steadyd::model::finding::Kind;
 
@@ -11,7 +12,8 @@ fn each_stall_is_blamed_when_the_gpu_waits_and_only_measured_when_it_does_not() 
     let _golden = Golden::start();
     for cause in Cause::stalls() {
         let mut waiting = Node::training(1);
-        waiting.busy(0.48).stall(cause, 0.5, 60);
+        // The first second of a stall is what makes steadyd look.
+        waiting.busy(0.48).stall(cause, 0.5, 61);
         let why = waiting.why(60.0);
         assert_eq!(waiting.verdicts(), format!("warning {cause}"));
         assert_eq!(idle(&why), format!("{cause} 30, unexplained 1"));
@@ -22,7 +24,9 @@ fn each_stall_is_blamed_when_the_gpu_waits_and_only_measured_when_it_does_not() 
         let why = hidden.stall(cause, 0.5, 60).why(60.0);
         assert_eq!((hidden.raised.len(), why.incidents.len()), (0, 0), "{cause}");
         assert_eq!((idle(&why).as_str(), why.fix_first), ("unexplained 1", None));
-        assert_eq!(why.workloads[0].stalls[&cause].round(), 30.0, "{cause}");
+        // Nobody looks at a fed rank, and pressure cannot tell one storage from another.
+        let counted = if cause == NetworkStorage { DiskIo } else { cause };
+        assert_eq!(why.workloads[0].stalls[&counted].round(), 30.0, "{cause}");
     }
 }
 
@@ -35,7 +39,7 @@ fn a_finding_follows_what_a_cause_costs() {
         ("11% of the time", |n| _ = n.busy(0.5).stall(Swap, 0.5, 20), "warning swap"),
         ("long past", |n| _ = n.busy(0.5).stall(Swap, 0.5, 20).busy(0.98).run(300), ""),
         ("idle without a stall", |n| _ = n.busy(0.5).run(60), ""),
-        ("a stall that adds no idle time", |n| _ = n.busy(0.6).run(60).stall(Swap, 0.5, 60), ""),
+        ("a bystander's stall", |n| _ = n.busy(0.6).bystander(Swap, 0.5, 60), ""),
         ("a neighbour's stall", |n| _ = n.with(neighbour).busy(0.5).stall(Swap, 0.5, 60), ""),
     ]);
 }
@@ -70,13 +74,10 @@ fn a_pause_of_the_jobs_own_is_told_from_a_starved_gpu() {
 #[test]
 fn a_loader_is_blamed_only_when_it_is_saturated_and_the_gpu_waits() {
     let _golden = Golden::start();
-    fn loader(node: &mut Node, busy: f64) -> &mut Node {
-        node.profile(|profile| (profile.loader.active, profile.loader.busy) = (4, Some(busy)))
-    }
     expect(&[
-        ("it cannot keep up", |n| _ = loader(n, 0.98).busy(0.5).run(60), "warning input"),
-        ("it just keeps up", |n| _ = loader(n, 0.98).run(60), ""),
-        ("it has time in hand", |n| _ = loader(n, 0.4).busy(0.5).run(60), ""),
+        ("it cannot keep up", |n| _ = n.busy(0.5).load(0.98, 60), "warning input"),
+        ("it just keeps up", |n| _ = n.load(0.98, 60), ""),
+        ("it has time in hand", |n| _ = n.busy(0.5).load(0.4, 60), ""),
     ]);
 }
 
@@ -87,6 +88,7 @@ fn more_memory_is_advised_only_when_it_would_help() {
         node.job().usage.cache = Some(cache);
         node.busy(0.5).each(60, |node| {
             node.count_stall(MemoryLimit, 0.4);
+            (100..104).for_each(|pid| tasks::stall(node.tasks_of(pid), 0, MemoryLimit, 0.4));
             let thrashed = &mut node.job().usage.thrashed_pages;
             *thrashed = thrashed.map(|pages| pages + refaults);
         });

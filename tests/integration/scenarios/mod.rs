@@ -2,6 +2,8 @@
 
 mod allocator;
 mod answers;
+mod chains;
+mod drivers;
 mod gpus;
 mod healthy;
 mod loaders;
@@ -9,6 +11,7 @@ mod lost_time;
 mod placement;
 mod progress;
 mod ranks;
+mod runs;
 mod steps;
 
 use crate::simulator::node::Node;

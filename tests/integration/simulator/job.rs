@@ -18,6 +18,7 @@ use steadyd::render::catalogue::exposition;
 
 use super::node::{GIB, Node};
 use super::parts::{SimulatedGpu, workload};
+use super::tasks;
 use super::trainer::{Step, Trainer, step};
 use crate::support::Metrics;
 use steadyd::model::frame::Frame;
@@ -164,11 +165,19 @@ impl Job {
             let at = Monotonic(second as f64);
             node.pending.messages.push(Received { pid, at, message: Arc::new(message) });
         }
-        is_alive.then_some(Member { pid, cpus: None })
+        is_alive.then_some(Member { pid, ..Member::default() })
     }
 
     fn lose_time(&self, node: &mut Node, second: u64) {
         let (cause, seconds) = (self.stall)(second).unwrap_or((Cause::DiskIo, 0.0));
+        for pid in FIRST_PID..FIRST_PID + self.ranks {
+            if let Some(busy) = self.profile.loader.busy {
+                node.wait_for_workers(pid, 0.5, busy);
+            }
+            if seconds > 0.0 && cause != Cause::Compaction {
+                tasks::stall(node.tasks_of(pid), 0, cause, seconds);
+            }
+        }
         let pressure = node.job().usage.pressure.get_or_insert_default();
         match cause {
             Cause::DiskIo => *pressure.io.some.get_or_insert(0.0) += seconds,
@@ -178,6 +187,7 @@ impl Job {
                 start: Monotonic(second as f64 - seconds),
                 seconds,
                 pid: FIRST_PID,
+                thread: FIRST_PID,
                 process: "pt_data_worker".into(),
                 cgroup_id: 0,
                 workloads: vec!["7".into()],

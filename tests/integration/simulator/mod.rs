@@ -6,4 +6,5 @@ pub mod golden;
 pub mod job;
 pub mod node;
 pub mod parts;
+pub mod tasks;
 pub mod trainer;

@@ -1,15 +1,18 @@
 //! A node that moves on a second at a time, with counters as the kernel and the driver keep them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::simulator::parts::{SimulatedGpu, verdicts, workload};
+use crate::simulator::tasks;
 use steadyd::diagnose::Diagnoser;
-use steadyd::model::answer::Answer;
+use steadyd::model::answer::{Answer, Timeline};
 use steadyd::model::cause::Cause;
 use steadyd::model::finding::{Finding, Kind};
 use steadyd::model::frame::{Frame, NodeFacts};
 use steadyd::model::gpu::{GpuEvent, GpuProcess, Poll};
 use steadyd::model::host::{Memory, Pressures, Shm, Vmstat};
+use steadyd::model::look::{Look, RankLook, Role, Sleep};
 use steadyd::model::measure::Measure::{self, *};
 use steadyd::model::reading::Gap;
 use steadyd::model::report::Report;
@@ -50,6 +53,12 @@ pub struct Node {
     pub tick: Tick,
     /// What waits for the next frame.
     pub pending: Frame,
+    /// By pid: what ranks' tasks do in this second. Any other rank just runs.
+    pub doing: BTreeMap<u32, RankLook>,
+    /// False as on a kernel with no `schedstat`.
+    pub shows_tasks: bool,
+    /// Every other poll of the GPUs comes just after its frame.
+    pub polls_late: bool,
     /// Seconds between frames.
     pub interval: u64,
     pub frames: Vec<Frame>,
@@ -68,6 +77,9 @@ impl Node {
             gpus,
             tick,
             pending,
+            doing: BTreeMap::new(),
+            shows_tasks: true,
+            polls_late: false,
             interval: 1,
             frames,
             report,
@@ -116,9 +128,18 @@ impl Node {
             swapped_in_bytes: Some(0),
             thrashed_pages: Some(0),
             throttled_seconds: Some(0.0),
+            kernel_seconds: Some(0.0),
             ..Usage::default()
         };
         self.tick.workloads.push(Workload { usage, ..workload(id, &pids) });
+        self
+    }
+
+    /// The GPUs stand empty for a second, and what they taught of the job's level is gone.
+    pub fn start_again(&mut self) -> &mut Self {
+        let processes: Vec<_> =
+            self.gpus.iter_mut().map(|gpu| std::mem::take(&mut gpu.processes)).collect();
+        self.run(1).gpus.iter_mut().zip(processes).for_each(|(gpu, own)| gpu.processes = own);
         self
     }
 
@@ -173,9 +194,41 @@ impl Node {
         self.each(seconds, |_| {})
     }
 
-    /// The first job loses `share` of each second to a cause.
+    /// Each rank of the first job loses `share` of each second to a cause.
     pub fn stall(&mut self, cause: Cause, share: f64, seconds: u32) -> &mut Self {
+        self.each(seconds, |node| {
+            node.count_stall(cause, share);
+            node.ranks()
+                .into_iter()
+                .for_each(|pid| tasks::stall(node.tasks_of(pid), 0, cause, share));
+        })
+    }
+
+    /// Some other task in the first job's cgroup does.
+    pub fn bystander(&mut self, cause: Cause, share: f64, seconds: u32) -> &mut Self {
         self.each(seconds, |node| node.count_stall(cause, share))
+    }
+
+    /// The first job's ranks wait for workers that are busy for `share` of the time.
+    pub fn load(&mut self, share: f64, seconds: u32) -> &mut Self {
+        self.each(seconds, |node| {
+            node.ranks().into_iter().for_each(|pid| node.wait_for_workers(pid, 0.5, share));
+        })
+    }
+
+    pub fn wait_for_workers(&mut self, pid: u32, waiting: f64, busy: f64) {
+        let worker = |at| tasks::task(pid * 100 + at, Role::Loader, &[(Sleep::Queue, 1.0 - busy)]);
+        let mut look = tasks::rank(pid, &[(Sleep::Queue, waiting)]);
+        look.tasks.extend((0..2).map(worker));
+        self.doing.insert(pid, look);
+    }
+
+    fn ranks(&mut self) -> Vec<u32> {
+        self.job().profile.members.iter().map(|member| member.pid).collect()
+    }
+
+    pub fn tasks_of(&mut self, pid: u32) -> &mut RankLook {
+        self.doing.entry(pid).or_insert_with(|| tasks::rank(pid, &[]))
     }
 
     /// Heat slows a GPU for `share` of each second.
@@ -209,27 +262,35 @@ impl Node {
         self
     }
 
+    /// In the first job's cgroup, and the node's counters.
     pub fn count_stall(&mut self, cause: Cause, seconds: f64) {
         let Tick { host, workloads, pauses, .. } = &mut self.tick;
         let (vmstat, usage) = (host.vmstat.as_mut().expect("vmstat"), &mut workloads[0].usage);
-        let pressure = usage.pressure.as_mut().expect("pressure");
+        let mut uncounted = no_pressure();
+        let pressure = usage.pressure.as_mut().unwrap_or(&mut uncounted);
         let count = |counter: &mut Option<u64>| *counter = counter.map(|before| before + 100);
         let waited = match cause {
             Cause::MachinePause => return pauses.push(seconds),
             Cause::CpuLimit | Cause::CpuContention => &mut pressure.cpu,
-            Cause::DiskIo => &mut pressure.io,
+            Cause::DiskIo | Cause::NetworkStorage => &mut pressure.io,
             _ => &mut pressure.memory,
         };
         waited.some = waited.some.map(|before| before + seconds);
         match cause {
             Cause::Compaction => count(&mut vmstat.compaction_stalls),
             Cause::Reclaim => count(&mut vmstat.reclaim_stalls),
-            Cause::Swap => count(&mut usage.swapped_in_bytes),
+            Cause::Swap => {
+                count(&mut usage.swapped_in_bytes);
+                vmstat.swap_in_bytes = vmstat.swap_in_bytes.map(|before| before + 100 * 4096);
+            }
             Cause::MemoryLimit => count(&mut usage.limit_events),
             Cause::CpuLimit => {
                 usage.throttled_seconds = usage.throttled_seconds.map(|before| before + seconds);
             }
             _ => {}
+        }
+        if matches!(cause, Cause::Compaction | Cause::Reclaim | Cause::MemoryLimit) {
+            usage.kernel_seconds = usage.kernel_seconds.map(|before| before + seconds);
         }
     }
 
@@ -242,9 +303,18 @@ impl Node {
             let poll = Poll { gpus, ..Poll::default() };
             self.pending.gpu_events.push(GpuEvent::Polled { at: monotonic, poll });
         }
+        // As in the daemon, only the ranks that the last report asked for are looked at.
+        let (mut doing, wanted) = (std::mem::take(&mut self.doing), &self.report.closer_look);
+        let look = |pid: &u32| doing.remove(pid).unwrap_or_else(|| tasks::rank(*pid, &[]));
+        if self.shows_tasks && !wanted.is_empty() {
+            self.pending.looks.push(Look { ranks: wanted.iter().map(look).collect() });
+        }
+        let is_late = self.polls_late && (monotonic.0 as u64).is_multiple_of(2);
+        let late = self.pending.gpu_events.pop_if(|_| is_late);
         if (monotonic.0 as u64).is_multiple_of(self.interval) {
             self.send_frame();
         }
+        self.pending.gpu_events.extend(late);
     }
 
     fn send_frame(&mut self) {
@@ -284,6 +354,10 @@ impl Node {
 
     pub fn ask(&self, since: f64, workload: Option<&str>) -> Result<Answer, String> {
         self.diagnoser.why(since, workload)
+    }
+
+    pub fn timeline(&self, since: f64) -> Timeline {
+        self.diagnoser.timeline(since, None).expect("a timeline")
     }
 
     pub fn why(&self, since: f64) -> Answer {

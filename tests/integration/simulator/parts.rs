@@ -19,12 +19,13 @@ pub struct SimulatedGpu {
     pub processes: Vec<GpuProcess>,
     /// Since the last poll.
     pub dips: u32,
+    pub is_lost: bool,
 }
 
 impl SimulatedGpu {
     pub fn new(measures: &[(Measure, f64)]) -> Self {
         let measures = measures.iter().map(|(measure, value)| (*measure, Ok(*value))).collect();
-        Self { measures, processes: Vec::new(), dips: 0 }
+        Self { measures, processes: Vec::new(), dips: 0, is_lost: false }
     }
 
     pub fn get(&self, measure: Measure) -> Option<f64> {
@@ -41,6 +42,7 @@ impl SimulatedGpu {
         GpuPoll {
             index,
             identity: Some(identity),
+            down: self.is_lost.then(|| "GPU is lost".into()),
             measures: self.measures.clone().into_iter().collect(),
             busy: self.get(Measure::Utilization).map(|mean| Busy { mean, dips }),
             compute: Some(Ok(compute)),
@@ -57,7 +59,7 @@ pub fn verdicts(findings: &[Finding]) -> String {
 }
 
 pub fn workload(id: &str, pids: &[u32]) -> Workload {
-    let members = pids.iter().map(|pid| Member { pid: *pid, cpus: None }).collect();
+    let members = pids.iter().map(|pid| Member { pid: *pid, ..Member::default() }).collect();
     Workload {
         id: id.into(),
         kind: WorkloadKind::Slurm,
@@ -65,6 +67,7 @@ pub fn workload(id: &str, pids: &[u32]) -> Workload {
         usage: Usage::default(),
         has_pressure: true,
         stopped: None,
+        also_stopped: Vec::new(),
         ended: false,
     }
 }

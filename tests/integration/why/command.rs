@@ -2,7 +2,6 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::time::Instant;
 
 use serde_json::Value;
 
@@ -16,9 +15,8 @@ fn an_incident_is_logged_once_and_outlasts_its_job() {
     let daemon = crate::support::Daemon::spawn(node.command(&run));
     why_when(&daemon, "the job", |why| why["workloads"][0]["gpu_seconds"].as_f64() > Some(4.0));
     node.tell_driver("gpu.*.utilization = 40");
-    let started = Instant::now();
+    block_ranks(&node, "submit_bio_wait");
     why_when(&daemon, "an incident", |why| {
-        set_pressure(&node, SLURM_JOB, "io", started.elapsed().as_micros() / 2);
         let is_long =
             |each: &Value| each["cause"] == "disk_io" && each["seconds"].as_f64() > Some(1.0);
         why["incidents"].as_array().unwrap().iter().any(is_long)

@@ -4,4 +4,5 @@ mod discovery;
 pub mod fixture;
 mod lifetime;
 mod readings;
+mod tasks;
 mod worker;

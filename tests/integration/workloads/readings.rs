@@ -86,7 +86,7 @@ fn cgroup_v1_gives_what_it_has_and_says_how_to_get_the_rest() {
         ("workload_cpu_throttled_seconds_total", Some(1.5)),
     ]);
     let causes = metrics.labels("workload_stall_seconds_total", "cause");
-    assert_eq!(causes, ["cpu_contention", "cpu_limit", "machine_pause"]);
+    assert_eq!(causes, ["cpu_contention", "cpu_limit", "machine_pause", "network_storage"]);
     assert!(metrics.problem("workloads").contains("cgroup v2 and psi=1"));
 }
 
@@ -124,7 +124,7 @@ fn a_workload_with_unreadable_files_appears_with_each_cause_at_zero() {
     node.on_gpu(0, &[100]);
     let metrics = node.start().wait_for_series("workload_info workload=/job");
     let stalls = metrics.select("workload_stall_seconds_total workload=/job");
-    assert_eq!(stalls.len(), 8);
+    assert_eq!(stalls.len(), 9);
     // A pause of the machine that runs the test is real.
     assert!(stalls.iter().all(|s| s.value == 0.0 || s.label("cause") == Some("machine_pause")));
     assert_eq!(metrics.count("workload_memory_bytes"), 0);

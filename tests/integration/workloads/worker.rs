@@ -19,6 +19,7 @@ fn watched() -> (Node, Daemon) {
     let node = node();
     node.process(100, "/first");
     node.on_gpu(0, &[100]);
+    node.tell_driver("gpu.*.utilization = 98");
     let daemon = node.start();
     daemon.wait_for_series("workload_info workload=/first user=ada");
     (node, daemon)
@@ -59,6 +60,10 @@ fn an_unreadable_environment_is_said_to_be_unknown() {
 fn a_hung_worker_is_replaced_and_holds_up_no_reading() {
     let (node, daemon) = watched();
     let hung = worker_of(&daemon);
+    let threads =
+        || procfs::process::Process::new(hung.as_raw_pid()).unwrap().stat().unwrap().num_threads;
+    wait_until("a look at the new rank", || threads() == 2);
+    wait_until("its end", || threads() == 1);
     kill_process(hung, Signal::STOP).unwrap();
     node.process(101, "/second");
     node.cgroup("/second", &[("memory.stat", "anon 5")]);

@@ -38,6 +38,7 @@ pub struct Evidence {
     pub throttled: f64,
     pub throttled_periods: f64,
     pub run_delay: f64,
+    pub kernel_seconds: Option<f64>,
     /// Counted for the whole node: the kernel does not say whose they were.
     pub compaction_stalls: f64,
     pub reclaim_stalls: f64,

@@ -1,6 +1,7 @@
 //! The differences between two ticks. A counter that fell, or is missing, gives none.
 
 use super::attribute::Evidence;
+use super::losses::NodeCounts;
 use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::host::{Pressures, Vmstat};
 use crate::model::workload::{Tick, Usage};
@@ -71,6 +72,14 @@ impl SharedEvidence {
         self.common.window
     }
 
+    pub fn node_counts(&self) -> NodeCounts {
+        NodeCounts {
+            compactions: self.common.compaction_stalls,
+            reclaims: self.common.reclaim_stalls,
+            swapped_in_pages: self.common.swapped_in / 4096.0,
+        }
+    }
+
     pub fn of_workload(
         &self,
         before: &Usage,
@@ -97,6 +106,7 @@ impl SharedEvidence {
             throttled: seconds(before.throttled_seconds, after.throttled_seconds).unwrap_or(0.0),
             throttled_periods: rise(before.throttled_periods, after.throttled_periods),
             run_delay: seconds(before.run_delay, after.run_delay).unwrap_or(0.0),
+            kernel_seconds: seconds(before.kernel_seconds, after.kernel_seconds),
             ..node.clone()
         };
         with_pressure(own, before.pressure, after.pressure)

@@ -1,7 +1,8 @@
-//! Stall time by cause, for the node and for each workload.
+//! Stall time by cause, for the node and for each workload's cgroup. It blames no GPU's idle time.
 
 mod attribute;
 mod evidence;
+mod losses;
 mod pauses;
 
 use std::collections::BTreeMap;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use self::attribute::Attributor;
 use self::evidence::{SharedEvidence, rise};
+pub use self::losses::{Loss, Losses};
 use self::pauses::RecentPauses;
 use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::histogram::Histogram;
@@ -20,50 +22,6 @@ const BUCKETS: &[f64] = &[0.001, 0.01, 0.1, 1.0, 10.0, 60.0];
 const TRACED: [Cause; 2] = [Cause::Compaction, Cause::Reclaim];
 /// A limit is blamed only if the workload has really been short of memory this recently.
 const SHORTAGE_SECONDS: f64 = 30.0;
-
-/// What the node or one workload lost in one window.
-#[derive(Clone, Debug, Default)]
-pub struct Loss {
-    pub seconds: SecondsByCause,
-    pub timed: BTreeMap<Cause, TracedSummary>,
-    /// It is at its memory limit only because it streams through clean cache, which is healthy.
-    pub recycles_cache: bool,
-}
-
-impl Loss {
-    fn extend(&mut self, later: Self) {
-        self.seconds += later.seconds;
-        self.recycles_cache = later.recycles_cache;
-        for (cause, timed) in later.timed {
-            self.timed.entry(cause).or_default().merge(&timed);
-        }
-    }
-
-    /// The stalls that could be the reason for a slow job.
-    pub fn blamable(&self) -> SecondsByCause {
-        self.seconds
-            .iter()
-            .filter(|(cause, _)| *cause != Cause::MemoryLimit || !self.recycles_cache)
-            .collect()
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Losses {
-    pub window: f64,
-    pub node: Loss,
-    pub workloads: BTreeMap<WorkloadId, Loss>,
-}
-
-impl Losses {
-    pub fn extend(&mut self, later: Self) {
-        self.window += later.window;
-        self.node.extend(later.node);
-        for (id, loss) in later.workloads {
-            self.workloads.entry(id).or_default().extend(loss);
-        }
-    }
-}
 
 #[derive(Default)]
 struct StallAccount {
@@ -90,12 +48,7 @@ impl StallAccount {
             );
             union[stall.cause] += (end - stall.start.max(*until)).max(0.0);
             *until = until.max(end);
-            let one = TracedSummary {
-                count: 1,
-                longest: stall.seconds,
-                process: Arc::clone(&stall.process),
-            };
-            timed.entry(stall.cause).or_default().merge(&one);
+            timed.entry(stall.cause).or_default().merge(&stall.into());
         }
         (union, timed)
     }
@@ -142,6 +95,22 @@ impl Default for StallAccounts {
 }
 
 impl StallAccounts {
+    /// Adds what `absorb` measured to the totals, once the ranks' own waits have named it.
+    pub fn book(&mut self, losses: &Losses) {
+        let lost = losses.node.seconds;
+        self.totals.seconds += lost;
+        let is_traced = self.totals.lost_events.is_some();
+        for (cause, histogram) in self.totals.durations.iter_mut().filter(|_| losses.window > 0.0) {
+            if *cause == Cause::MachinePause || (is_traced && TRACED.contains(cause)) {
+                continue;
+            }
+            self.runs[*cause] += lost[*cause];
+            if lost[*cause] == 0.0 && self.runs[*cause] > 0.0 {
+                histogram.observe(std::mem::take(&mut self.runs[*cause]));
+            }
+        }
+    }
+
     /// `None` for the first tick, which only opens a window.
     pub fn absorb(&mut self, tick: &Arc<Tick>) -> Option<Losses> {
         self.totals.causes = Cause::timeable(tick.host.pressure.is_ok(), tick.trace.is_some());
@@ -158,7 +127,15 @@ impl StallAccounts {
         let unpaused: Vec<_> = traced.map(|stall| self.pauses.take_from(stall)).collect();
         let stalls = || unpaused.iter();
 
-        let mut losses = Losses { window: window.seconds(), ..Losses::default() };
+        let mut losses = Losses {
+            window: window.seconds(),
+            is_traced: complete,
+            node_counts: window.node_counts(),
+            ..Losses::default()
+        };
+        stalls()
+            .filter(|stall| !stall.workloads.is_empty())
+            .for_each(|stall| losses.add_traced(stall));
         let (mut worst, mut accounts) =
             (SecondsByCause::default(), std::mem::take(&mut self.workloads));
         let earlier: BTreeMap<_, _> =
@@ -168,16 +145,14 @@ impl StallAccounts {
             let mut account = accounts.remove(&workload.id).unwrap_or_default();
             let (traced, timed) =
                 account.traced(stalls().filter(|stall| stall.workloads.contains(&workload.id)));
-            let seconds = account.attributor.attribute(&window.of_workload(
-                &old.usage,
-                &workload.usage,
-                complete.then_some(traced),
-            ));
+            let evidence =
+                window.of_workload(&old.usage, &workload.usage, complete.then_some(traced));
+            let seconds = account.attributor.attribute(&evidence);
             seconds.iter().for_each(|(cause, seconds)| worst[cause] = worst[cause].max(seconds));
             let recycles_cache = account.recycles_cache(old, workload, tick.at.monotonic);
-            losses
-                .workloads
-                .insert(Arc::clone(&workload.id), Loss { seconds, timed, recycles_cache });
+            let (read_bytes, kernel_seconds) = (evidence.read_bytes, evidence.kernel_seconds);
+            let loss = Loss { seconds, timed, recycles_cache, read_bytes, kernel_seconds };
+            losses.workloads.insert(Arc::clone(&workload.id), loss);
             self.workloads.insert(Arc::clone(&workload.id), account);
         }
 
@@ -187,30 +162,19 @@ impl StallAccounts {
         // The node's pressure is an average over its busy CPUs, which hides one job's stall.
         let seconds: SecondsByCause =
             Cause::stalls().map(|cause| (cause, own[cause].max(worst[cause]))).collect();
-        losses.node = Loss { seconds: seconds.within(losses.window), timed, recycles_cache: false };
-        self.totals.seconds += losses.node.seconds;
-        self.observe_lengths(tick, &unpaused, &losses.node.seconds);
+        losses.node = Loss { seconds: seconds.within(losses.window), timed, ..Loss::default() };
+        self.observe_lengths(tick, &unpaused);
         Some(losses)
     }
 
-    fn observe_lengths(&mut self, tick: &Tick, stalls: &[TracedStall], lost: &SecondsByCause) {
-        for (cause, histogram) in &mut self.totals.durations {
-            match &tick.trace {
-                _ if *cause == Cause::MachinePause => {
-                    tick.pauses.iter().for_each(|pause| histogram.observe(*pause))
-                }
-                Some(_) if TRACED.contains(cause) => {
-                    stalls
-                        .iter()
-                        .filter(|stall| stall.cause == *cause)
-                        .for_each(|stall| histogram.observe(stall.seconds));
-                }
-                _ if lost[*cause] > 0.0 => self.runs[*cause] += lost[*cause],
-                _ if self.runs[*cause] > 0.0 => {
-                    histogram.observe(std::mem::take(&mut self.runs[*cause]))
-                }
-                _ => {}
-            }
+    /// Of the stalls that come one by one.
+    fn observe_lengths(&mut self, tick: &Tick, stalls: &[TracedStall]) {
+        let pauses = tick.pauses.iter().map(|seconds| (Cause::MachinePause, *seconds));
+        for (cause, seconds) in
+            stalls.iter().map(|stall| (stall.cause, stall.seconds)).chain(pauses)
+        {
+            let own = self.totals.durations.iter_mut().filter(|(known, _)| *known == cause);
+            own.for_each(|(_, histogram)| histogram.observe(seconds));
         }
     }
 }
@@ -227,6 +191,7 @@ mod tests {
             start: Monotonic(start),
             seconds,
             pid: 1,
+            thread: 1,
             process: process.into(),
             cgroup_id: 0,
             workloads: Vec::new(),
@@ -249,9 +214,12 @@ mod tests {
             ("it comes after the pause", vec![], vec![stall(3.0, 2.5, "a")], 2.5),
         ] {
             let mut accounts = StallAccounts::default();
-            accounts.absorb(&tick(0.0, vec![], vec![]));
-            accounts.absorb(&tick(3.0, vec![2.0], early));
-            accounts.absorb(&tick(6.0, vec![], late));
+            for tick in
+                [tick(0.0, vec![], vec![]), tick(3.0, vec![2.0], early), tick(6.0, vec![], late)]
+            {
+                let losses = accounts.absorb(&tick).unwrap_or_default();
+                accounts.book(&losses);
+            }
             let lost = accounts.totals.seconds;
             assert_eq!(
                 (lost[Cause::Compaction], lost[Cause::MachinePause]),

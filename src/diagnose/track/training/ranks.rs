@@ -85,10 +85,6 @@ impl Ranks {
     pub fn iter(&self) -> impl Iterator<Item = &Rank> {
         self.by_pid.values()
     }
-
-    pub fn of<'a>(&'a self, workload: &'a WorkloadId) -> impl Iterator<Item = &'a Rank> {
-        self.iter().filter(move |rank| rank.place.as_ref().is_some_and(|(id, _)| id == workload))
-    }
 }
 
 /// What a later stage remembers of each rank. It goes when the rank does.

@@ -1,0 +1,74 @@
+//! Whose doing a GPU's time is.
+
+use std::collections::BTreeMap;
+
+use super::chain::Chain;
+use crate::model::gpu::{Gpu, GpuProcess};
+use crate::model::run::Run;
+use crate::model::snapshot::Snapshot;
+
+/// A process that has this many times as much memory on another GPU only left a context here.
+const STRAY_FACTOR: u64 = 4;
+/// Seconds of activity, or of waiting, in an interval below which a rank is doing nothing.
+const ASLEEP: f64 = 0.01;
+/// A GPU that lists no process and is this busy is used by something that the driver does not show.
+const IN_USE: f64 = 0.2;
+/// A new job is listed sooner than this.
+const UNLISTED_SECONDS: f64 = 3.0;
+const GONE_SECONDS: f64 = 60.0;
+
+/// The rank that a GPU's time is judged by. Where runs share it, that is the one that is trying
+/// to use it, however little memory it holds. `last` keeps its place while nothing speaks against it.
+pub fn rank_on<'a>(
+    snapshot: &'a Snapshot,
+    gpu: &Gpu,
+    chains: &BTreeMap<u32, Chain>,
+    last: Option<u32>,
+) -> Option<(&'a Run, u32)> {
+    let mut candidates: Vec<(&Run, &GpuProcess)> = Vec::new();
+    for process in gpu.compute_processes() {
+        let is_new = |run: &&Run| !candidates.iter().any(|(other, _)| std::ptr::eq(*other, *run));
+        candidates.extend(snapshot.run_of(process.pid).filter(is_new).map(|run| (run, process)));
+    }
+    let claim = |(run, process): &(&Run, &GpuProcess)| {
+        let (pid, chain) = (process.pid, chains.get(&process.pid));
+        let elsewhere = snapshot.gpus.devices.iter().flat_map(Gpu::compute_processes);
+        let most =
+            elsewhere.filter(|other| other.pid == pid).filter_map(|other| other.memory).max();
+        let is_stray =
+            most.zip(process.memory).is_some_and(|(most, here)| most / STRAY_FACTOR > here);
+        (
+            !run.workload.is_member_stopped(pid),
+            !is_stray,
+            chain.is_some_and(|chain| chain.stalls().total() + chain.input > ASLEEP * 10.0),
+            chain.is_none_or(|chain| !chain.is_examined || chain.activity > ASLEEP),
+            last == Some(pid),
+        )
+    };
+    // The list starts with the largest, which wins a tie.
+    candidates.into_iter().rev().max_by_key(claim).map(|(run, process)| (run, process.pid))
+}
+
+/// Work on a GPU whose list of processes shows no job, as under WSL2 or behind an MPS server.
+#[derive(Default)]
+pub struct UnlistedWork {
+    busy: f64,
+    rested: f64,
+}
+
+impl UnlistedWork {
+    /// Whether something may have had the GPU in this interval.
+    pub fn note(&mut self, lists_nothing: bool, observed: f64, busy: f64) -> bool {
+        let is_used = lists_nothing && observed > 0.0 && busy >= observed * IN_USE;
+        self.rested = if is_used { 0.0 } else { self.rested + observed };
+        self.busy += if is_used { observed } else { 0.0 };
+        if !lists_nothing || self.rested > GONE_SECONDS {
+            self.busy = 0.0;
+        }
+        is_used || self.is_certain()
+    }
+
+    pub fn is_certain(&self) -> bool {
+        self.busy > UNLISTED_SECONDS
+    }
+}

@@ -1,0 +1,102 @@
+//! The node's critical path: while one rank's GPU idles, its peers' spin in the collective.
+
+use super::effort::Effort;
+use super::interval::GpuInterval;
+use crate::model::gpu::Gpu;
+use crate::model::measure::Measure;
+use crate::model::snapshot::Snapshot;
+
+/// A GPU that idles this much more than a peer is late for it.
+const LATE: f64 = 0.1;
+const AVERAGED_SECONDS: f64 = 5.0;
+/// A spin that has lasted this long is no chance reading of one moment.
+const LASTING_SECONDS: f64 = 3.0;
+const REMEMBERED_SECONDS: f64 = 10.0;
+/// Each sign of work, the least level that says anything, and the part of it that work adds.
+const WORK: [(Measure, f64, f64); 4] = [
+    (Measure::DramActivity, 0.05, 1.0),
+    (Measure::TensorActivity, 0.05, 1.0),
+    (Measure::MemoryUtilization, 0.05, 1.0),
+    (Measure::Power, 1.0, 0.75),
+];
+
+/// What one GPU has done over the last few seconds.
+#[derive(Default)]
+pub struct RecentWork {
+    seconds: f64,
+    utilization: f64,
+    signs: [Option<f64>; 4],
+    spinning_for: f64,
+    since_spin: Option<f64>,
+}
+
+impl RecentWork {
+    pub fn note(&mut self, gpu: &Gpu, effort: Effort, seconds: f64) {
+        let Some(utilization) = gpu.get(Measure::Utilization).filter(|_| seconds > 0.0) else {
+            return;
+        };
+        self.seconds = (self.seconds + seconds).min(AVERAGED_SECONDS.max(seconds));
+        let blend = |old: f64, new: f64| old + (new - old) * seconds / self.seconds;
+        self.utilization = blend(self.utilization, utilization);
+        for ((measure, ..), sign) in WORK.iter().zip(&mut self.signs) {
+            *sign = gpu.get(*measure).map(|new| blend(sign.unwrap_or(new), new));
+        }
+        (self.spinning_for, self.since_spin) = match effort {
+            Effort::Working => (0.0, self.since_spin.map(|since| since + seconds)),
+            _ => (self.spinning_for + seconds, Some(0.0)),
+        };
+    }
+
+    /// A spin within each step is too short to read. It shows in the sums: the peer is busy for
+    /// longer than the late GPU, and yet gets no more done.
+    fn waits_for(&self, late: &Self, is_same_run: bool) -> bool {
+        if self.spinning_for > 0.0 {
+            return true;
+        }
+        let has_spun = self.since_spin.is_some_and(|since| since <= REMEMBERED_SECONDS);
+        let longer = self.utilization - late.utilization;
+        let is_readable = self.seconds.min(late.seconds) >= 2.0 && late.utilization >= 0.2;
+        let does_no_more = |at: usize| {
+            let (_, least, part) = WORK[at];
+            let (own, theirs) =
+                self.signs[at].zip(late.signs[at].filter(|level| *level >= least))?;
+            let if_working = theirs / late.utilization * longer * part;
+            // One that does far less is another, lighter job.
+            Some(own - theirs <= if_working * 0.4 && (has_spun || own >= theirs * 0.85))
+        };
+        (has_spun || is_same_run)
+            && is_readable
+            && self.utilization >= 0.95
+            && longer >= LATE / 2.0
+            && (0..WORK.len()).find_map(does_no_more) == Some(true)
+    }
+}
+
+/// Books what the latest GPU of each team cost the others. `work` is in the order of `gpus`.
+pub fn charge(snapshot: &Snapshot, gpus: &mut [GpuInterval], work: &[&RecentWork]) {
+    for team in snapshot.teams.iter().filter(|team| team.pids().count() > 1) {
+        let is_own =
+            |at: &usize| gpus[*at].observed > 0.0 && gpus[*at].pid.is_some_and(|pid| team.has(pid));
+        let own: Vec<usize> = (0..gpus.len()).filter(is_own).collect();
+        let idle = |gpu: &GpuInterval| gpu.idle.total() / gpu.observed;
+        let latest = own.iter().copied().max_by(|a, b| idle(&gpus[*a]).total_cmp(&idle(&gpus[*b])));
+        let Some(late) = latest else { continue };
+        let (late_pid, late_idle, mut cost) = (gpus[late].pid, idle(&gpus[late]), 0.0);
+        let run = late_pid.and_then(|pid| snapshot.run_of(pid));
+        for at in own {
+            let peer = &mut gpus[at];
+            let longer = late_idle - idle(peer);
+            let is_same_run = run.zip(peer.pid).is_some_and(|(run, pid)| run.has(pid));
+            if peer.pid != late_pid && longer >= LATE && work[at].waits_for(work[late], is_same_run)
+            {
+                cost += longer * peer.observed;
+                if work[at].spinning_for < LASTING_SECONDS {
+                    peer.waiting = longer * peer.observed;
+                }
+            }
+        }
+        if cost > 0.0 {
+            gpus[late].peer_wait = gpus[late].idle.times(cost / gpus[late].idle.total());
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! What belongs in an answer about one workload.
+
+use std::collections::BTreeMap;
+
+use crate::diagnose::history::History;
+use crate::model::finding::Finding;
+use crate::model::snapshot::Snapshot;
+use crate::model::subject::Subject;
+use crate::model::time::Monotonic;
+use crate::model::workload::WorkloadId;
+
+/// A fault can be logged this long after it took a job off its GPU.
+const AFTERMATH_SECONDS: f64 = 60.0;
+
+/// `None` inside stands for the whole node.
+pub struct Scope<'a>(Option<(&'a WorkloadId, BTreeMap<u32, Monotonic>)>);
+
+impl<'a> Scope<'a> {
+    pub fn new(
+        history: &History,
+        snapshot: &Snapshot,
+        only: Option<&'a WorkloadId>,
+        from: Monotonic,
+    ) -> Self {
+        Self(only.map(|id| {
+            let had = history.workloads.0.get(id).into_iter().flat_map(|seen| &seen.gpus);
+            // One that can list nobody is still its last job's.
+            let until = |(index, last): (&u32, &Monotonic)| {
+                let gpu = snapshot.gpus.devices.iter().find(|gpu| gpu.index == *index);
+                let is_unlisted = gpu.is_some_and(|gpu| gpu.processes.is_err());
+                (*index, if is_unlisted { Monotonic::NEVER } else { *last + AFTERMATH_SECONDS })
+            };
+            (id, had.map(until).filter(|(_, until)| *until >= from).collect())
+        }))
+    }
+
+    /// `gpu` is `None` for one that the driver does not list.
+    pub fn had_gpu(&self, gpu: Option<u32>, at: Monotonic) -> bool {
+        let had = |gpus: &BTreeMap<u32, Monotonic>| {
+            gpu.and_then(|gpu| gpus.get(&gpu)).is_some_and(|until| at <= *until)
+        };
+        self.0.as_ref().is_none_or(|(_, gpus)| had(gpus))
+    }
+
+    /// Whether a finding is about this workload, one of its GPUs or the node.
+    pub fn concerns(&self, finding: &Finding) -> bool {
+        match &finding.subject {
+            Subject::Gpu(index) => self.had_gpu(Some(*index), Monotonic::LONG_AGO),
+            Subject::GpuAt(_) => self.had_gpu(None, Monotonic::LONG_AGO),
+            Subject::Workload(other) => self.0.as_ref().is_none_or(|(id, _)| *id == other),
+            _ => true,
+        }
+    }
+}

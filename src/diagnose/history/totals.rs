@@ -1,0 +1,193 @@
+//! The figures that history keeps, and their sums over a window.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::cause::{Cause, SecondsByCause};
+use crate::model::run::Run;
+use crate::model::workload::WorkloadId;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Figure {
+    Busy,
+    Waiting,
+    Throttled,
+    Dips,
+    Untraced,
+    Examined,
+    Unexamined,
+    Hidden,
+    OutsidePhases(Cause),
+    Idle(Cause),
+    PeerWait(Cause),
+    Suspect(Cause),
+    Doubt(Cause),
+    Waited(Cause),
+    Stall(Cause),
+}
+
+impl Figure {
+    pub fn is_gpu_time(self) -> bool {
+        matches!(self, Self::Busy | Self::Idle(_))
+    }
+}
+
+pub struct Entry {
+    /// The index of a rank or a workload. 0 stands for the node.
+    pub owner: u32,
+    pub amount: f32,
+    pub gpu: u8,
+    pub figure: Figure,
+}
+
+/// Sums over a window: for a rank, a run, a workload or none. `Uncertainty` explains some fields.
+#[derive(Clone, Debug, Default)]
+pub struct Totals {
+    pub gpus: BTreeSet<u32>,
+    pub busy: f64,
+    pub waiting: f64,
+    pub dips: f64,
+    pub idle: SecondsByCause,
+    pub outside_phases: SecondsByCause,
+    /// What other GPUs spun while these idled.
+    pub peer_wait: SecondsByCause,
+    pub suspects: SecondsByCause,
+    pub doubts: SecondsByCause,
+    pub examined: f64,
+    pub unexamined: f64,
+    pub hidden: f64,
+    /// The most that any one reporting rank waited.
+    pub waited: SecondsByCause,
+    /// Of any task in the cgroup.
+    pub stalls: SecondsByCause,
+    /// The part of them in seconds when no GPU could be read.
+    pub unwatched_stalls: SecondsByCause,
+    pub untraced: BTreeMap<u32, f64>,
+    pub throttled: BTreeMap<u32, f64>,
+}
+
+impl Totals {
+    /// The entries are of one GPU. `watched` is whether any GPU could be read in their second.
+    pub fn add(&mut self, entries: &[Entry], watched: bool) {
+        for &Entry { gpu, figure, amount, .. } in entries {
+            let amount = f64::from(amount);
+            match figure {
+                Figure::Busy => self.busy += amount,
+                Figure::Waiting => self.waiting += amount,
+                Figure::Dips => self.dips += amount,
+                Figure::Examined => self.examined += amount,
+                Figure::Unexamined => self.unexamined += amount,
+                Figure::Hidden => self.hidden += amount,
+                Figure::Throttled => *self.throttled.entry(gpu.into()).or_default() += amount,
+                Figure::Untraced => *self.untraced.entry(gpu.into()).or_default() += amount,
+                Figure::OutsidePhases(cause) => self.outside_phases[cause] += amount,
+                Figure::Idle(cause) => self.idle[cause] += amount,
+                Figure::PeerWait(cause) => self.peer_wait[cause] += amount,
+                Figure::Suspect(cause) => self.suspects[cause] += amount,
+                Figure::Doubt(cause) => self.doubts[cause] += amount,
+                Figure::Waited(cause) => self.waited[cause] += amount,
+                Figure::Stall(cause) => {
+                    self.stalls[cause] += amount;
+                    self.unwatched_stalls[cause] += if watched { 0.0 } else { amount };
+                }
+            }
+        }
+        if let Some(entry) = entries.iter().find(|entry| entry.figure.is_gpu_time()) {
+            self.gpus.insert(entry.gpu.into());
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.gpus.extend(&other.gpus);
+        self.busy += other.busy;
+        self.waiting += other.waiting;
+        self.dips += other.dips;
+        self.idle += other.idle;
+        self.outside_phases += other.outside_phases;
+        self.peer_wait += other.peer_wait;
+        self.suspects += other.suspects;
+        self.doubts += other.doubts;
+        self.examined += other.examined;
+        self.unexamined += other.unexamined;
+        self.hidden += other.hidden;
+        self.waited.raise_to(other.waited);
+        self.stalls += other.stalls;
+        self.unwatched_stalls += other.unwatched_stalls;
+        for (own, theirs) in
+            [(&mut self.untraced, &other.untraced), (&mut self.throttled, &other.throttled)]
+        {
+            theirs.iter().for_each(|(gpu, seconds)| *own.entry(*gpu).or_default() += seconds);
+        }
+    }
+
+    pub fn observed(&self) -> f64 {
+        self.busy + self.idle.total()
+    }
+
+    /// A cause's idle time, and what peers spun for it.
+    pub fn cost(&self, cause: Cause) -> f64 {
+        self.idle[cause] + self.peer_wait[cause]
+    }
+
+    /// The idle time that a stall which was not seen could still account for.
+    pub fn open(&self) -> f64 {
+        self.idle[Cause::Unexplained] + self.idle[Cause::Input]
+    }
+}
+
+/// A workload, and the pid of one of its ranks. Its cgroup's own figures are under 0.
+pub type Owner = (WorkloadId, u32);
+
+#[derive(Default)]
+pub struct Summary {
+    /// The time that it covers.
+    pub seconds: f64,
+    /// The part of it in which no GPU could be read.
+    pub unwatched: f64,
+    /// The node's own stalls, and the GPUs that no known workload had.
+    pub node: Totals,
+    pub workloads: BTreeMap<WorkloadId, Totals>,
+    /// The same figures, before they were summed by workload.
+    pub ranks: BTreeMap<Owner, Totals>,
+}
+
+impl Summary {
+    pub fn all(&self) -> impl Iterator<Item = &Totals> {
+        self.workloads.values().chain([&self.node])
+    }
+
+    /// Nothing of an earlier run in the same workload is in them.
+    pub fn of_run(&self, run: &Run) -> Totals {
+        self.of_ranks(&run.workload.id, run.pids())
+    }
+
+    pub fn of_ranks(&self, workload: &WorkloadId, pids: impl Iterator<Item = u32>) -> Totals {
+        let mut all = Totals::default();
+        pids.filter_map(|pid| self.ranks.get(&(workload.clone(), pid)))
+            .for_each(|own| all.merge(own));
+        all
+    }
+
+    /// The rank of these that its peers waited for, unless they took turns at being late.
+    pub fn latest_rank(&self, is_among: impl Fn(&Owner) -> bool) -> Option<(&Owner, &Totals)> {
+        const MOSTLY: f64 = 2.0 / 3.0;
+        const NOTABLE: f64 = 0.02;
+        let ranks = || self.ranks.iter().filter(|(owner, _)| is_among(owner));
+        let (owner, late) =
+            ranks().max_by(|a, b| a.1.peer_wait.total().total_cmp(&b.1.peer_wait.total()))?;
+        let fellows = || ranks().filter(|(other, _)| other.0 == owner.0).map(|(_, totals)| totals);
+        let waited: f64 = fellows().map(|totals| totals.peer_wait.total()).sum();
+        let held: f64 = fellows().map(Totals::observed).sum();
+        (late.peer_wait.total() >= (waited * MOSTLY).max(held * NOTABLE).max(1.0))
+            .then_some((owner, late))
+    }
+
+    /// The GPUs that something had, and for how long in all.
+    pub fn held(&self) -> (BTreeSet<u32>, f64) {
+        let (traced, untraced) = (self.workloads.values(), &self.node.untraced);
+        let gpus = traced.clone().flat_map(|totals| &totals.gpus).chain(untraced.keys());
+        (
+            gpus.copied().collect(),
+            traced.map(Totals::observed).chain(untraced.values().copied()).sum(),
+        )
+    }
+}

@@ -1,0 +1,146 @@
+//! Groups each workload's ranks into runs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::model::run::Run;
+use crate::model::workload::{LoaderCensus, Member, Workload, WorkloadProfile};
+
+/// A launcher starts its ranks within this many seconds of each other.
+const TOGETHER_SECONDS: u64 = 5;
+
+/// What to make of ranks that one shell started together, and that were told nothing of peers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ShellSiblings {
+    Apart,
+    Together,
+}
+
+/// Ranks with the same bond are one run.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Bond {
+    Alone(u32),
+    /// Their environments give them distinct numbers.
+    Numbered {
+        launcher: u32,
+        port: Option<u16>,
+    },
+    Siblings {
+        parent: u32,
+        first_started: u64,
+    },
+}
+
+pub fn of(workload: &Workload, shell_siblings: ShellSiblings) -> Vec<Run> {
+    let members = &workload.profile.members;
+    let mut groups = BTreeMap::<Bond, Vec<&Member>>::new();
+    for member in members {
+        groups
+            .entry(bond(members, head(members, member), shell_siblings))
+            .or_default()
+            .push(member);
+    }
+    if groups.len() <= 1 {
+        return vec![Run { workload: workload.clone(), shares_workload: false }];
+    }
+    let run = |own: Vec<&Member>| Run { workload: narrow(workload, &own), shares_workload: true };
+    groups.into_values().map(run).collect()
+}
+
+/// Under Lightning the first rank starts the others.
+fn head<'a>(members: &'a [Member], member: &'a Member) -> &'a Member {
+    let parent = |own: &&Member| members.iter().find(|other| other.pid == own.lineage.parent);
+    std::iter::successors(Some(member), parent).take(4).last().unwrap_or(member)
+}
+
+fn bond(members: &[Member], member: &Member, shell_siblings: ShellSiblings) -> Bond {
+    let Member { pid, lineage, peering, .. } = *member;
+    let is_twin = |other: &Member| {
+        other.pid != pid
+            && (other.lineage.launcher, other.peering) == (lineage.launcher, peering)
+            && other.lineage.parent != pid
+    };
+    let is_from_shell = lineage.launcher != lineage.parent;
+    match peering.rank {
+        _ if peering.world_size == Some(1) => Bond::Alone(pid),
+        Some(_) if members.iter().any(is_twin) => Bond::Alone(pid),
+        Some(_) => Bond::Numbered { launcher: lineage.launcher, port: peering.port },
+        None if is_from_shell && shell_siblings == ShellSiblings::Apart => Bond::Alone(pid),
+        None => {
+            let siblings = members.iter().filter(|other| other.lineage.parent == lineage.parent);
+            let just_before = |time: &u64| {
+                let starts = siblings.clone().map(|other| other.lineage.started);
+                starts.filter(|start| start < time && time - start <= TOGETHER_SECONDS).min()
+            };
+            let first = std::iter::successors(Some(lineage.started), just_before).last();
+            Bond::Siblings { parent: lineage.parent, first_started: first.unwrap_or_default() }
+        }
+    }
+}
+
+fn narrow(workload: &Workload, members: &[&Member]) -> Workload {
+    let whole = &workload.profile;
+    let mut profile = WorkloadProfile {
+        group: whole.group.clone(),
+        facts: whole.facts.clone(),
+        members: members.iter().copied().cloned().collect(),
+        loader: LoaderCensus::of_all(members.iter().map(|member| &member.loader)),
+        ..**whole
+    };
+    profile.allowed_cpus = profile.affinity().or(whole.allowed_cpus);
+    let is_own = |pid: &u32| members.iter().any(|member| member.pid == *pid);
+    let mut stopped = workload.stopped_members().filter(is_own);
+    Workload {
+        profile: Arc::new(profile),
+        stopped: stopped.next(),
+        also_stopped: stopped.collect(),
+        ..workload.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::testing::workload;
+    use crate::model::workload::{Lineage, Peering};
+
+    const SHELL: u32 = 50;
+
+    fn child(parent: u32, started: u64) -> Member {
+        let launcher = if parent == SHELL { 1 } else { parent };
+        Member { lineage: Lineage { parent, launcher, started }, ..Member::default() }
+    }
+
+    fn told(rank: u32, world_size: u32, port: u16, member: Member) -> Member {
+        let peering = Peering { rank: Some(rank), world_size: Some(world_size), port: Some(port) };
+        Member { peering, ..member }
+    }
+
+    #[test]
+    fn a_run_is_what_one_launcher_started() {
+        let by_hand = |rank, port| told(rank, 2, port, child(SHELL, 0));
+        for (case, members, runs, teams) in [
+            ("mp.spawn", vec![child(9, 0), child(9, 4), child(9, 8)], 1, 1),
+            ("two launchers", vec![child(9, 0), child(9, 0), child(8, 0)], 2, 2),
+            ("a notebook server's kernels", vec![child(9, 0), child(9, 60)], 2, 2),
+            ("a shell's jobs", vec![child(SHELL, 0), child(SHELL, 0)], 2, 1),
+            ("ranks started by hand", vec![by_hand(0, 1), by_hand(1, 1)], 1, 1),
+            (
+                "two such runs",
+                vec![by_hand(0, 1), by_hand(1, 1), by_hand(0, 2), by_hand(1, 2)],
+                2,
+                2,
+            ),
+            ("a sweep", vec![told(0, 1, 1, child(9, 0)), told(0, 1, 2, child(9, 0))], 2, 2),
+            ("two that claim one number", vec![by_hand(0, 1), by_hand(0, 1)], 2, 2),
+            ("Lightning", vec![child(SHELL, 0), child(100, 20), child(100, 20)], 1, 1),
+        ] {
+            let mut job = workload("7", &[]);
+            let numbered = (100..).zip(members).map(|(pid, member)| Member { pid, ..member });
+            Arc::make_mut(&mut job.profile).members = numbered.collect();
+            let found =
+                [ShellSiblings::Apart, ShellSiblings::Together].map(|how| of(&job, how).len());
+            assert_eq!(found, [runs, teams], "{case}");
+        }
+    }
+}
