@@ -16,11 +16,12 @@ import shutil
 import signal
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from selenium.webdriver import Chrome, ChromeOptions, ChromeService
 
@@ -31,16 +32,27 @@ FIRST_PID = 4100
 TICK_SECONDS = 0.1
 # The jobs' troubles repeat with this period.
 CYCLE_SECONDS = 150
+# The kernel function that a rank sleeps in.
+CHANNELS = {
+    "disk_io": "submit_bio_wait",
+    "network_storage": "rpc_wait_bit_killable",
+    "stopped": "do_signal_stop",
+}
+PRESSURES = {"cpu": "cpu_limit", "io": "disk_io", "memory": "compaction"}
 
 
 @dataclass(frozen=True)
 class Spell:
-    """From `start` to `end` of each cycle, about `share` of the time is lost to `cause`."""
+    """From `start` to `end` of each cycle, about `share` of the time is lost to `cause`.
+
+    With `rank`, only that rank stalls, and the others' GPUs spin for it.
+    """
 
     cause: str
     start: float
     end: float
     share: float
+    rank: int | None = None
 
 
 @dataclass
@@ -48,27 +60,35 @@ class Job:
     cgroup: str
     gpus: range
     spells: Sequence[Spell] = ()
-    # Microseconds lost so far, by cause.
+    # Microseconds lost so far, by cause: by any of its ranks, and by each.
     lost: Counter[str] = field(default_factory=Counter)
+    lost_by_rank: defaultdict[int, Counter[str]] = field(
+        default_factory=lambda: defaultdict(Counter)
+    )
 
 
 def demo_jobs() -> list[Job]:
     pretraining = [
-        Spell("compaction", 12, 52, 0.55),
-        Spell("disk_io", 72, 82, 0.7),
-        Spell("compaction", 104, 134, 0.45),
+        Spell("compaction", 12, 36, 0.4),
+        Spell("network_storage", 56, 112, 0.55, rank=2),
+        Spell("disk_io", 128, 136, 0.7),
     ]
+    tuning = [Spell("cpu_limit", 30, 66, 0.35)]
     return [
         Job("system.slice/slurmstepd.scope/job_4412", range(6), pretraining),
-        Job("system.slice/slurmstepd.scope/job_4420", range(6, 8), [Spell("cpu", 56, 98, 0.35)]),
+        Job("system.slice/slurmstepd.scope/job_4420", range(6, 8), tuning),
     ]
 
 
-def gpu_lines(gpu: int, percent: int) -> list[str]:
+def gpu_lines(gpu: int, busy: int, working: int) -> list[str]:
+    """Both in per cent. A GPU that is busy and not working spins."""
     memory = (62 + gpu % 3) * GIB
     readings = {
-        "utilization": percent,
-        "power_mw": 110_000 + percent * (5200 + gpu * 40),
+        "utilization": busy,
+        "memory_utilization": working * 45 // 100,
+        "gpm.dram": working * 0.4,
+        "gpm.tensor": working * 0.55,
+        "power_mw": 110_000 + working * (5200 + gpu * 40),
         "temperature": 58 + gpu * 5 % 9,
         "memory_used": memory,
         "processes": f"{FIRST_PID + gpu}:{memory}",
@@ -76,11 +96,18 @@ def gpu_lines(gpu: int, percent: int) -> list[str]:
     return [f"gpu.{gpu}.{key} = {value}" for key, value in readings.items()]
 
 
+def stat_line(pid: int, state: str, kernel_ticks: int = 0) -> str:
+    return f"{pid} (python) {state} 1 7 7 0 -1 4194304 5 0 0 0 30 {kernel_ticks} 0 0 20 0 1 0 999\n"
+
+
 class Simulation:
     """Plays the kernel's and the driver's part for some jobs, in real time."""
 
     def __init__(self, node: Node, jobs: Sequence[Job]) -> None:
         self._node, self._jobs = node, jobs
+        # More lines for the stand-in, such as a fault.
+        self.driver: Sequence[str] = ()
+        self._written: dict[str, str] = {}
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run)
         node.load_snapshot("6.12-idle")
@@ -91,36 +118,46 @@ class Simulation:
             self._describe(job)
         self._advance(0, 0)
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> Self:
         self._thread.start()
+        return self
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
         self._thread.join()
 
+    def _write(self, path: str, text: str) -> None:
+        if self._written.get(path) != text:
+            self._node.write(path, text)
+            self._written[path] = text
+
     def _describe_node(self) -> None:
-        write = self._node.write
+        write = self._write
         meminfo = (self._node.root / "proc/meminfo").read_text()
         # The snapshot is of a small guest.
         write("proc/meminfo", re.sub(r"\d+(?= kB)", lambda kb: str(int(kb[0]) * 1400), meminfo))
         write("sys/kernel/mm/transparent_hugepage/enabled", "[always] madvise never\n")
         write("sys/kernel/mm/transparent_hugepage/defrag", "always defer [madvise] never\n")
         write("etc/passwd", "ada:x:1000:1000::/home/ada:/bin/sh\n")
+        write("dev/kmsg", "")
 
     def _describe(self, job: Job) -> None:
         pids = [FIRST_PID + gpu for gpu in job.gpus]
-        for pid in pids:
-            stat = f"{pid} (python) S 1 7 7 0 -1 4194304 5 0 0 0 30 12 0 0 20 0 3 0 999 1 2\n"
-            self._node.write(f"proc/{pid}/stat", stat)
-            self._node.write(f"proc/{pid}/status", "Uid:\t1000\t1000\t1000\t1000\n")
-            self._node.write(f"proc/{pid}/cgroup", f"0::/{job.cgroup}\n")
-        for name, text in {
+        for rank, pid in enumerate(pids):
+            for name, text in {
+                "status": "Uid:\t1000\t1000\t1000\t1000\n",
+                "cgroup": f"0::/{job.cgroup}\n",
+                "environ": f"RANK={rank}\0WORLD_SIZE={len(pids)}\0",
+                "mountinfo": "31 1 0:52 / /datasets rw - nfs4 filer:/datasets rw,vers=4.2\n",
+            }.items():
+                self._write(f"proc/{pid}/{name}", text)
+        for name, limit in {
             "cgroup.procs": "\n".join(map(str, pids)),
             "cpu.max": f"{len(pids) * 800_000} 100000",
             "memory.max": len(pids) * 110 * GIB,
             "memory.stat": f"anon {len(pids) * 41 * GIB}\nfile {len(pids) * 23 * GIB}\nshmem 0",
         }.items():
-            self._node.write(f"sys/fs/cgroup/{job.cgroup}/{name}", f"{text}\n")
+            self._write(f"sys/fs/cgroup/{job.cgroup}/{name}", f"{limit}\n")
 
     def _run(self) -> None:
         started = last = time.monotonic()
@@ -134,29 +171,61 @@ class Simulation:
         # The noise holds for longer than the daemon's interval, so that it can be sampled.
         noise = random.Random(elapsed // 2)
         for job in self._jobs:
-            busy = 0.99
-            for spell in job.spells:
-                if spell.start <= elapsed % CYCLE_SECONDS < spell.end:
-                    share = spell.share * noise.uniform(0.7, 1.3)
-                    job.lost[spell.cause] += round(share * seconds * 1e6)
-                    busy -= share
-            for gpu in job.gpus:
-                lines += gpu_lines(gpu, max(0, round(busy * 100) - noise.randrange(2)))
-            group, throttled = f"sys/fs/cgroup/{job.cgroup}", job.lost["cpu"]
-            self._write_pressure(f"{group}/{{}}.pressure", job.lost)
-            cpu_stat = f"nr_throttled {throttled // 40_000}\nthrottled_usec {throttled}\n"
-            self._node.write(f"{group}/cpu.stat", cpu_stat)
+            lines += self._advance_job(job, elapsed, seconds, noise)
         lost = sum((job.lost for job in self._jobs), Counter[str]())
         self._write_pressure("proc/pressure/{}", lost)
         stalls = f"compact_stall {lost['compaction'] // 30_000}"
-        self._node.write("proc/vmstat", re.sub(r"compact_stall \d+", stalls, self._vmstat))
+        self._write("proc/vmstat", re.sub(r"compact_stall \d+", stalls, self._vmstat))
         # Replaced, because the stand-in slows down as a scenario grows.
-        self._node.write("scenarios/live", "".join(f"{line}\n" for line in lines))
+        self._write("scenarios/live", "".join(f"{line}\n" for line in [*lines, *self.driver]))
+
+    def _advance_job(
+        self, job: Job, elapsed: float, seconds: float, noise: random.Random
+    ) -> list[str]:
+        """Writes the job's files, and returns its GPUs' lines for the stand-in."""
+        now = elapsed % CYCLE_SECONDS
+        spell = next((each for each in job.spells if each.start <= now < each.end), None)
+        share = 0.0
+        if spell:
+            share = 1 if spell.cause == "stopped" else spell.share * noise.uniform(0.8, 1.2)
+        lost = Counter({spell.cause: round(share * seconds * 1e6)} if spell else {})
+        job.lost += lost
+        lines = []
+        for rank, gpu in enumerate(job.gpus):
+            working = max(0, round(99 - share * 100) - noise.randrange(2))
+            spins = spell is not None and spell.rank not in (None, rank)
+            lines += gpu_lines(gpu, 100 if spins else working, working)
+            if not spins:
+                job.lost_by_rank[rank] += lost
+            cause = spell.cause if spell and not spins else ""
+            self._write_task(FIRST_PID + gpu, elapsed, job.lost_by_rank[rank], cause)
+        group, throttled = f"sys/fs/cgroup/{job.cgroup}", job.lost["cpu_limit"]
+        self._write_pressure(f"{group}/{{}}.pressure", job.lost)
+        cpu_stat = {
+            "system_usec": sum(own["compaction"] for own in job.lost_by_rank.values()),
+            "nr_periods": int(elapsed * 10),
+            "nr_throttled": throttled // 40_000,
+            "throttled_usec": throttled * len(job.gpus),
+        }
+        self._write(f"{group}/cpu.stat", "".join(f"{k} {v}\n" for k, v in cpu_stat.items()))
+        return lines
+
+    def _write_task(self, pid: int, elapsed: float, lost: Counter[str], cause: str) -> None:
+        """A main thread, which runs unless it sleeps or is queued. It compacts on its own CPU."""
+        queued = lost["cpu_limit"]
+        ran = max(0, round(elapsed * 1e6) - queued - sum(lost[each] for each in CHANNELS))
+        state = "T" if cause == "stopped" else "D" if cause in CHANNELS else "R"
+        stat = stat_line(pid, state, lost["compaction"] // 10_000)
+        task = f"proc/{pid}/task/{pid}"
+        self._write(f"{task}/schedstat", f"{ran * 1000} {queued * 1000} 1\n")
+        self._write(f"{task}/wchan", CHANNELS.get(cause, "0"))
+        self._write(f"{task}/stat", stat)
+        self._write(f"proc/{pid}/stat", stat_line(pid, state))
 
     def _write_pressure(self, path: str, lost: Counter[str]) -> None:
-        for resource, cause in {"cpu": "cpu", "io": "disk_io", "memory": "compaction"}.items():
+        for resource, cause in PRESSURES.items():
             text = f"some avg10=0 total={lost[cause]}\nfull avg10=0 total=0\n"
-            self._node.write(path.format(resource), text)
+            self._write(path.format(resource), text)
 
 
 def find(program: str) -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from contextlib import contextmanager
 from urllib.parse import quote
 
 import pytest
@@ -14,6 +15,7 @@ from harness import Node, wait_until
 pytestmark = pytest.mark.slow
 
 TAG = "<img src=x onerror=window.injected=1>.service"
+JOBS = "system.slice/slurmstepd.scope"
 
 
 class Page:
@@ -49,6 +51,20 @@ class Page:
         sent = (event for event in events if event["method"] == "Network.requestWillBeSent")
         return [event["params"]["request"]["url"] for event in sent]
 
+    def is_green_anywhere(self):
+        colours = self.each(
+            "body *",
+            "e.checkVisibility() ? [null, '::before'].map((part) => getComputedStyle(e, part))"
+            ".flatMap((style) => [style.color, style.fill, style.backgroundColor]).join() : ''",
+        )
+        found = re.findall(r"rgb\((\d+), (\d+), (\d+)\)", "".join(colours))
+        return any(int(green) > 1.5 * max(int(red), int(blue)) for red, green, blue in found)
+
+    def shares(self):
+        """The answer's rows, in per cent."""
+        cells = "[e.children[0].textContent, parseInt(e.children[1].textContent)]"
+        return dict(self.each(".shares li", cells))
+
     def next_update(self):
         before = self.text("#status")
         wait_until("an update", lambda: self.text("#status") != before)
@@ -68,12 +84,30 @@ def page(browser):
     assert errors == [], "a script failed, or the CSP had to block something"
 
 
+@contextmanager
+def simulated(node, jobs):
+    """The simulation, and a daemon that has seen all its jobs on their GPUs."""
+    with Simulation(node, jobs) as simulation:
+        daemon = node.start()
+
+        def has_seen_all():
+            workloads = json.loads(daemon.get("/api/v1/why"))["workloads"]
+            return sum(each["gpu_seconds"] > 2 for each in workloads) == len(jobs)
+
+        daemon.wait_until("every job", has_seen_all)
+        yield simulation, daemon
+
+
+def always(cause, share=0.5, rank=None):
+    return [Spell(cause, 0, CYCLE_SECONDS, share, rank)]
+
+
 @pytest.fixture(scope="module")
 def stalling(steadyd, standin_dir):
     """A daemon whose GPUs 0 to 5 wait for compaction, in a unit named like a tag."""
     jobs = [
-        Job(f"system.slice/{TAG}", range(6), [Spell("compaction", 0, CYCLE_SECONDS, 0.5)]),
-        Job("system.slice/slurmstepd.scope/job_7", range(6, 8)),
+        Job(f"system.slice/{TAG}", range(6), always("compaction")),
+        Job(f"{JOBS}/job_7", range(6, 8)),
     ]
     with Node(steadyd, standin_dir) as node, Simulation(node, jobs):
         daemon = node.start()
@@ -97,10 +131,21 @@ def test_it_leads_with_the_answer_and_its_fix(live):
     assert "ebpf" in live.text("#unseen")
 
 
+def test_fix_first_names_the_job_that_waits_once_and_not_its_neighbour(live):
+    assert re.fullmatch(f"Fix first: .*{re.escape(TAG)}", live.text("#advice h2"))
+    assert live.text("#advice").count(TAG) == 1
+    assert "job 7" not in live.text("#advice")
+
+
+def test_ranks_that_stall_together_have_no_culprit_and_no_waiting(live):
+    assert live.each("#culprit, #chart [data-cause=waiting]", "1") == []
+    assert "spinning" not in live.text(".shares")
+
+
 def test_a_name_like_a_tag_stays_text_and_no_request_leaves_the_origin(live):
     live.requests()
     live.browser.refresh()
-    for section in ("#headline", "#incidents", "#gpus", "#workloads"):
+    for section in ("#headline", "#advice", "#incidents", "#gpus", "#workloads"):
         live.shows(section, TAG)
     live.press(f"#workloads a[href*='{quote('<img')}']", Keys.ENTER)
     live.shows("#filter", TAG)
@@ -111,16 +156,19 @@ def test_a_name_like_a_tag_stays_text_and_no_request_leaves_the_origin(live):
     assert [url for url in asked if not url.startswith(live.origin)] == []
 
 
-def test_the_timeline_draws_both_panels_on_one_clock_and_moves(live):
-    shapes = "#chart .mean, #chart .stall[data-cause=compaction]"
+def test_the_timeline_draws_its_panels_on_one_clock_and_moves(live):
+    shapes = "#chart .mean, #chart :is(.idle, .stall)[data-cause=compaction]"
 
     def drawn_to_the_same_edge():
         boxes = live.each(shapes, "e.getBoundingClientRect().toJSON()")
-        return len(boxes) == 2 and abs(boxes[0]["right"] - boxes[1]["right"]) < 1 and boxes
+        edges = [box["right"] for box in boxes]
+        return len(boxes) == 3 and max(edges) - min(edges) < 1 and boxes
 
-    busy, stalled = wait_until("both panels", drawn_to_the_same_edge)
-    assert busy["top"] < busy["bottom"] < stalled["top"] < stalled["bottom"]
-    assert live.each(shapes, "getComputedStyle(e).fill") == ["rgb(47, 158, 68)", "rgb(232, 89, 12)"]
+    boxes = wait_until("three panels", drawn_to_the_same_edge)
+    heights = [box[side] for box in boxes for side in ("top", "bottom")]
+    assert heights == sorted(set(heights))
+    green, orange = "rgb(47, 158, 68)", "rgb(232, 89, 12)"
+    assert live.each(shapes, "getComputedStyle(e).fill") == [green, orange, orange]
     assert len(live.each("#chart .lane", "1")) == 8
     before = live.each(shapes, "e.getAttribute('d')")
     wait_until("new shapes", lambda: live.each(shapes, "e.getAttribute('d')") != before)
@@ -208,7 +256,8 @@ def test_it_says_when_the_daemon_has_just_started_sees_no_gpu_and_is_gone(page, 
     config = node.write("slow.toml", '[sampling]\ninterval = "60s"\n')
     daemon = node.start(f"--config={config}")
     page.open(daemon)
-    page.shows("#headline", "just started")
+    page.shows("#headline", "No job can use a GPU. steadyd has just started")
+    assert "modprobe nvidia" in page.text("#alarms")
     page.shows("#gpus", "No GPU is visible")
     daemon.stop()
     page.shows("#problem", "Cannot reach steadyd. The figures below are from")
@@ -217,8 +266,114 @@ def test_it_says_when_the_daemon_has_just_started_sees_no_gpu_and_is_gone(page, 
 
 def test_a_node_without_gpus_still_gets_an_answer_and_a_timeline(page, node):
     node.load_snapshot("6.12-idle")
-    node.load_scenario("no-driver")
     page.open(node.start())
     page.shows("#headline", "no GPU time was observed")
     assert "No GPU is visible" in page.text("#answer")
+    assert page.each("#alarms", "1") == []
     assert page.each("#chart .title", "e.textContent") == ["Time stalled, by cause"]
+
+
+def test_a_silent_driver_leads_and_nothing_is_green_until_it_answers(page, node):
+    with simulated(node, [Job(f"{JOBS}/job_7", range(8))]) as (simulation, daemon):
+        page.open(daemon)
+        page.shows("#headline", "were busy")
+        assert page.is_green_anywhere() and page.each("#alarms", "1") == []
+
+        simulation.driver = ["gpu.3.fault.* = hang"]
+        page.shows("#headline .critical", "driver is not answering")
+        assert page.text("#headline").startswith("The NVIDIA driver is not answering")
+        assert re.match(r"Fix first.*not answering.*nvidia-smi", page.text("#alarms"), re.DOTALL)
+        assert "not answering" not in page.text("#findings")
+        assert not page.is_green_anywhere()
+
+        simulation.driver = []
+        wait_until("the alarm to go", lambda: not page.text("#alarms"))
+        assert page.is_green_anywhere()
+
+
+def test_a_lost_gpu_comes_before_a_stall_and_only_for_its_own_job(page, node):
+    jobs = [
+        Job(f"{JOBS}/job_7", range(6), always("compaction")),
+        Job(f"{JOBS}/job_8", range(6, 8)),
+    ]
+    with simulated(node, jobs) as (simulation, daemon):
+        page.open(daemon)
+        page.shows("#answer h2", "Fix first: Slurm job 7")
+
+        simulation.driver = ["gpu.7.lost = true"]
+        page.shows("#alarms", "GPU 7")
+        assert page.text("#headline").startswith("GPU 7")
+        assert page.text("#answer h2") == "Fix first\nAfter that: Slurm job 7"
+        assert "reboot" in page.text("#alarms .steps").lower()
+        assert not page.is_green_anywhere()
+
+        page.open(daemon, "?since=1m&workload=8")
+        page.shows("#alarms", "GPU 7")
+        page.shows("#gpus [data-key='7']", "down")
+        assert page.each("#gpus tbody tr", "e.dataset.key") == ["6", "7"]
+
+        page.open(daemon, "?since=1m&workload=7")
+        page.shows("#filter", "Slurm job 7")
+        assert page.text("#answer h2") == "Fix first: Slurm job 7"
+        assert "GPU 7" not in page.text("main")
+
+
+@pytest.mark.parametrize("is_lost", [True, False])
+def test_a_node_with_no_job_had_no_incident_unless_a_gpu_is_lost(page, node, is_lost):
+    node.load_snapshot("6.12-idle")
+    idle = "gpu.*.processes =", "gpu.*.utilization = 0", "gpu.*.memory_used = 0"
+    node.load_scenario("lost-gpu" if is_lost else "busy-8gpu", *idle)
+    page.open(node.start())
+    page.shows("#headline", "no workload used")
+    assert ("no incident" in page.text("#headline")) != is_lost
+    assert ("GPU 3" in page.text("#alarms details[open]")) == is_lost
+
+
+def test_an_xid_is_listed_and_charted_only_for_the_job_on_its_gpu(page, node):
+    jobs = [Job(f"{JOBS}/job_7", range(6)), Job(f"{JOBS}/job_8", range(6, 8))]
+    with simulated(node, jobs) as (_, daemon):
+        xid = "NVRM: Xid (PCI:0000:13:00): 31, pid=4103, name=python, MMU Fault"
+        with open(node.root / "dev/kmsg", "a") as log:
+            log.write(f"4,1,{int(time.monotonic() * 1e6)},-;{xid}\n")
+        page.open(daemon, "?since=1m&workload=7")
+        page.shows("#incidents .events", "Xid 31")
+        wait_until("its mark", lambda: page.each("#chart .event", "1"))
+
+        page.open(daemon, "?since=1m&workload=8")
+        page.shows("#headline", "2 GPUs were busy")
+        assert "Xid 31" not in page.text("main")
+        assert page.each("#chart .event", "1") == []
+
+
+def test_a_stopped_jobs_dip_has_its_cause_on_the_timeline(page, node):
+    stopped = Job(f"{JOBS}/job_7", range(6))
+    with simulated(node, [stopped, Job(f"{JOBS}/job_8", range(6, 8))]) as (_, daemon):
+        stopped.spells = always("stopped")
+        page.open(daemon)
+        page.shows("#legend", "stopped")
+        page.press("#plot", Keys.END, Keys.ARROW_LEFT)
+        most = re.compile(r"stopped\s+7\d%")
+        wait_until("six GPUs of eight", lambda: most.search(page.text("#readout .idle")))
+        assert "No stall measured" not in page.text("#readout")
+        assert page.each("#chart [data-cause=stopped]", "e.getAttribute('class')") == ["idle"]
+
+        page.open(daemon, "?since=1m&workload=8")
+        page.shows("#legend", "busy")
+        assert page.each("main [data-cause=stopped]", "1") == []
+
+
+def test_a_late_rank_is_named_with_what_its_peers_spun_for_it(page, node):
+    late = Job(f"system.slice/{TAG}", range(2, 6), always("network_storage", rank=1))
+    with simulated(node, [Job(f"{JOBS}/job_8", range(2)), late]) as (_, daemon):
+        page.open(daemon)
+        page.shows("#culprit", "(pid 4103, GPU 3)")
+        assert re.match(f"Rank 1 of .*{re.escape(TAG)}", page.text("#culprit"))
+        assert re.search(r"/datasets.*\d+% is peers spinning", page.text(".shares"))
+        # Its own GPU idles for a twelfth of all GPU time, and each of three peers spins as long.
+        wait_until("the whole cost", lambda: page.shares()["network_storage"] > 20)
+        assert sum(page.shares().values()) == pytest.approx(100, abs=3)
+        layers = page.each("#chart .idle", "e.dataset.cause")
+        assert {"network_storage", "waiting"} <= set(layers)
+        page.press("#plot", Keys.END, Keys.ARROW_LEFT)
+        page.shows("#readout .idle [data-cause=waiting]", "waiting")
+        assert page.each("img, [onerror]", "e.outerHTML") == []

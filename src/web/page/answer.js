@@ -1,20 +1,26 @@
 // The answer. The daemon sends its headline and notes, so they are those of `steadyd why`.
 
 import { fill, html } from "./dom.js";
+import { findingRow, isAlarm } from "./findings.js";
 import { percent, sum } from "./format.js";
-import { bar, cause, empty, muted, steps } from "./parts.js";
+import { bar, cause, empty, muted, steps, workloadLink } from "./parts.js";
 
 const NEGLIGIBLE = 0.005;
 
 export function showAnswer({ why, report }) {
   const held = why.held_seconds;
+  const alarms = why.findings.filter((finding) => isAlarm(why, finding));
+  const advice = fixFirst(why, alarms.length > 0 ? "After that" : "Fix first");
+  document.body.toggleAttribute("data-alarm", alarms.length > 0);
   if (!report.ready || why.history_seconds < 2) {
-    fill("answer", lead("steadyd has just started."), empty("The first figures come in a few seconds."));
+    const critical = why.headline_parts.filter(({ tone }) => tone === "critical").map(part);
+    const soon = empty("The first figures come in a few seconds.");
+    fill("answer", lead(critical, "steadyd has just started."), urgent(alarms), soon);
   } else if (held > 0) {
-    fill("answer", headline(why), columns(why, held));
+    fill("answer", headline(why), unread(why), urgent(alarms), columns(why, held, advice));
   } else {
-    const noGpu = report.gpus.length === 0 && empty(whyNoGpu(report));
-    fill("answer", headline(why), noGpu, fixFirst(why));
+    const noGpu = report.gpus.length === 0 && alarms.length === 0 && empty(whyNoGpu(report));
+    fill("answer", headline(why), unread(why), noGpu, urgent(alarms), advice);
   }
 }
 
@@ -25,29 +31,85 @@ export function whyNoGpu(report) {
 
 const lead = (...text) => html("p", { id: "headline" }, text);
 
-function headline(why) {
-  const part = ({ text, tone }) =>
-    tone === "plain" ? text : tone === "muted" ? muted(text) : html("strong", { class: tone }, text);
-  return lead(...why.headline_parts.map(part));
+const part = ({ text, tone }) =>
+  tone === "plain" ? text : tone === "muted" ? muted(text) : html("strong", { class: tone }, text);
+
+const headline = (why) => lead(why.headline_parts.map(part));
+
+const unread = ({ gpus, gpus_unseen: reason, driver_trouble: trouble }) =>
+  gpus > 0 && reason && !trouble && empty(`The GPUs are not being read now: ${reason}.`);
+
+const urgent = (alarms) =>
+  alarms.length > 0 &&
+  html(
+    "aside",
+    { id: "alarms", "data-key": "alarms" },
+    html("h2", {}, "Fix first"),
+    alarms.map((finding) => findingRow(finding, true)),
+  );
+
+/** Shares of the held time, which add up to 1. A cause's share includes what peers spun for it. */
+function sharesOf(why, held) {
+  const idle = why.idle.filter((share) => share.cause !== "no_workload");
+  const lost = idle.map(({ cause, seconds, peer_seconds: peers, evidence }) => ({
+    name: cause,
+    share: (seconds + peers) / held,
+    words: [evidence, peers / held >= NEGLIGIBLE && `${percent(peers / held)} is peers spinning`],
+  }));
+  const charged = sum(idle.map((share) => share.peer_seconds));
+  const waiting = {
+    name: "waiting",
+    share: Math.max(why.waiting_seconds - charged, 0) / held,
+    words: ["probably spinning for peers, and not put down to any cause"],
+  };
+  const busy = {
+    name: "busy",
+    share: 1 - sum([...lost, waiting].map(({ share }) => share)),
+    words: [why.waiting_seconds / held >= NEGLIGIBLE && "not counting the wait for peers"],
+  };
+  return [busy, ...lost, waiting];
 }
 
-function columns(why, held) {
-  const idle = why.idle.filter((share) => share.cause !== "no_workload");
-  const shares = [{ cause: "busy", seconds: held - sum(idle.map((share) => share.seconds)) }, ...idle];
-  const row = (share) =>
-    html("li", {}, cause(share.cause), html("b", {}, percent(share.seconds / held)), muted(share.evidence));
-  const shown = shares.filter((share) => share.seconds >= held * NEGLIGIBLE);
+function columns(why, held, advice) {
+  const shares = sharesOf(why, held);
+  const row = ({ name, share, words }) =>
+    html("li", {}, cause(name), html("b", {}, percent(share)), muted(words.filter(Boolean).join("; ")));
+  const rows = shares.filter(({ share }) => share >= NEGLIGIBLE).map(row);
   return [
-    bar(shares.map((share) => [share.cause, share.seconds / held])),
+    bar(shares.map(({ name, share }) => [name, share])),
     html(
       "div",
       { class: "columns" },
-      html("div", {}, html("ul", { class: "shares" }, shown.map(row)), why.notes.map(empty)),
-      fixFirst(why),
+      html("div", {}, html("ul", { class: "shares" }, rows), culprit(why), why.notes.map(empty)),
+      advice,
     ),
   ];
 }
 
-const fixFirst = ({ fix_first: advice }) =>
-  advice &&
-  html("aside", { "data-cause": advice.cause }, html("h2", {}, "Fix first"), html("p", {}, advice.summary), steps(advice.fix));
+function culprit({ culprit: late, workloads }) {
+  if (!late) return null;
+  const job = workloads.find((each) => each.workload === late.workload);
+  return html(
+    "p",
+    { id: "culprit" },
+    html("b", {}, late.rank == null ? "The late rank" : `Rank ${late.rank}`),
+    " of ",
+    workloadLink(late.workload, job?.title),
+    ` (pid ${late.pid}, GPU ${late.gpu}${late.node ? ` of ${late.node}` : ""}) held the others up. `,
+    muted(late.evidence),
+  );
+}
+
+function fixFirst({ fix_first: advice }, label) {
+  if (!advice) return null;
+  const { title, summary } = advice;
+  // Where there are several jobs, the summary starts with the name that the heading shows.
+  const repeats = title && summary.toLowerCase().startsWith(`${title.toLowerCase()}: `);
+  return html(
+    "aside",
+    { id: "advice", "data-cause": advice.cause },
+    html("h2", {}, label, title && [": ", workloadLink(advice.workload, title)]),
+    html("p", {}, repeats ? summary.slice(title.length + 2) : summary),
+    steps(advice.fix),
+  );
+}

@@ -1,4 +1,4 @@
-// Draws the timeline: mean utilization, a lane for each GPU, and stalls stacked by cause.
+// Draws the timeline: mean utilization, a lane for each GPU, then idle time and stalls stacked by cause.
 
 import { svg } from "./dom.js";
 import { clock, percent, sum } from "./format.js";
@@ -7,11 +7,11 @@ export const LEFT = 48;
 const TITLE = 26;
 const PANEL = 84;
 const TICK_SECONDS = [10, 15, 30, 60, 120, 300, 600, 900, 1800];
-const STALL_SCALES = [0.1, 0.2, 0.5, 1];
+const SCALES = [0.1, 0.2, 0.5, 1];
 
 /** The shapes for `series` at `width` pixels, and the height that they take. */
 export function draw(series, width) {
-  const { start, end, steps, mean, lanes, stalls } = series;
+  const { start, end, steps, mean, lanes, idle, stalls } = series;
   const x = (step) => (LEFT + ((width - LEFT) * step) / steps).toFixed(1);
   const xAt = (time) => LEFT + ((width - LEFT) * (time - start)) / (end - start);
   const shapes = [];
@@ -34,6 +34,17 @@ export function draw(series, width) {
     return y;
   };
   const zero = Array(steps).fill(0);
+  const stack = (kind, title, layers, none) => {
+    const peak = Math.max(...zero.map((_, at) => sum(layers.map(([, shares]) => shares[at] ?? 0))));
+    const y = panel(title, SCALES.find((limit) => peak <= limit) ?? 1, layers.length === 0 && none);
+    let below = zero;
+    for (const [name, shares] of layers) {
+      const above = below.map((base, at) => base + (shares[at] ?? 0));
+      area(kind, name, below, above.map((value, at) => (shares[at] ? value : null)), y);
+      below = above;
+    }
+    top += PANEL;
+  };
 
   if (lanes.length > 0) {
     area("mean", "busy", zero, mean, panel(`GPU utilization${lanes.length > 1 ? ", mean and each" : ""}`, 1));
@@ -49,16 +60,11 @@ export function draw(series, width) {
   }
   if (lanes.length > 1) top += 10;
 
-  const peak = Math.max(...zero.map((_, at) => sum(stalls.map(([, shares]) => shares[at] ?? 0))));
-  const most = STALL_SCALES.find((limit) => peak <= limit) ?? 1;
-  const y = panel("Time stalled, by cause", most, stalls.length === 0 && "No stall in this window");
-  let below = zero;
-  for (const [name, shares] of stalls) {
-    const above = below.map((base, at) => base + (shares[at] ?? 0));
-    area("stall", name, below, above.map((value, at) => (shares[at] ? value : null)), y);
-    below = above;
+  if (lanes.length > 0) {
+    stack("idle", "GPU time idle or waiting for peers, by cause", idle, "No idle GPU time in this window");
+    top += 12;
   }
-  top += PANEL;
+  stack("stall", "Time stalled, by cause", stalls, "No stall in this window");
 
   const fits = (seconds) => xAt(start + seconds) - LEFT >= 76;
   const tick = TICK_SECONDS.find(fits) ?? TICK_SECONDS.at(-1);

@@ -6,20 +6,30 @@ import { badge, cause, empty, fold, heading, muted, steps } from "./parts.js";
 
 const MOST_ROWS = 8;
 
+/** It matters more than any share of the time, so the answer shows it. */
+export const isAlarm = (why, finding) => finding.severity === "critical" || finding.summary === why.driver_trouble;
+
+export const findingRow = (finding, open) =>
+  fold(
+    `${finding.id} ${finding.subject}`,
+    open,
+    [badge(finding.severity), html("span", { class: "grow" }, finding.summary), muted(finding.id)],
+    finding.evidence && html("p", {}, finding.evidence),
+    steps(finding.fix),
+  );
+
 export function showFindings({ why, report }) {
+  const others = why.findings.filter((finding) => !isAlarm(why, finding));
+  const hasAlarm = others.length < why.findings.length;
   const answered = ({ id, subject }) => id === why.fix_first?.cause && subject === why.fix_first.workload;
   // Opening every warning would push the timeline off the screen.
-  const next = why.findings.find((finding) => finding.severity !== "info" && !answered(finding));
-  const row = (finding) =>
-    fold(
-      `${finding.id} ${finding.subject}`,
-      finding === next || finding.severity === "critical",
-      [badge(finding.severity), html("span", { class: "grow" }, finding.summary), muted(finding.id)],
-      finding.evidence && html("p", {}, finding.evidence),
-      steps(finding.fix),
-    );
-  const none = report.ready ? "Nothing needs attention now." : "Waiting for the first samples.";
-  fill("findings", heading("Findings", "as of now"), why.findings.length ? why.findings.map(row) : empty(none));
+  const next = !hasAlarm && others.find((finding) => finding.severity !== "info" && !answered(finding));
+  const none = report.ready ? `Nothing ${hasAlarm ? "else " : ""}needs attention now.` : "Waiting for the first samples.";
+  fill(
+    "findings",
+    heading(hasAlarm ? "Other findings" : "Findings", "as of now"),
+    others.length ? others.map((finding) => findingRow(finding, finding === next)) : empty(none),
+  );
 }
 
 export function showIncidents({ why }) {

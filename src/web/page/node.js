@@ -10,7 +10,7 @@ const gauge = (name, share, text) =>
 
 const outOf = (used, limit) => [used, limit && muted(` of ${limit}`)];
 
-export function showGpus({ report, chosen }) {
+export function showGpus({ why, report, chosen }) {
   const holders = (gpu) => report.workloads.filter((each) => !each.ended && each.gpus.includes(gpu.index));
   const row = (gpu) => {
     const { utilization, memory_used: used, memory_total: total, ...read } = gpu.readings;
@@ -27,7 +27,11 @@ export function showGpus({ report, chosen }) {
       links.length ? links : gpu.up ? muted(gpu.processes.length ? "unidentified" : "none") : "–",
     ];
   };
-  const shown = report.gpus.filter((gpu) => !chosen || holders(gpu).some((each) => each.workload === chosen));
+  // A lost GPU lists no process, but a filtered answer keeps the findings about the workload's own.
+  const isChosen = (gpu) =>
+    holders(gpu).some((each) => each.workload === chosen) ||
+    why.findings.some(({ subject }) => subject === `GPU ${gpu.index}`);
+  const shown = report.gpus.filter((gpu) => !chosen || isChosen(gpu));
   const columns = ["GPU", "Utilization", "Memory", "Power", "Temperature", "SM clock", "Workload"];
   const none = report.gpus.length ? "This workload is not seen on any GPU now." : whyNoGpu(report);
   fill(

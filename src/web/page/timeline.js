@@ -6,6 +6,8 @@ import { clock, percent, sum } from "./format.js";
 import { cause, muted } from "./parts.js";
 
 const SHORTEST_SECONDS = 60;
+/** The causes that can be mended lie on the axis, where they are easiest to read. */
+const TOP_LAYERS = ["waiting", "unexplained", "no_workload"];
 
 const [plot, cursor, readout] = ["plot", "cursor", "readout"].map(byId);
 let series = null;
@@ -14,7 +16,8 @@ let position = null;
 
 export function showTimeline({ timeline, why }) {
   series = arrange(timeline, why);
-  const names = [...(series.lanes.length ? ["busy"] : []), ...series.stalls.map(([name]) => name)];
+  const causes = new Set([...series.idle, ...series.stalls].map(([name]) => name));
+  const names = [...(series.lanes.length ? ["busy"] : []), ...causes];
   const marks = series.events.length > 0 && html("li", {}, muted("┆ Xid or changed setting"));
   fill("legend", names.map((name) => html("li", {}, cause(name))), marks);
   redraw();
@@ -32,9 +35,12 @@ function arrange(timeline, why) {
     const values = busyAt(lanes, at).map(([, value]) => value);
     return values.length ? sum(values) / values.length : null;
   });
-  const stalls = recent(timeline.stalls).filter(([, shares]) => shares.some(Boolean));
+  const layers = (lists) => recent(lists).filter(([, shares]) => shares.some(Boolean));
+  const place = ([name]) => TOP_LAYERS.indexOf(name);
+  const idle = layers({ ...timeline.idle, waiting: timeline.waiting }).sort((a, b) => place(a) - place(b));
+  const stalls = layers(timeline.stalls);
   const events = why.events.filter(({ time }) => time >= start && time <= end);
-  return { start, end, step, steps, lanes, mean, stalls, events };
+  return { start, end, step, steps, lanes, mean, idle, stalls, events };
 }
 
 const busyAt = (lanes, at) => lanes.map(([gpu, busy]) => [gpu, busy[at]]).filter(([, value]) => value != null);
@@ -65,15 +71,22 @@ function describe(at) {
   const from = series.start + at * series.step;
   const row = (label, share) => html("p", {}, label, html("b", {}, percent(share)));
   const gpus = busyAt(series.lanes, at).sort((a, b) => a[1] - b[1]);
-  const stalls = series.stalls.filter(([, shares]) => shares[at] > 0);
+  const group = (kind, title, layers) => {
+    const rows = layers.filter(([, shares]) => shares[at] >= 0.005).map(([name, shares]) => row(cause(name), shares[at]));
+    return rows.length > 0 && html("div", { class: kind }, html("h3", {}, title), rows);
+  };
+  const idle = group("idle", "GPU time idle or waiting", series.idle);
+  const stalls = group("stall", "Time stalled", series.stalls);
   const unobserved = series.lanes.length > 0 && gpus.length === 0;
   const nearby = ({ time }) => Math.abs(time - from - series.step / 2) <= series.step * 1.5;
   return [
     html("time", {}, clock(from), series.step > 1 && ` to ${clock(from + series.step)}`),
     gpus.length > 0 && row(cause("busy"), series.mean[at]),
     gpus.length > 1 && row(muted(`least busy: GPU ${gpus[0][0]}`), gpus[0][1]),
-    stalls.map(([name, shares]) => row(cause(name), shares[at])),
-    stalls.length === 0 && html("p", {}, muted(unobserved ? "No GPU time observed" : "No stall measured")),
+    unobserved && html("p", {}, muted("No GPU time observed")),
+    idle,
+    stalls,
+    !unobserved && !idle && !stalls && html("p", {}, muted("No stall measured")),
     series.events.filter(nearby).map(({ text }) => html("p", {}, text)),
   ];
 }
