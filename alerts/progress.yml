@@ -66,13 +66,26 @@ groups:
           summary: "The rest of run {{ $labels.group }} waits for {{ $labels.instance }} {{ $value | humanizePercentage }} of the time"
           runbook: docs/runbook.md#steadydslownode
 
-      # Idle GPU time, not stall time: a stall that prefetching hides costs nothing. `for` outlasts
-      # the window, so that one burst cannot fire. Checkpoints are disk_io, which is left out.
+      # What a cause costs: the GPU time that ranks idled for it, and that their peers spun meanwhile.
+      # Stall time is no guide, as prefetching may hide it or it may be a bystander's. `for` outlasts
+      # the window, so that one burst cannot fire. Checkpoints wait for storage too, so its two causes
+      # count only with their findings, which leave a run's own phases out.
       - alert: SteadydGpuTimeLost
         expr: |
           (
-            rate(steadyd_workload_gpu_idle_seconds_total{cause=~"compaction|reclaim|swap|memory_limit|cpu_limit|cpu_contention"}[5m])
-              / on (job, instance, workload) group_left () count by (job, instance, workload) (steadyd_workload_gpu_info)
+            (
+              rate(steadyd_workload_gpu_idle_seconds_total{cause=~"compaction|reclaim|swap|memory_limit|cpu_limit|cpu_contention"}[5m])
+              or rate(steadyd_workload_gpu_idle_seconds_total[5m]) and on (instance, workload, cause) label_replace(
+                label_replace(
+                  last_over_time(steadyd_finding{id=~"disk_io|network_storage", severity="warning"}[2m]),
+                  "workload", "$1", "subject", "(.*)"
+                ),
+                "cause", "$1", "id", "(.*)"
+              )
+            ) / on (job, instance, workload) group_left () count by (job, instance, workload) (steadyd_workload_gpu_info)
+            + (
+              rate(steadyd_workload_gpu_waiting_seconds_total[5m]) or 0 * rate(steadyd_workload_gpu_idle_seconds_total[5m])
+            ) / on (job, instance, workload) group_left () count by (job, instance, workload) (steadyd_workload_gpu_info)
             > 0.05
           ) * on (job, instance, workload) group_left (kind, group, user, namespace, pod, container)
             topk by (job, instance, workload) (1, steadyd_workload_info)
@@ -86,8 +99,10 @@ groups:
       - alert: SteadydGpuStarved
         expr: |
           steadyd_workload_info * on (job, instance, workload) group_left () (
-            sum by (job, instance, workload) (rate(steadyd_workload_gpu_idle_seconds_total{cause=~"input|unexplained|disk_io"}[5m]))
-              / count by (job, instance, workload) (steadyd_workload_gpu_info)
+            sum by (job, instance, workload) (
+              rate(steadyd_workload_gpu_idle_seconds_total{cause=~"input|unexplained|disk_io|network_storage"}[5m])
+              + (rate(steadyd_workload_gpu_waiting_seconds_total[5m]) or 0 * rate(steadyd_workload_gpu_idle_seconds_total[5m]))
+            ) / count by (job, instance, workload) (steadyd_workload_gpu_info)
           ) > 0.15
           and on (instance, workload) label_replace(
             max by (instance, subject) (last_over_time(steadyd_finding{id=~"input|gpu_starved", severity="warning"}[2m])),

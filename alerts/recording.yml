@@ -25,6 +25,10 @@ groups:
       - record: instance_cause:steadyd_gpu_idle_seconds:rate5m
         expr: sum by (job, instance, cause) (rate(steadyd_gpu_idle_seconds_total[5m])) > 0
 
+      # Busy time that GPUs spun for a late rank on their own node, by that rank's cause.
+      - record: instance_cause:steadyd_workload_gpu_waiting_seconds:rate5m
+        expr: sum by (job, instance, cause) (rate(steadyd_workload_gpu_waiting_seconds_total[5m])) > 0
+
       # Lost time is idle time while a workload held the GPU.
       - record: instance:steadyd_gpu_lost_seconds:rate5m
         expr: |

@@ -123,6 +123,54 @@ tests:
               summary: "Workload 7 on sick loses 10% of its GPU time to compaction"
               runbook: docs/runbook.md#steadydgputimelost
 
+  # Checkpoints to NFS raise only a note, and another job's or cause's finding does not count.
+  - name: SteadydGpuTimeLost to network storage
+    interval: 1m
+    input_series:
+      - {series: 'steadyd_workload_info{instance="sick", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="sick", workload="7", gpu="0", uuid="0"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="sick", workload="7", cause="network_storage"}', values: "0+12x30"}
+      - {series: 'steadyd_finding{instance="sick", id="network_storage", severity="warning", subject="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="sick", workload="7", cause="disk_io"}', values: "0+12x30"}
+      - {series: 'steadyd_workload_info{instance="well", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well", workload="7", gpu="0", uuid="0"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="well", workload="7", cause="network_storage"}', values: "0+12x30"}
+      - {series: 'steadyd_finding{instance="well", id="network_storage", severity="info", subject="7"}', values: "1x60"}
+      - {series: 'steadyd_finding{instance="well", id="network_storage", severity="warning", subject="8"}', values: "1x60"}
+    alert_rule_test:
+      - alertname: SteadydGpuTimeLost
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: run, instance: sick, workload: "7", group: "7", cause: network_storage}
+            exp_annotations:
+              summary: "Workload 7 on sick loses 20% of its GPU time to network_storage"
+              runbook: docs/runbook.md#steadydgputimelost
+
+  # One rank idles as long on both nodes. The well node's peer spins only for checkpoints.
+  - name: SteadydGpuTimeLost with a peer that spins
+    interval: 1m
+    input_series:
+      - {series: 'steadyd_workload_info{instance="sick", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="sick", workload="7", gpu="0", uuid="0"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="sick", workload="7", gpu="1", uuid="1"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="sick", workload="7", cause="cpu_limit"}', values: "0+4.8x30"}
+      - {series: 'steadyd_workload_gpu_waiting_seconds_total{instance="sick", workload="7", cause="cpu_limit"}', values: "0+4.8x30"}
+      - {series: 'steadyd_workload_info{instance="well", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well", workload="7", gpu="0", uuid="0"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well", workload="7", gpu="1", uuid="1"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="well", workload="7", cause="cpu_limit"}', values: "0+4.8x30"}
+      - {series: 'steadyd_workload_gpu_waiting_seconds_total{instance="well", workload="7", cause="cpu_limit"}', values: "0+0x30"}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="well", workload="7", cause="disk_io"}', values: "0+12x30"}
+      - {series: 'steadyd_workload_gpu_waiting_seconds_total{instance="well", workload="7", cause="disk_io"}', values: "0+12x30"}
+    alert_rule_test:
+      - alertname: SteadydGpuTimeLost
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: run, instance: sick, workload: "7", group: "7", cause: cpu_limit}
+            exp_annotations:
+              summary: "Workload 7 on sick loses 8% of its GPU time to cpu_limit"
+              runbook: docs/runbook.md#steadydgputimelost
+
   # As much idle time in checkpoints and evaluation raises no finding.
   - name: SteadydGpuStarved
     interval: 1m
@@ -141,6 +189,35 @@ tests:
           - exp_labels: {severity: warning, area: run, instance: sick, workload: "7", group: "7"}
             exp_annotations:
               summary: "The GPUs of workload 7 on sick wait for work 30% of the time"
+              runbook: docs/runbook.md#steadydgpustarved
+
+  # One rank's loader is as late on both nodes. The well node's peer spins for another cause.
+  - name: SteadydGpuStarved with a peer that spins
+    interval: 1m
+    input_series:
+      - {series: 'steadyd_workload_info{instance="sick", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="sick", workload="7", gpu="0", uuid="0"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="sick", workload="7", gpu="1", uuid="1"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="sick", workload="7", cause="input"}', values: "0+9x30"}
+      - {series: 'steadyd_workload_gpu_waiting_seconds_total{instance="sick", workload="7", cause="input"}', values: "0+9x30"}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="sick", workload="7", cause="network_storage"}', values: "0+3x30"}
+      - {series: 'steadyd_workload_gpu_waiting_seconds_total{instance="sick", workload="7", cause="network_storage"}', values: "0+3x30"}
+      - {series: 'steadyd_finding{instance="sick", id="input", severity="warning", subject="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_info{instance="well", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well", workload="7", gpu="0", uuid="0"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="well", workload="7", gpu="1", uuid="1"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="well", workload="7", cause="input"}', values: "0+9x30"}
+      - {series: 'steadyd_workload_gpu_waiting_seconds_total{instance="well", workload="7", cause="input"}', values: "0+0x30"}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="well", workload="7", cause="swap"}', values: "0+12x30"}
+      - {series: 'steadyd_workload_gpu_waiting_seconds_total{instance="well", workload="7", cause="swap"}', values: "0+12x30"}
+      - {series: 'steadyd_finding{instance="well", id="input", severity="warning", subject="7"}', values: "1x60"}
+    alert_rule_test:
+      - alertname: SteadydGpuStarved
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: run, instance: sick, workload: "7", group: "7"}
+            exp_annotations:
+              summary: "The GPUs of workload 7 on sick wait for work 20% of the time"
               runbook: docs/runbook.md#steadydgpustarved
 
   # The other job compiled for 25 minutes; the finding came after 10.

@@ -26,6 +26,18 @@ tests:
           - {labels: 'instance:steadyd_gpu_observed_seconds:rate5m{instance="b"}', value: 1}
           - {labels: 'instance:steadyd_gpu_lost_seconds:rate5m{instance="b"}', value: 0}
 
+  - name: waiting for a late rank is summed over a node's workloads, by that rank's cause
+    interval: 1m
+    input_series:
+      - {series: 'steadyd_workload_gpu_waiting_seconds_total{instance="a", workload="7", cause="network_storage"}', values: 0+90x10}
+      - {series: 'steadyd_workload_gpu_waiting_seconds_total{instance="a", workload="8", cause="network_storage"}', values: 0+30x10}
+      - {series: 'steadyd_workload_gpu_waiting_seconds_total{instance="a", workload="7", cause="swap"}', values: 0+0x10}
+    promql_expr_test:
+      - expr: instance_cause:steadyd_workload_gpu_waiting_seconds:rate5m + 0
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{instance="a", cause="network_storage"}', value: 2}
+
   - name: a pod's time goes to its current group, and still does just after it ends
     interval: 1m
     input_series:
