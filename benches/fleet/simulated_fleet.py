@@ -17,6 +17,7 @@ LOSSES = {
     "cpu_limit": 0.006,
     "cpu_contention": 0.005,
     "disk_io": 0.01,
+    "network_storage": 0.01,
     "machine_pause": 0.001,
     "input": 0.06,
     "stopped": 0.001,
@@ -82,6 +83,8 @@ def _gpus(number: int) -> Iterator[tuple[str, dict[str, str], Curve]]:
         for cause, share in shares.items():
             curve = Curve(rate=GPUS * share, swing=GPUS * share / 2)
             yield "workload_gpu_idle_seconds_total", workload | {"cause": cause}, curve
+            curve = Curve(rate=GPUS * 0.03 * share / lost)
+            yield "workload_gpu_waiting_seconds_total", workload | {"cause": cause}, curve
 
 
 def _health(number: int) -> Iterator[tuple[str, dict[str, str], Curve]]:

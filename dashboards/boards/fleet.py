@@ -11,6 +11,7 @@ WAITING = series("instance:steadyd_gpu_waiting_seconds:rate5m")
 LOST = series("instance:steadyd_gpu_lost_seconds:rate5m")
 LOST_BY_CAUSE = series("instance_cause:steadyd_gpu_idle_seconds:rate5m", 'cause!="no_workload"')
 LEADING_CAUSE = series("instance_cause:steadyd_gpu_lost_seconds:top_rate5m")
+WAITING_BY_CAUSE = series("instance_cause:steadyd_workload_gpu_waiting_seconds:rate5m")
 UNUSED = series("instance_cause:steadyd_gpu_idle_seconds:rate5m", 'cause="no_workload"')
 RUN_LOST = series("instance_group:steadyd_workload_gpu_idle_seconds:rate5m")
 RUN_LOST_BY_CAUSE = series("instance_group_cause:steadyd_workload_gpu_idle_seconds:rate5m")
@@ -64,7 +65,7 @@ FIGURES = [
     share(
         "Waiting for peers",
         WAITING,
-        "The share that was busy, yet far below the workload's earlier power or activity: "
+        "The share that was busy, yet did little work, going by power and activity: "
         "probably spinning for a slower rank. It is part of Busy.",
     ),
     stat(
@@ -109,6 +110,14 @@ LOSSES = [
         about="Idle time of held GPUs in this range. A cause gets only the seconds measured for "
         "it, and the rest is unexplained.",
         absent=NO_LOSS,
+    ),
+    cause_bars(
+        "GPU hours waiting for peers, by cause",
+        "short",
+        hours(f"sum by (cause) ({WAITING_BY_CAUSE})"),
+        about="Time that GPUs spun for a late rank on their own node, by what that rank waited "
+        "for. It counts as busy, so a cause costs this on top of the hours lost.",
+        absent="No GPU spun for a rank on its node, or recording.yml is not loaded",
     ),
 ]
 
@@ -200,7 +209,7 @@ BOARD = board(
     events(enable=False),
     [
         Line(3, FIGURES),
-        Line(7, LOSSES, (16, 8)),
+        Line(7, LOSSES, (10, 7, 7)),
         Line(7, WORST),
         Line(6, TROUBLE),
         Line(8, CONTEXT, (16, 8)),

@@ -57,7 +57,7 @@ STALLS = graph(
     "percentunit",
     {"{{cause}}": f"sum by (cause) ({rate('stall_seconds_total')})"},
     about="The share of time in which some task on the node was stalled. "
-    "A stall with no idle GPU time above it was absorbed.",
+    "It cost a GPU time only if the same cause is in the graph above.",
     absent=unread("pressure"),
     top=0.1,
 )
@@ -207,6 +207,35 @@ LATENCY = [
     ),
 ]
 
+NFS_REQUESTS = rate("nfs_requests_total")
+NO_NFS = "No NFS mount, or the source nfs does not answer: see Missing sources"
+NFS = [
+    graph(
+        "NFS round trip",
+        "s",
+        {"{{mount}}": f"{rate('nfs_round_trip_seconds_total')} / ({NFS_REQUESTS} > 0)"},
+        about="The mean time from sending a request of any kind to its answer, for all users of "
+        "the mount. A request counts when it ends, so an outage is a gap and then a peak.",
+        absent="No NFS request ended, or the source nfs does not answer: see Missing sources",
+    ),
+    graph(
+        "NFS requests",
+        "ops",
+        {"{{mount}}": NFS_REQUESTS},
+        about="Requests that ended. Many quick ones, as for small files, can cost as much as a "
+        "few slow ones.",
+        absent=NO_NFS,
+    ),
+    graph(
+        "NFS timeouts",
+        "short",
+        {"{{mount}}": increase("nfs_timeouts_total")},
+        about="Major timeouts in each interval: the server was not responding.",
+        absent=NO_NFS,
+        top=1,
+    ),
+]
+
 SLOWED = rate("gpu_throttle_seconds_total")
 GPU_LOAD = [
     each_gpu(
@@ -315,6 +344,8 @@ BOARD = board(
         Line(7, SWAP),
         "Latency",
         Line(7, LATENCY),
+        "NFS",
+        Line(7, NFS),
         "GPU health",
         Line(8, GPU_LOAD),
         Line(10, [GPU_HEALTH]),

@@ -61,6 +61,7 @@ LOADER = per_node(rate("loader_wait_seconds_total", *RUN))
 STALLS = rate("workload_stall_seconds_total", *RUN)
 STALLED = per_node(f"sum by (instance, workload) ({STALLS})")
 IDLE_BY_CAUSE = rate("workload_gpu_idle_seconds_total", *RUN)
+WAITING_BY_CAUSE = rate("workload_gpu_waiting_seconds_total", *RUN)
 CAUSE = over_range("sum", f"sum by (instance, cause) ({IDLE_BY_CAUSE})")
 
 OUTLIERS = table(
@@ -78,7 +79,8 @@ OUTLIERS = table(
     ],
     about="Means over this range. Held back is the share of time in which the node's worst GPU was "
     "idle, or throttled by heat or a power brake. The run moves at that node's pace, and the "
-    "others wait for peers. Loader wait and step time need the reporter.",
+    "others wait for peers. Stalled is any task in the run's cgroup, so it blames nothing. "
+    "Loader wait and step time need the reporter.",
     absent="No node had this run in this range",
 )
 
@@ -110,11 +112,21 @@ LOSSES = [
     )
     | COARSE,
     graph(
+        "GPUs waiting for peers, by cause",
+        "short",
+        {"{{cause}}": f"sum by (cause) ({WAITING_BY_CAUSE}) > 0"},
+        about="How many GPUs' worth of time was spent spinning for a late rank on the same node, "
+        "by what that rank waited for. `steadyd why` there names the rank.",
+        absent="No GPU spun for a rank on its own node",
+    )
+    | COARSE,
+    graph(
         "Stalls, by cause",
         "percentunit",
         {"{{cause}}": f"max by (cause) ({STALLS})"},
-        about="The share of time in which a task of the run was stalled, on the worst node for "
-        "each cause. Stalls that leave no GPU idle were absorbed by prefetching.",
+        about="The share of time in which a task in the run's cgroup was stalled, on the worst "
+        "node for each cause. One that left no GPU idle was a bystander's, or was absorbed by "
+        "prefetching.",
         absent=NO_CGROUP,
         top=0.1,
     )
@@ -204,7 +216,8 @@ LIMITS = [
         "Time held by the CPU quota",
         "percentunit",
         per_node(rate("workload_stall_seconds_total", *RUN, 'cause="cpu_limit"')),
-        "The share of time in which a task of the run waited because its quota was spent.",
+        "The share of time in which a task in the run's cgroup waited because a quota was spent. "
+        "It may be a sidecar: what it cost the GPUs is in Idle GPUs, by cause.",
         NO_CGROUP,
         top=0.1,
     ),

@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 from grafana import lint, model
-from grafana.cluster import OTHER_RUN, RUN, cluster
+from grafana.cluster import MOUNT, OTHER_RUN, ROUND_TRIP_MS, RUN, cluster
 from grafana.schema import type_errors
 from grafana.view import View, ask
 from harness import ROOT, get, wait_until
@@ -234,6 +234,33 @@ def test_the_slow_node_leads_its_run_though_others_have_more_stalls_or_idler_gpu
         return [(labels["instance"] == live.slow.daemon.address, v > 0.2) for labels, v in found]
 
     settles(outliers, [(True, True), (False, False), (False, False)])
+
+
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [
+        ("workload", "Idle GPUs, by cause"),
+        ("workload", "GPUs waiting for peers, by cause"),
+        ("fleet", "GPU hours waiting for peers, by cause"),
+    ],
+)
+def test_the_late_ranks_wait_is_blamed_and_a_cgroups_stall_is_not(live, name, title):
+    def causes(name, title):
+        found = rows(live, name, title, "{{cause}}")
+        return [labels["cause"] for labels, value in found if value > 0]
+
+    stalls = {"disk_io", "compaction"}
+    settles(lambda: stalls - set(causes("workload", "Stalls, by cause")), set())
+    settles(lambda: causes(name, title)[:1], ["network_storage"])
+    assert stalls.isdisjoint(causes(name, title))
+
+
+def test_an_nfs_mount_that_reads_with_read_plus_has_its_round_trip(live):
+    def round_trips():
+        found = rows(live, "node", "NFS round trip", "{{mount}}")
+        return {labels["mount"]: seconds for labels, seconds in found}
+
+    settles(round_trips, {MOUNT: pytest.approx(ROUND_TRIP_MS / 1000)})
 
 
 def test_a_run_shows_only_its_own_nodes(live):

@@ -23,22 +23,34 @@ STEP_SECONDS = 0.4
 STEP_BOUNDS = (0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
 # The kernel names the sender of a datagram, so this process has to be the run's rank.
 PID = os.getpid()
+# Another run's process, and a second rank of this run.
+NEIGHBOUR, PEER = PID + 1, PID + 2
+MOUNT = "/datasets"
+ROUND_TRIP_MS = 40
 
 
 class Trainer:
     """A node with a rank of the run on its first six GPUs. Shares are of wall-clock time."""
 
     def __init__(
-        self, node: Node, rank: int, *gpus: str, loader: float = 0.01, **pressure: float
+        self,
+        node: Node,
+        rank: int,
+        *gpus: str,
+        loader: float = 0.01,
+        nfs: float = 0,
+        **pressure: float,
     ) -> None:
         self.node, self.rank, self.loader, self.pressure = node, rank, loader, pressure
+        self.nfs = nfs
         self.oom_kills = 0
         node.load_snapshot("6.12-idle")
         self._vmstat = (node.root / "proc/vmstat").read_text()
         node.write("etc/steadyd/steadyd.toml", '[policy]\nprofile = "steady"\n')
         node.write("dev/kmsg", "")
         self._add_job(RUN, PID)
-        self._add_job(OTHER_RUN, PID + 1)
+        self._add_job(RUN, PEER)
+        self._add_job(OTHER_RUN, NEIGHBOUR)
         held = [f"gpu.{gpu}.processes = {PID}:{60 * GIB}" for gpu in range(6)]
         node.load_scenario("busy-8gpu", "gpu.*.processes =", "gpu.*.utilization = 99", *held, *gpus)
         self._started = time.monotonic()
@@ -52,7 +64,10 @@ class Trainer:
             "stat": f"{pid} (python) S 1 7 7 0 -1 0 5 0 0 0 30 12 0 0 20 0 3 0 999 1 2\n",
             "status": "Uid:\t0\t0\t0\t0\nCpus_allowed_list:\t0-31\n",
             "root/dev/shm/batch": "",
+            "mountinfo": f"31 1 0:52 / {MOUNT} rw - nfs4 filer:/data rw,vers=4.2\n",
+            f"task/{pid}/wchan": "rpc_wait_bit_killable" if self.nfs and pid == PID else "0",
         }
+        files[f"task/{pid}/stat"] = files["stat"]
         for name, text in files.items():
             self.node.write(f"proc/{pid}/{name}", text)
         files = {
@@ -87,6 +102,10 @@ class Trainer:
         for name, value in counters.items():
             vmstat = re.sub(rf"(?m)^{name} \d+", f"{name} {value}", vmstat)
         self.node.write("proc/vmstat", vmstat)
+        for pid, running in ((PID, 1 - self.nfs), (PEER, 1)):
+            ran = int(running * elapsed * 1e9)
+            self.node.write(f"proc/{pid}/task/{pid}/schedstat", f"{ran} 0 1\n")
+        self.node.write("proc/self/mountstats", _mountstats(int(elapsed * 100)))
 
     def _datagram(self, elapsed: float) -> bytes:
         before, self._steps = self._steps, int(elapsed / STEP_SECONDS)
@@ -114,6 +133,18 @@ class Trainer:
         return json.dumps(message).encode()
 
 
+def _mountstats(reads: int) -> str:
+    """NFS 4.2 reads with READ_PLUS, and leaves READ at 0."""
+    waited = reads * ROUND_TRIP_MS
+    return (
+        f"device filer:/data mounted on {MOUNT} with fstype nfs4 statvers=1.1\n"
+        "\topts:\trw,vers=4.2\n\tage:\t9\n\tcaps:\tcaps=0x0\n\tsec:\tflavor=1\n"
+        f"\tevents:\t{'0 ' * 27}\n\tbytes:\t{'0 ' * 8}\n\tper-op statistics\n"
+        "READ: 0 0 0 0 0 0 0 0 0\n"
+        f"READ_PLUS: {reads} {reads} 0 5 5 {reads} {waited} {waited + reads} 0\n\n"
+    )
+
+
 @dataclass(frozen=True)
 class Cluster:
     prometheus: Prometheus
@@ -128,10 +159,12 @@ class Cluster:
 def cluster(steadyd: Path, standin_dir: Path, directory: Path) -> Iterator[Cluster]:
     with ExitStack() as stack:
         nodes = [stack.enter_context(Node(steadyd, standin_dir)) for _ in range(4)]
-        neighbour = f"gpu.6.processes = {PID + 1}:{GIB}", "gpu.6.utilization = 5"
+        neighbour = f"gpu.6.processes = {NEIGHBOUR}:{GIB}", "gpu.6.utilization = 5"
         shared = Trainer(nodes[0], 0, *neighbour, "gpu.7.utilization = 0")
         starved = "gpu.*.utilization = 55", "gpu.6.utilization = 0", "gpu.7.lost = true"
-        slow = Trainer(nodes[1], 1, *starved, loader=0.4, memory=0.25)
+        # Always busy, and yet it gets no more done than the late rank's GPUs.
+        spinning = f"gpu.5.processes = {PEER}:{60 * GIB}", "gpu.5.utilization = 100"
+        slow = Trainer(nodes[1], 1, *starved, *spinning, loader=0.4, nfs=0.45, memory=0.25)
         absorbing = Trainer(nodes[2], 2, io=0.6)
         trainers = [shared, slow, absorbing]
         nodes[3].load_snapshot("6.12-idle")
