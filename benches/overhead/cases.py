@@ -3,15 +3,16 @@
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from statistics import median
 
 import meter
 from calls import CallLog, show_calls
 from paced import Contender, Rate, measure, warm_up
-from results import Row, compare, figure
+from results import Row, compare, figure, spread
 from stage import Stage
 
 from harness import Node
-from harness.populate import GPUS, LOADER, LOADERS_PER_JOB, populate, populate_with_real, stalled
+from harness.populate import GPUS, LOADERS_PER_JOB, populate, populate_with_real, stalled
 
 SAMPLED = re.compile(
     r"/proc/(vmstat|meminfo|buddyinfo|stat|pressure/\w+)|/sys/kernel/mm/transparent_hugepage/"
@@ -29,11 +30,10 @@ def added(one: Sequence[float], other: Sequence[float]) -> list[float]:
     return [a + b for a, b in zip(one, other, strict=True)]
 
 
-def eight_jobs(stage: Stage) -> Callable[[], Node]:
+def eight_jobs(stage: Stage, workers: int = LOADERS_PER_JOB) -> Callable[[], Node]:
     """Starts their processes. Each call of the result gives a node that has them on its GPUs."""
-    trainer, loader = stage.compile("sleeper.c", "python"), stage.compile("sleeper.c", LOADER)
-    names = [trainer, *[loader] * LOADERS_PER_JOB]
-    jobs = [[stage.spawn(name) for name in names] for _ in range(GPUS)]
+    rank = stage.compile("rank.c", "python")
+    jobs = [stage.spawn_family(rank, str(workers)) for _ in range(GPUS)]
 
     def gpu_node() -> Node:
         populate_with_real(node := stage.node(), jobs)
@@ -98,6 +98,22 @@ def gpus(stage: Stage, rounds: int, warm_up_seconds: float) -> list[Row]:
             target="at most 1,500",
             met=series <= 1500,
         ),
+    ]
+
+
+def losing(stage: Stage, rounds: int, warm_up_seconds: float) -> list[Row]:
+    node = eight_jobs(stage, workers=8)()
+    node.tell_driver("gpu.*.utilization = 50")
+    ours = Contender(node.start())
+    warm_up([ours], warm_up_seconds)
+    measure([ours], rounds)
+    idle = ours.scraper.latest().select("steadyd_workload_gpu_idle_seconds_total", cause="input")
+    if sum(each.value > 1 for each in idle) < GPUS:
+        raise RuntimeError("steadyd did not follow the jobs' waits")
+    cpu, met = ours.cpu.rounds, median(ours.cpu.rounds) <= 0.01
+    return [
+        Row("8 jobs losing time: CPU", spread(cpu, "ms/s"), target="at most 10 ms/s", met=met),
+        Row("8 jobs losing time: memory", spread(ours.memory, "MB")),
     ]
 
 

@@ -16,7 +16,7 @@ import results
 import tracing
 from stage import Stage
 
-PACED = {"no-gpu": cases.no_gpu, "gpus": cases.gpus, "scale": cases.scale}
+PACED = {"no-gpu": cases.no_gpu, "gpus": cases.gpus, "losing": cases.losing, "scale": cases.scale}
 CASES = (*PACED, "jitter", "ebpf")
 
 

@@ -52,6 +52,15 @@ class Stage(ExitStack):
         self.callback(process.kill)
         return process.pid
 
+    def spawn_family(self, *command: str | Path) -> list[int]:
+        """Its pid, then those that it prints."""
+        process = subprocess.Popen([*unprivileged(), *command], stdout=subprocess.PIPE)
+        self.callback(process.wait)
+        self.callback(process.kill)
+        assert process.stdout
+        with process.stdout as printed:
+            return [process.pid, *map(int, printed.read().split())]
+
     def node_exporter(self) -> Daemon:
         address = free_address()
         # Debian turns the systemd collector on. It is off in the makers' own build.

@@ -38,6 +38,8 @@ pub struct RankLook {
     pub hit_memory_limit: bool,
     /// For how long the node's disks had work, summed over requests.
     pub disk_seconds: Option<f64>,
+    /// Whether the data that it maps is remote or local. Read only if several places had work.
+    pub maps_remote_data: Option<bool>,
     /// The few that it most likely waited for, the likeliest first.
     pub mounts: Vec<MountLook>,
 }
@@ -190,6 +192,7 @@ impl RankLook {
                 throttled_periods: a.throttled_periods.saturating_add(b.throttled_periods),
                 seconds: a.seconds + b.seconds,
             });
+        self.maps_remote_data = later.maps_remote_data.or(self.maps_remote_data);
         self.knows_children = later.knows_children;
         self.hit_memory_limit |= later.hit_memory_limit;
         self.disk_seconds = sum(self.disk_seconds, later.disk_seconds);

@@ -1,5 +1,7 @@
 //! What a sleeping task waits for, from the kernel function and the system call that it sleeps in.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use crate::model::look::Sleep;
 
 /// What a task's `wchan` says.
@@ -12,7 +14,8 @@ pub enum Channel {
     Disk,
     /// A page is being read or written, on any kind of storage.
     Page,
-    Unknown,
+    /// With a hash of the name, which tells one from another.
+    Unknown(u64),
 }
 
 /// By the start of the name, without its leading underscores. The first that fits counts.
@@ -59,7 +62,8 @@ pub fn parse_channel(text: &str) -> Option<Channel> {
         Some(text.trim().trim_start_matches('_')).filter(|name| !matches!(*name, "0" | ""))?;
     let known =
         CHANNELS.iter().find(|(starts, _)| starts.iter().any(|start| name.starts_with(start)));
-    Some(known.map_or(Channel::Unknown, |(_, channel)| *channel))
+    let unknown = || Channel::Unknown(BuildHasherDefault::<DefaultHasher>::new().hash_one(name));
+    Some(known.map_or_else(unknown, |(_, channel)| *channel))
 }
 
 /// What a task's `syscall` says. Only its number and a descriptor are kept.
@@ -138,8 +142,8 @@ impl Signs {
             (Some(Channel::Page), None, _) => Sleep::Fault,
             (Some(Channel::Page), ..) => Sleep::File,
             (_, Some(Call::Plain(sleep)), _) if !self.is_blocked => sleep,
-            (Some(Channel::Unknown), ..) if self.is_blocked => Sleep::Kernel,
-            (Some(Channel::Unknown), ..) => Sleep::Event,
+            (Some(Channel::Unknown(_)), ..) if self.is_blocked => Sleep::Kernel,
+            (Some(Channel::Unknown(_)), ..) => Sleep::Event,
             // Before Linux 5.16 many kernels show no channel to anyone.
             (None, _, Some(Place::Local)) if self.is_blocked => Sleep::Disk,
             (None, ..) if self.is_blocked => Sleep::Blocked,

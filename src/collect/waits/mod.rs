@@ -4,6 +4,7 @@
 mod channel;
 mod family;
 mod limits;
+mod mapped;
 mod mounts;
 mod progress;
 mod rank;
@@ -25,8 +26,8 @@ use crate::model::look::{Look, LookQuery, MAX_LOOKED_RANKS, Role};
 use crate::model::time::Monotonic;
 
 /// The whole budget, however many tasks there are. Few tasks get more rounds.
-const SAMPLES_PER_SECOND: f64 = 320.0;
-const ROUNDS_PER_SECOND: (f64, f64) = (12.0, 30.0);
+const SAMPLES_PER_SECOND: f64 = 250.0;
+const ROUNDS_PER_SECOND: (f64, f64) = (10.0, 30.0);
 const PROBES_PER_ROUND: usize = 2;
 /// After a longer time between two windows, the samples would not stand for it.
 const GAP_SECONDS: f64 = 0.25;

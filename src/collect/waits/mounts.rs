@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use procfs::process::MountInfo;
 
 use super::channel::Place;
+use super::mapped::data_place;
 use crate::collect::file::read;
 use crate::collect::nfs::unescape;
 use crate::collect::workload::process;
@@ -22,6 +23,8 @@ const NO_STORAGE: [&str; 3] = ["fuse.lxcfs", "fuse.portal", "fuse.gvfsd-fuse"];
 const MOST_REMOTE: usize = 256;
 /// An automount can appear at any time, and a large table is costly to read.
 const REREAD_SECONDS: (f64, f64) = (2.0, 30.0);
+/// Reading `maps` briefly shares the lock that a job needs to map memory.
+const MAPPED_SECONDS: f64 = 60.0;
 /// One mount is named for a wait only if it did this share of all NFS work.
 const DOMINANT: f64 = 0.8;
 
@@ -38,6 +41,8 @@ struct Table {
     places: BTreeMap<i32, Place>,
     /// Each with its source, as in `server:/data`.
     remote: Vec<(RemoteMount, String)>,
+    /// Their indices, by device.
+    devices: BTreeMap<String, usize>,
 }
 
 pub struct Mounts {
@@ -45,6 +50,8 @@ pub struct Mounts {
     table: Table,
     read_at: Monotonic,
     met_unknown: bool,
+    /// When its mapped data was last looked for, and where that was.
+    mapped: (Monotonic, Option<Place>),
     sightings: BTreeMap<Sighting, u32>,
 }
 
@@ -55,6 +62,7 @@ impl Mounts {
             table: Table::default(),
             read_at: Monotonic::LONG_AGO,
             met_unknown: false,
+            mapped: (Monotonic::LONG_AGO, None),
             sightings: BTreeMap::new(),
         }
     }
@@ -67,7 +75,11 @@ impl Mounts {
         }
         (self.read_at, self.met_unknown) = (now, false);
         let table = parse(&read(&self.path).unwrap_or_default());
-        std::mem::replace(&mut self.table, table) != self.table
+        let has_changed = std::mem::replace(&mut self.table, table) != self.table;
+        if has_changed {
+            self.mapped.1 = None;
+        }
+        has_changed
     }
 
     /// `fdinfo` is a descriptor's file of that name. A pipe's or a socket's mount is in no table.
@@ -77,6 +89,20 @@ impl Mounts {
         let place = self.table.places.get(&id).copied();
         self.met_unknown |= place.is_none() && is_blocked;
         place
+    }
+
+    /// How many remote mounts may have had work, given that of the NFS mounts.
+    pub fn may_work(&self, request_seconds: &BTreeMap<String, f64>) -> usize {
+        let sources = self.table.remote.iter().map(|(_, source)| source);
+        sources.filter(|source| request_seconds.get(*source) != Some(&0.0)).count()
+    }
+
+    /// `maps` is that file of one of the rank's processes.
+    pub fn mapped_data(&mut self, maps: &Path, now: Monotonic) -> Option<Place> {
+        if now - self.mapped.0 >= MAPPED_SECONDS {
+            self.mapped = (now, data_place(&read(maps).unwrap_or_default(), &self.table.devices));
+        }
+        self.mapped.1
     }
 
     pub fn note(&mut self, sighting: Sighting) {
@@ -140,7 +166,7 @@ fn is_remote(filesystem: &str, source: &str) -> bool {
 }
 
 fn parse(mountinfo: &str) -> Table {
-    let (mut table, mut by_device) = (Table::default(), BTreeMap::new());
+    let mut table = Table::default();
     for mount in mountinfo.lines().flat_map(MountInfo::from_line) {
         let source = mount.mount_source.unwrap_or_default();
         let place = match &*mount.fs_type {
@@ -150,11 +176,11 @@ fn parse(mountinfo: &str) -> Table {
             filesystem if !is_remote(filesystem, &source) => Place::Local,
             _ if table.remote.len() == MOST_REMOTE => continue,
             // One file system can be mounted in many places, and the first stands for all.
-            filesystem => *by_device.entry(mount.majmin).or_insert_with(|| {
+            filesystem => Place::Remote(*table.devices.entry(mount.majmin).or_insert_with(|| {
                 let path = clean(&unescape(&mount.mount_point.to_string_lossy()));
                 table.remote.push((RemoteMount { path, filesystem: clean(filesystem) }, source));
-                Place::Remote(table.remote.len() - 1)
-            }),
+                table.remote.len() - 1
+            })),
         };
         table.places.insert(mount.mnt_id, place);
     }

@@ -1,10 +1,11 @@
 //! One rank under a closer look: its tasks, its limits and its mounts.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::channel::Place;
 use super::limits::{OwnLimits, own_group};
-use super::mounts::Mounts;
+use super::mounts::{Mounts, Sighting};
 use super::progress::Progress;
 use super::storage::StorageWork;
 use super::task::Task;
@@ -107,20 +108,8 @@ impl WatchedRank {
             .filter_map(|task| progress.read(task.pid, || task.close(procfs, buffer, now))?);
         let mut look = RankLook { pid: self.pid, tasks: tasks.collect(), ..RankLook::default() };
 
-        let seconds = look.main().map(|main| f64::from(main.seconds));
-        let is_unplaced = |(sleep, _): &(Sleep, u32)| {
-            matches!(sleep, Sleep::File | Sleep::Fault | Sleep::Blocked)
-        };
-        let has_unplaced = look.tasks.iter().flat_map(|task| &task.sleeps).any(is_unplaced);
-        let needs_nfs =
-            self.mounts.has_nfs() && (has_unplaced || self.mounts.has_unplaced_sightings());
-        let nfs = seconds
-            .filter(|_| needs_nfs)
-            .map(|seconds| storage.nfs_seconds(procfs, self.pid, seconds, now));
-        look.mounts = self.mounts.close(&nfs.unwrap_or_default());
-        let seconds = seconds?;
-        look.disk_seconds =
-            has_unplaced.then(|| storage.disk_seconds(procfs, seconds, now)).flatten();
+        self.place_waits(&mut look, procfs, storage, progress, now);
+        look.main()?;
 
         let has_queued = look.tasks.iter().any(|task| task.queued >= task.seconds * QUEUED_SHARE);
         look.throttling =
@@ -128,5 +117,47 @@ impl WatchedRank {
         look.hit_memory_limit = self.limits.hit_memory_limit();
         look.knows_children = self.knows_children;
         Some(look)
+    }
+
+    /// Adds what can tell a disk from a remote mount, for the waits that showed neither.
+    fn place_waits(
+        &mut self,
+        look: &mut RankLook,
+        procfs: &Path,
+        storage: &mut StorageWork,
+        progress: &Progress,
+        now: Monotonic,
+    ) {
+        let seconds = look.main().map_or(0.0, |main| f64::from(main.seconds));
+        let slept = |kinds: &[Sleep]| {
+            look.tasks.iter().flat_map(|task| &task.sleeps).any(|(sleep, _)| kinds.contains(sleep))
+        };
+        let (has_unplaced, has_faulted) =
+            (slept(&[Sleep::File, Sleep::Fault, Sleep::Blocked]), slept(&[Sleep::Fault]));
+        let needs_nfs =
+            self.mounts.has_nfs() && (has_unplaced || self.mounts.has_unplaced_sightings());
+        let nfs = if needs_nfs {
+            storage.nfs_seconds(procfs, self.pid, seconds, now)
+        } else {
+            Default::default()
+        };
+        look.disk_seconds =
+            has_unplaced.then(|| storage.disk_seconds(procfs, seconds, now)).flatten();
+
+        let places = usize::from(look.disk_seconds > Some(0.0)) + self.mounts.may_work(&nfs);
+        let is_in_doubt = has_faulted && places > 1;
+        let faulting = self
+            .tasks
+            .values()
+            .filter(|task| is_in_doubt && task.is_watched() && task.major_faults > 0);
+        let mapped = faulting.max_by_key(|task| task.major_faults).and_then(|task| {
+            let maps = process::path(procfs, task.pid, "maps");
+            progress.read(task.pid, || self.mounts.mapped_data(&maps, now))?
+        });
+        if let Some(Place::Remote(at)) = mapped {
+            self.mounts.note(Sighting::On(at));
+        }
+        look.maps_remote_data = mapped.map(|place| place != Place::Local);
+        look.mounts = self.mounts.close(&nfs);
     }
 }

@@ -41,6 +41,8 @@ struct Watch {
 pub struct Task {
     pub role: Role,
     pub pid: u32,
+    /// In the last window.
+    pub major_faults: u64,
     id: u32,
     dir: PathBuf,
     watch: Option<Box<Watch>>,
@@ -55,6 +57,7 @@ impl Task {
         Self {
             role,
             pid,
+            major_faults: 0,
             id,
             dir,
             watch: None,
@@ -100,7 +103,7 @@ impl Task {
     pub fn probe(&mut self, buffer: &mut Vec<u8>, now: Monotonic) {
         let is_active = match parse_line(&self.dir.join("wchan"), parse_channel) {
             Some(Channel::Plain(sleep)) => sleep.is_stall(),
-            Some(Channel::Unknown) | None => parse_line(&self.dir.join("stat"), parse_stat)
+            Some(Channel::Unknown(_)) | None => parse_line(&self.dir.join("stat"), parse_stat)
                 .is_some_and(|stat| matches!(stat.state, 'R' | 'D' | 'I')),
             Some(_) => true,
         };
@@ -139,10 +142,14 @@ impl Task {
             is_worth_reading.then(|| watch.wchan.parse(buffer, parse_channel).ok()).flatten();
         self.shows_channel |= channel.is_some();
         let mut signs = Signs { channel, is_blocked: true, call: None, place: None };
-        match channel {
-            None if self.shows_channel => return None,
-            Some(Channel::Plain(_)) => return Some(signs),
-            Some(Channel::Unknown) | None => {
+        let is_same = |(at, known): &(Monotonic, Signs)| {
+            known.channel == channel && now - *at < PLACED_SECONDS
+        };
+        match (channel, watch.placed.filter(is_same)) {
+            (None, _) if self.shows_channel => return None,
+            (Some(Channel::Plain(_)), _) => return Some(signs),
+            (_, Some((_, known))) => return Some(known),
+            (Some(Channel::Unknown(_)) | None, _) => {
                 let state = watch.stat.parse(buffer, parse_stat).ok()?.state;
                 signs.is_blocked = matches!(state, 'D' | 'I');
                 if state == 'R' {
@@ -150,14 +157,7 @@ impl Task {
                 }
                 self.blind_tries = self.blind_tries.saturating_add(1);
             }
-            Some(_) => {}
-        }
-        let is_same = |(at, known): &(Monotonic, Signs)| {
-            (known.channel, known.is_blocked) == (channel, signs.is_blocked)
-                && now - *at < PLACED_SECONDS
-        };
-        if let Some((_, known)) = watch.placed.filter(is_same) {
-            return Some(known);
+            (Some(_), _) => {}
         }
         signs.call = self.read_call();
         match signs.call {
@@ -202,7 +202,8 @@ impl Task {
         let times = std::mem::replace(&mut watch.totals, after).zip(after);
         let look = times.map(|(before, after)| {
             let ticks = after.kernel_ticks.saturating_sub(before.kernel_ticks);
-            let faults = Some(after.major_faults.saturating_sub(before.major_faults))
+            self.major_faults = after.major_faults.saturating_sub(before.major_faults);
+            let faults = Some(self.major_faults)
                 .filter(|faults| *faults > 0 && process::has_pages_in_swap(procfs, self.pid));
             TaskLook {
                 id: self.id,

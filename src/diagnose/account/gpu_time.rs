@@ -134,7 +134,7 @@ impl GpuAccount {
             Occupant::Nobody => Effort::Working,
             _ => self.usual_effort.judge(gpu, observed),
         };
-        self.work.note(gpu, self.effort, observed);
+        self.work.note(gpu, self.effort, observed, busy);
         GpuInterval {
             gpu: gpu.index,
             workload,

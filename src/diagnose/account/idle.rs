@@ -3,8 +3,8 @@
 use super::chain::Chain;
 use crate::model::cause::{Cause, SecondsByCause};
 
-/// A GPU that is busier than this is being kept fed, whatever its rank's tasks go through.
-pub const FED: f64 = 0.9;
+/// A GPU that reads 90% or more is being kept fed, whatever its rank's tasks go through.
+pub const FED: f64 = 0.895;
 /// One that is busier than this loses nothing that needs explaining.
 const FULL: f64 = 0.97;
 /// How far two shares that are measured apart may differ and still be the same time.
@@ -61,7 +61,9 @@ impl IdleSplitter {
         let mut stalls = chain.waits.stalls;
         stalls += chain.queueing.within(idle - asleep_while_idle(chain, observed, busy));
         credit += stalls;
-        let input = chain.input + unspent_input;
+        // A stall that has no name is still not the loader's own work.
+        let own_input = (chain.input - chain.waits.unnamed).max(0.0);
+        let input = own_input + unspent_input;
         if observed <= 0.0 {
             self.unspent = credit.within(MOST_CARRIED_SECONDS);
             self.unspent_input = input.min(MOST_CARRIED_SECONDS);
@@ -77,7 +79,7 @@ impl IdleSplitter {
             (cause, seconds.min(credit[cause] - blamed[cause]).max(0.0))
         };
         self.unspent = stalls.iter().map(left).collect();
-        self.unspent_input = (input - blamed.total()).clamp(0.0, chain.input);
+        self.unspent_input = (input - blamed.total()).clamp(0.0, own_input);
         blamed[Cause::Unexplained] = (idle - blamed.total()).max(0.0);
         (blamed, uncertainty(chain, &blamed, busy / observed))
     }

@@ -19,56 +19,82 @@ const WORK: [(Measure, f64, f64); 4] = [
     (Measure::MemoryUtilization, 0.05, 1.0),
     (Measure::Power, 1.0, 0.75),
 ];
+const POWER: usize = 3;
+
+/// Utilization and the signs of work, averaged over the same moments.
+#[derive(Default)]
+struct Averages {
+    utilization: f64,
+    signs: [Option<f64>; 4],
+}
+
+impl Averages {
+    fn blend(&mut self, weight: f64, utilization: f64, signs: [Option<f64>; 4]) {
+        self.utilization += (utilization - self.utilization) * weight;
+        for (old, new) in self.signs.iter_mut().zip(signs) {
+            *old = new.map(|new| old.map_or(new, |old| old + (new - old) * weight));
+        }
+    }
+
+    /// Whether it is busy for longer than the late GPU, and yet gets no more done. `None` where
+    /// these readings cannot tell.
+    fn does_no_more(&self, late: &Self, may_do_less: bool) -> Option<bool> {
+        let longer = self.utilization - late.utilization;
+        let compare = |at: usize| {
+            let (_, least, part) = WORK[at];
+            let (own, theirs) =
+                self.signs[at].zip(late.signs[at].filter(|level| *level >= least))?;
+            let if_working = theirs / late.utilization * longer * part;
+            // One that does far less is another, lighter job.
+            Some(own - theirs <= if_working * 0.4 && (may_do_less || own >= theirs * 0.85))
+        };
+        let is_readable = longer >= LATE / 2.0 && late.utilization >= 0.2;
+        (0..WORK.len()).filter(|_| is_readable).find_map(compare)
+    }
+}
 
 /// What one GPU has done over the last few seconds.
 #[derive(Default)]
 pub struct RecentWork {
     seconds: f64,
-    utilization: f64,
-    signs: [Option<f64>; 4],
+    /// As each poll found them. Steps that keep time with the polls show only one of their phases.
+    sampled: Averages,
+    /// Busy time and energy, which miss nothing.
+    counted: Averages,
+    joules: Option<f64>,
     spinning_for: f64,
     since_spin: Option<f64>,
 }
 
 impl RecentWork {
-    pub fn note(&mut self, gpu: &Gpu, effort: Effort, seconds: f64) {
+    pub fn note(&mut self, gpu: &Gpu, effort: Effort, seconds: f64, busy: f64) {
         let Some(utilization) = gpu.get(Measure::Utilization).filter(|_| seconds > 0.0) else {
             return;
         };
         self.seconds = (self.seconds + seconds).min(AVERAGED_SECONDS.max(seconds));
-        let blend = |old: f64, new: f64| old + (new - old) * seconds / self.seconds;
-        self.utilization = blend(self.utilization, utilization);
-        for ((measure, ..), sign) in WORK.iter().zip(&mut self.signs) {
-            *sign = gpu.get(*measure).map(|new| blend(sign.unwrap_or(new), new));
-        }
+        let weight = seconds / self.seconds;
+        self.sampled.blend(weight, utilization, WORK.map(|(measure, ..)| gpu.get(measure)));
+        let (joules, mut counted) = (gpu.get(Measure::Energy), [None; 4]);
+        let both = std::mem::replace(&mut self.joules, joules).zip(joules);
+        counted[POWER] =
+            both.map(|(before, after)| (after - before) / seconds).filter(|watts| *watts >= 0.0);
+        self.counted.blend(weight, busy / seconds, counted);
         (self.spinning_for, self.since_spin) = match effort {
             Effort::Working => (0.0, self.since_spin.map(|since| since + seconds)),
             _ => (self.spinning_for + seconds, Some(0.0)),
         };
     }
 
-    /// A spin within each step is too short to read. It shows in the sums: the peer is busy for
-    /// longer than the late GPU, and yet gets no more done.
+    /// A spin within each step is too short to read, and shows only in the sums.
     fn waits_for(&self, late: &Self, is_same_run: bool) -> bool {
-        if self.spinning_for > 0.0 {
-            return true;
-        }
         let has_spun = self.since_spin.is_some_and(|since| since <= REMEMBERED_SECONDS);
-        let longer = self.utilization - late.utilization;
-        let is_readable = self.seconds.min(late.seconds) >= 2.0 && late.utilization >= 0.2;
-        let does_no_more = |at: usize| {
-            let (_, least, part) = WORK[at];
-            let (own, theirs) =
-                self.signs[at].zip(late.signs[at].filter(|level| *level >= least))?;
-            let if_working = theirs / late.utilization * longer * part;
-            // One that does far less is another, lighter job.
-            Some(own - theirs <= if_working * 0.4 && (has_spun || own >= theirs * 0.85))
+        let does_no_more = || {
+            let sampled = self.sampled.does_no_more(&late.sampled, has_spun);
+            sampled.or_else(|| self.counted.does_no_more(&late.counted, has_spun)) == Some(true)
         };
-        (has_spun || is_same_run)
-            && is_readable
-            && self.utilization >= 0.95
-            && longer >= LATE / 2.0
-            && (0..WORK.len()).find_map(does_no_more) == Some(true)
+        let may_wait = (has_spun || is_same_run) && self.counted.utilization >= 0.95;
+        self.spinning_for > 0.0
+            || (may_wait && self.seconds.min(late.seconds) >= 2.0 && does_no_more())
     }
 }
 

@@ -34,7 +34,7 @@ pub fn set_pressure(node: &Node, cgroup: &str, resource: &str, microseconds: u12
 /// Every rank sleeps in this kernel function, and never runs.
 pub fn block_ranks(node: &Node, channel: &str) {
     for pid in PIDS {
-        node.write(format!("proc/{pid}/task/{pid}/stat"), &node.read(&format!("proc/{pid}/stat")));
+        node.write(format!("proc/{pid}/task/{pid}/stat"), node.read(&format!("proc/{pid}/stat")));
         node.write(format!("proc/{pid}/task/{pid}/schedstat"), "1000 1000 1\n");
         node.write(format!("proc/{pid}/task/{pid}/wchan"), channel);
     }

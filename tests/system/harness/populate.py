@@ -16,13 +16,15 @@ GPUS = 8
 JOBS = "system.slice/slurmstepd.scope"
 # From the top to where Slurm puts a job's processes.
 BELOW_JOB = ("", "/step_0", "/step_0/user", "/step_0/user/task_0")
+RANK_FILES = ("stat", "comm", "schedstat", "status", "environ", "maps", "root", "mountinfo")
 
 
-def add_process(node: Node, pid: int, name: str) -> None:
-    stat = f"{pid} ({name}) S 1 7 7 0 -1 4194304 5 0 0 0 30 12 0 0 20 0 3 0 999{' 0' * 30}\n"
+def add_process(node: Node, pid: int, name: str, parent: int = 1) -> None:
+    stat = f"{pid} ({name}) S {parent} 7 7 0 -1 4194304 5 0 0 0 30 12 0 0 20 0 3 0 999{' 0' * 30}\n"
     (directory := node.root / f"proc/{pid}").mkdir()
     for file, text in {
         "stat": stat,
+        "comm": f"{name}\n",
         "schedstat": "420000000 7000000 90\n",
         "status": "Uid:\t1000\t1000\t1000\t1000\nCpus_allowed_list:\t0-15\n",
         "cgroup": "0::/user.slice\n",
@@ -76,8 +78,9 @@ def populate(node: Node, *, jobs: int, cpus: int, numa_nodes: int, bystanders: i
     size = 1 + LOADERS_PER_JOB
     members = [range(1000 + job * size, 1000 + (job + 1) * size) for job in range(jobs)]
     for pids in members:
-        for pid in pids:
-            add_process(node, pid, "python" if pid == pids[0] else LOADER)
+        add_process(node, pids[0], "python")
+        for pid in pids[1:]:
+            add_process(node, pid, LOADER, parent=pids[0])
     add_jobs(node, members)
     unrelated = range(100_000, 100_000 + bystanders)
     for pid in unrelated:
@@ -90,10 +93,12 @@ def populate_with_real(node: Node, jobs: Sequence[Sequence[int]]) -> None:
     node.load_snapshot(SNAPSHOT)
     for name in ("vmstat", "meminfo", "buddyinfo", "stat", "pressure", "sys", "swaps", "uptime"):
         _link(node, f"proc/{name}")
+    _link(node, "proc/self")
+    _link(node, "proc/diskstats")
     _link(node, "sys/kernel")
     _link(node, "dev/shm")
     for first, *loaders in jobs:
-        for name in ("stat", "schedstat", "status", "environ", "maps", "root", "mountinfo"):
+        for name in (*RANK_FILES, "task"):
             _link(node, f"proc/{first}/{name}")
         for pid in loaders:
             _link(node, f"proc/{pid}")

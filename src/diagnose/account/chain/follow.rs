@@ -189,6 +189,7 @@ impl Waits {
         self.stalls += other.stalls.within(waited);
         self.suspects += other.suspects.each_within(waited);
         self.doubts += other.doubts.each_within(waited);
+        self.unnamed += other.unnamed.min(waited);
     }
 
     fn mean(tasks: &[&TaskTime]) -> Self {
@@ -200,7 +201,7 @@ impl Waits {
     fn times(self, factor: f64) -> Self {
         let [stalls, suspects, doubts] =
             [self.stalls, self.suspects, self.doubts].map(|each| each.times(factor));
-        Self { stalls, suspects, doubts }
+        Self { stalls, suspects, doubts, unnamed: self.unnamed * factor }
     }
 
     fn without_queueing(mut self) -> (Self, SecondsByCause) {

@@ -13,7 +13,7 @@ use self::task::{Setting, TaskTime};
 use super::phases::STILL;
 use super::stalls::{Loss, Losses};
 use crate::model::cause::{Cause, SecondsByCause};
-use crate::model::look::{Look, RankLook, Sleep};
+use crate::model::look::{Look, RankLook, Sleep, TaskLook};
 use crate::model::measure::Measure;
 use crate::model::run::Run;
 use crate::model::snapshot::Snapshot;
@@ -149,7 +149,7 @@ impl Followed {
             owns_memory_stalls,
         };
         let mut earlier = std::mem::take(&mut self.sleeps);
-        let time = |task: &crate::model::look::TaskLook| {
+        let time = |task: &TaskLook| {
             let fresh = Some(task.sleeps.clone()).filter(|sleeps| !sleeps.is_empty());
             let sleeps = fresh.or(earlier.remove(&task.id)).unwrap_or_default();
             TaskTime::new(task, self.sleeps.entry(task.id).or_insert(sleeps), &setting)

@@ -4,7 +4,7 @@
 
 use crate::diagnose::account::stalls::{Loss, Losses};
 use crate::model::cause::{Cause, SecondsByCause};
-use crate::model::look::{RankLook, Role, Sleep, TaskLook, Throttling};
+use crate::model::look::{MountLook, RankLook, Role, Sleep, TaskLook, Throttling};
 
 /// Any busy task waits this share of the time for a CPU. It is scheduling, not a stall.
 const QUEUE_FLOOR: f64 = 0.05;
@@ -39,6 +39,8 @@ pub struct Waits {
     pub suspects: SecondsByCause,
     /// Nothing points to it, but it would not have been seen.
     pub doubts: SecondsByCause,
+    /// It stalled for this long, and no cause can be blamed.
+    pub unnamed: f64,
 }
 
 #[derive(Clone, Debug)]
@@ -98,6 +100,7 @@ impl TaskTime {
         setting: &Setting<'_>,
     ) {
         let Some(Throttling { periods, throttled_periods, seconds, .. }) = throttling else {
+            self.waits.unnamed += queued;
             self.waits.suspects[Cause::CpuLimit] = queued;
             self.waits.suspects[Cause::CpuContention] = queued;
             return;
@@ -132,7 +135,10 @@ impl TaskTime {
             in_kernel - self.waits.stalls[Cause::Compaction] - self.waits.stalls[Cause::Reclaim];
         match setting.owns_memory_stalls {
             true => self.waits.stalls += pressure.within(untimed),
-            false => self.waits.suspects += pressure.within(untimed),
+            false => {
+                self.waits.suspects += pressure.within(untimed);
+                self.waits.unnamed += pressure.within(untimed).total();
+            }
         }
     }
 
@@ -168,6 +174,7 @@ impl TaskTime {
         }
 
         // A lock may be held by a task that waits for storage, and FUSE's waits look like any sleep.
+        waits.unnamed += kernel;
         waits.doubts[Cause::DiskIo] += kernel;
         if !setting.look.mounts.is_empty() {
             waits.doubts[Cause::NetworkStorage] += kernel + hidden;
@@ -180,9 +187,8 @@ impl Waits {
     fn place(&mut self, sleep: Sleep, share: f64, is_stuck: bool, setting: &Setting<'_>) {
         let Setting { look, loss, .. } = setting;
         let is_enough = |seconds: f64| seconds >= share * setting.seconds * LEAST_WORK;
-        let works = |each: &crate::model::look::MountLook| {
-            each.samples > 0 || each.request_seconds.is_some_and(is_enough)
-        };
+        let works =
+            |each: &MountLook| each.samples > 0 || each.request_seconds.is_some_and(is_enough);
         let remote_works = look.mounts.iter().any(works);
         // NFS counts a request when it ends, so an outage looks like no work at all.
         let may_be_remote = remote_works
@@ -199,12 +205,15 @@ impl Waits {
         let is_bare = sleep == Sleep::Blocked;
         let is_in_doubt = is_bare && setting.is_at_memory_limit && !setting.has_pressure;
         let disk_is_shown = !is_bare || look.disk_seconds.is_some() || setting.has_pressure;
-        match (may_be_disk, may_be_remote) {
+        let by_mapping =
+            look.maps_remote_data.filter(|_| sleep == Sleep::Fault && may_be_disk && may_be_remote);
+        match by_mapping.map_or((may_be_disk, may_be_remote), |is_remote| (!is_remote, is_remote)) {
             (true, false) if disk_is_shown && !is_in_doubt => self.stalls[Cause::DiskIo] += share,
             (false, true) if (remote_works || !is_bare) && !is_in_doubt => {
                 self.stalls[Cause::NetworkStorage] += share
             }
             _ => {
+                self.unnamed += share;
                 self.suspects[Cause::DiskIo] += if may_be_disk { share } else { 0.0 };
                 self.suspects[Cause::NetworkStorage] += if may_be_remote { share } else { 0.0 };
             }

@@ -1,4 +1,0 @@
-// A process with a name and a /proc directory, and no work.
-#include <unistd.h>
-
-int main(void) { return pause(); }
