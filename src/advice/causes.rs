@@ -7,7 +7,7 @@ use super::{loader, storage};
 use crate::model::cause::Cause;
 use crate::model::circumstances::Circumstances;
 use crate::model::look::Role;
-use crate::model::text::bytes;
+use crate::model::text::{bytes, count};
 
 const LESS_MEMORY: &str = "For this job: use fewer loader workers, or a smaller prefetch_factor.";
 
@@ -114,13 +114,16 @@ fn contention(facts: &Circumstances) -> Advice {
         return pinned;
     }
     let queue = format!("{} for a CPU", who(waiter, "queue"));
-    let evidence = match workload
-        .and_then(|run| Some((run.allowed_cpus?, run.loaders.census.active)))
-    {
-        Some((cpus, workers @ 1..)) => format!("{queue}; {workers} loader workers share {cpus}"),
-        Some((cpus, 0)) => format!("{queue}, of which the job may use {cpus}"),
-        None => queue,
-    };
+    let evidence =
+        match workload.and_then(|run| Some((run.allowed_cpus?, run.loaders.census.active))) {
+            Some((cpus, workers @ 1..)) => format!(
+                "{queue}; {} on {}",
+                count(workers as usize, "loader worker"),
+                count(cpus as usize, "CPU")
+            ),
+            Some((cpus, 0)) => format!("{queue}, of which the job may use {cpus}"),
+            None => queue,
+        };
     Advice::new(
         evidence,
         "More threads want to run than there are CPUs for them.",
@@ -134,12 +137,14 @@ fn contention(facts: &Circumstances) -> Advice {
 
 fn compaction(facts: &Circumstances) -> Advice {
     let for_node = format!("For the node: {ENFORCE}");
-    let evidence = "tasks stop to compact memory";
+    let evidence = format!("{} to compact memory", who(facts.waiter.as_ref(), "stop"));
+    let is_own = facts.waiter.as_ref().is_some_and(|waiter| waiter.role != Role::Loader);
     match facts.defrag.as_deref() {
         Some(mode) if facts.only_advised_regions_stall => Advice::new(
             evidence,
             format!(
-                "thp.defrag is {mode}, and NumPy asks for huge pages, so loaders stop to compact memory."
+                "thp.defrag is {mode}, and NumPy asks for huge pages, so {} to compact memory.",
+                if is_own { "the trainer stops" } else { "loaders stop" }
             ),
             &[NUMPY_FIX, &for_node],
         ),

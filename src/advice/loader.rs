@@ -55,6 +55,15 @@ pub fn advise(workload: Option<&WorkloadFacts>) -> Advice {
             "The loader has no workers, so the trainer prepares each batch itself.".into(),
             vec![suggest(0)],
         ),
+        Some(workers) if census.active == 0 && census.asleep > 0 => {
+            let (all, more) =
+                (count(workers as usize, "loader worker"), (workers / trainers).max(2) * 2);
+            return Advice::new(
+                format!("{all}, using next to no CPU"),
+                "The loader cannot keep up, and its workers mostly sleep, so more of them need no more CPUs.",
+                &[&format!("Set num_workers={more} on each rank's DataLoader.")],
+            );
+        }
         Some(workers) => {
             let all = count(workers as usize, "loader worker");
             let evidence = format!("{all} on {cpus}");

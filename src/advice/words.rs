@@ -37,8 +37,8 @@ pub fn who(waiter: Option<&Waiter>, verb: &str) -> String {
         Some(Role::Main | Role::Autograd) => format!("the trainer {verb}s"),
         Some(Role::Loader) => format!("loader workers {verb}"),
         Some(Role::Forked | Role::Program) => {
-            format!("processes that the trainer waits for {verb}")
+            format!("the trainer's child processes {verb}")
         }
-        Some(Role::Thread) => format!("threads that the trainer waits for {verb}"),
+        Some(Role::Thread) => format!("the trainer's threads {verb}"),
     }
 }

@@ -118,7 +118,8 @@ impl LoaderFacts {
         };
         Self {
             trainers: loaders.len().max(workload.profile.members.len()).max(1) as u32,
-            workers: reported.or((census.active > 0).then_some(census.active)),
+            workers: reported
+                .or([census.active, census.asleep].into_iter().find(|count| *count > 0)),
             restarts_workers: loaders.iter().any(restarts)
                 || (loaders.is_empty() && census.restarts >= 2),
             has_unpinned_batches: own().any(is_unpinned),

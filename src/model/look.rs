@@ -90,7 +90,9 @@ pub enum Role {
 /// What a sleeping task was found to wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Sleep {
-    /// A lock or a queue, as between a trainer and its loader.
+    /// A lock, as between threads.
+    Lock,
+    /// Some descriptor, such as a queue between processes, or a socket.
     Queue,
     /// The output or the end of a child.
     Child,
@@ -115,7 +117,10 @@ pub enum Sleep {
 impl Sleep {
     /// Whether it is the kernel, and not the task, that chose to wait.
     pub fn is_stall(self) -> bool {
-        !matches!(self, Self::Queue | Self::Child | Self::Timer | Self::Event | Self::Hidden)
+        !matches!(
+            self,
+            Self::Lock | Self::Queue | Self::Child | Self::Timer | Self::Event | Self::Hidden
+        )
     }
 }
 

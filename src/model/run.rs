@@ -25,6 +25,15 @@ impl Run {
         self.workload.has_member(pid)
     }
 
+    /// Whether this is one of its ranks, and a launcher told it its number.
+    pub fn has_numbered(&self, pid: u32) -> bool {
+        self.workload
+            .profile
+            .members
+            .iter()
+            .any(|member| member.pid == pid && member.peering.rank.is_some())
+    }
+
     /// Its name in a sentence.
     pub fn title(&self) -> String {
         title(&self.workload.title().to_string(), self.shares_workload.then(|| self.id()))

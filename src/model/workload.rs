@@ -118,6 +118,9 @@ pub struct LoaderCensus {
     pub most_threads: u32,
     /// Times that all the active workers were replaced by new processes.
     pub restarts: u64,
+    /// Those that were watched for a while, and used next to none.
+    #[serde(default)]
+    pub asleep: u32,
     /// The CPUs that they may use. Read only while they are new, or half busy.
     #[serde(default)]
     pub cpus: Option<CpuSet>,
@@ -132,6 +135,7 @@ impl LoaderCensus {
         Self {
             workers: each.clone().map(|one| one.workers).fold(0, u32::saturating_add),
             active,
+            asleep: each.clone().map(|one| one.asleep).fold(0, u32::saturating_add),
             busy: (active > 0).then(|| (busy.sum::<f64>() / f64::from(active)).min(1.0)),
             most_threads: each.clone().map(|one| one.most_threads).max().unwrap_or(0),
             restarts: each.map(|one| one.restarts).max().unwrap_or(0),

@@ -106,12 +106,13 @@ fn of_gpu_time(why: &Answer) -> Vec<Part> {
         let cost = percent((culprit.seconds + culprit.peer_seconds) / held);
         let cause = match culprit.cause {
             Cause::Unexplained => "for no reason that was seen".into(),
+            Cause::Stopped => "which is stopped".into(),
             cause => format!("because of {cause}"),
         };
         add(
             Tone::Warning,
             format!(
-                "The others wait for {}, {cause}, which costs {cost} of all GPU time",
+                "The others wait for {}, {cause}: idle and spinning together, that is {cost} of the time",
                 culprit.name()
             ),
         );

@@ -51,7 +51,7 @@ def test_eight_jobs_keep_to_their_budgets_and_no_harmful_or_foreign_file_is_open
     host, report, series, opened, bystanders = count_a_node(
         node, jobs=8, cpus=26, numa_nodes=2, bystanders=200
     )
-    assert_near("host thread", host, (400, 300))
+    assert_near("host thread", host, (400, 150))
     assert_near("report thread", report, (2, 750))
     assert_near("series", [series], [1500])
     names = {Path(path).name for path in opened}

@@ -9,7 +9,8 @@ from diagnosis import SITUATIONS, Bench, judge, table
 from diagnosis.bench import in_playing_order
 from diagnosis.nodes import MOUNTS
 from diagnosis.truth import Truth
-from lab.storage import LATENCY_MS, NFS
+from lab.storage import FUSE, LATENCY_MS, NFS
+from stalls import Watcher
 
 # The target is for the sum of all runs. One alone has more of its window's edge in it.
 LEAST_GIVEN = 0.7
@@ -62,6 +63,30 @@ def test_nfs_metrics_give_a_real_mounts_round_trip_time(bench):
         requests, seconds = (now - then for now, then in zip(totals(), before, strict=True))
     assert requests > 500
     assert seconds / requests == pytest.approx(LATENCY_MS / 1000, rel=0.25)
+
+
+@pytest.mark.guest
+@pytest.mark.icount
+def test_a_read_that_hangs_costs_only_its_own_process(bench):
+    with bench.staged(SITUATIONS["nfs-buffered"]) as (setting, _):
+        guest = setting.guest
+        named = guest.run("grep -l pt_data_worker /proc/[0-9]*/comm").stdout.split()
+        worker, server = named[0].split("/")[2], guest.run("pidof storage").stdout.strip()
+        channel = f"/proc/{worker}/task/{worker}/wchan"
+        guest.run(f"mount -o bind {FUSE}/samples {channel} && kill -STOP {server}")
+        try:
+            with Watcher(guest, "ebpf") as watcher:
+                guest.sleep(20)
+                why = json.loads(watcher.get("/api/v1/why?since=10s"))
+                threads = "/proc/[0-9]*/task/*"
+                hung = guest.run(f"""for thread in {threads}; do
+                    grep -qs looks $thread/comm && grep -s request_wait $thread/wchan; done; true
+                """).stdout
+        finally:
+            guest.run(f"kill -CONT {server} && umount -l {channel}")
+    assert hung.count("request_wait") == 1
+    assert why["fix_first"]["cause"] == "network_storage"
+    assert "source_failed" not in [finding["id"] for finding in why["findings"]]
 
 
 @pytest.mark.guest

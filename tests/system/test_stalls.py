@@ -17,7 +17,8 @@ from stalls.table import TOLERANCE, is_close, is_first
 pytestmark = pytest.mark.guest
 
 DISKS = {"swap_mb": 256, "data_mb": 1024}
-WITHOUT_PRESSURE = {"cpu_limit", "cpu_contention", "machine_pause"}
+WITHOUT_PRESSURE = {"cpu_limit", "cpu_contention", "network_storage", "machine_pause"}
+EVERY_CAUSE = {*CAUSES, "network_storage"}
 # Both CPU recipes leave the victim a fifth of its CPUs.
 CPU_WAIT = 0.8
 LONGEST_STALL = 0.1
@@ -99,7 +100,7 @@ class TestNoStall:
 
     def test_a_quiet_run_is_charged_nothing(self, both):
         for trial in run_trial(both, "quiet"):
-            assert trial.charged == dict.fromkeys(CAUSES, 0)
+            assert trial.charged == dict.fromkeys(EVERY_CAUSE, 0)
 
     def test_background_compaction_is_charged_to_nobody(self, both):
         def direct_stalls():
@@ -158,5 +159,5 @@ def test_without_pressure_what_cannot_be_timed_is_absent(watched, options, trace
 def test_a_hybrid_node_joins_v2_pressure_to_a_v1_quota(watched):
     with watched(cgroup="hybrid") as both:
         for trial in run_trial(both, "cpu_limit"):
-            assert set(trial.charged) == set(CAUSES)
+            assert set(trial.charged) == EVERY_CAUSE
             assert_blames("cpu_limit", trial, trial.measured("cpu_limit"))

@@ -20,10 +20,8 @@ pub enum Channel {
 
 /// By the start of the name, without its leading underscores. The first that fits counts.
 const CHANNELS: &[(&[&str], Channel)] = &[
-    (
-        &["futex", "do_futex", "do_poll", "do_sys_poll", "poll_schedule", "unix_stream"],
-        Channel::Plain(Sleep::Queue),
-    ),
+    (&["futex", "do_futex"], Channel::Plain(Sleep::Lock)),
+    (&["do_poll", "do_sys_poll", "poll_schedule", "unix_stream"], Channel::Plain(Sleep::Queue)),
     (&["do_semtimedop", "pipe_write", "anon_pipe_write"], Channel::Plain(Sleep::Queue)),
     (&["pipe_read", "anon_pipe_read", "pipe_wait", "do_wait"], Channel::Plain(Sleep::Child)),
     (&["hrtimer_nanosleep", "do_nanosleep"], Channel::Plain(Sleep::Timer)),
@@ -95,7 +93,8 @@ pub fn parse_call(text: &str) -> Option<Call> {
         | SYS_getdents64 | SYS_ftruncate | SYS_fallocate | SYS_lseek => {
             descriptor.map_or(Call::Other, Call::OnFile)
         }
-        SYS_futex | SYS_ppoll => Call::Plain(Sleep::Queue),
+        SYS_futex => Call::Plain(Sleep::Lock),
+        SYS_ppoll => Call::Plain(Sleep::Queue),
         #[cfg(target_arch = "x86_64")]
         SYS_poll => Call::Plain(Sleep::Queue),
         SYS_wait4 | SYS_waitid => Call::Plain(Sleep::Child),
@@ -193,7 +192,7 @@ mod tests {
             ("a terminal", "wait_woken", false, &read, local, Sleep::Event),
             ("a queue", "poll_schedule_timeout.constprop.0", false, "", None, Sleep::Queue),
             ("a limit", "__mem_cgroup_handle_over_high", true, "", None, Sleep::MemoryLimit),
-            ("no channels: a queue", "0", false, &futex, None, Sleep::Queue),
+            ("no channels: a lock", "0", false, &futex, None, Sleep::Lock),
             ("no channels: a disk", "0", true, &read, local, Sleep::Disk),
             ("no capabilities: blocked", "0", true, "", None, Sleep::Blocked),
             ("no capabilities: asleep", "0", false, "", None, Sleep::Hidden),

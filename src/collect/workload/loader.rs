@@ -87,6 +87,7 @@ impl LoaderWatch {
             .filter_map(share)
             .filter(|(_, share)| *share >= ACTIVE_SHARE)
             .collect();
+        let measured = busy_seconds.iter().filter_map(share).count();
         let replaced = !self.active.is_empty()
             && !self.active.iter().any(|key| busy_seconds.contains_key(key));
         let restarts = self.census.restarts + u64::from(replaced && !active.is_empty());
@@ -102,6 +103,7 @@ impl LoaderWatch {
         self.census = LoaderCensus {
             workers: workers.len() as u32,
             active: active.len() as u32,
+            asleep: (measured - active.len()) as u32,
             busy,
             most_threads: workers.iter().map(|(_, stat)| stat.threads).max().unwrap_or(0),
             restarts,

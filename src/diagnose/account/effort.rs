@@ -20,6 +20,8 @@ const SLOWED: f64 = 0.85;
 const SPIN_UTILIZATION: f64 = 0.99;
 const SPIN_MEMORY_UTILIZATION: f64 = 0.01;
 const SPIN_POWER: f64 = 0.28;
+const USES_MEMORY: f64 = 0.05;
+const KEPT_UP: f64 = 0.6;
 const LEARNING_SECONDS: f64 = 3.0;
 const MEMORY_SECONDS: f64 = 120.0;
 
@@ -30,7 +32,7 @@ pub enum Effort {
     Working,
     /// Some signal is far below its level.
     Waiting,
-    /// Every signal is.
+    /// Every signal is, and it does not use its memory.
     Spinning,
 }
 
@@ -51,7 +53,8 @@ impl UsualEffort {
         self.clock
     }
 
-    pub fn judge(&mut self, gpu: &Gpu, window: f64) -> Effort {
+    /// A job with no peers that does less than it did has only begun lighter work.
+    pub fn judge(&mut self, gpu: &Gpu, window: f64, may_have_peers: bool) -> Effort {
         if gpu.get(Measure::Utilization).is_none_or(|share| share < BUSY) {
             return Effort::Working;
         }
@@ -69,8 +72,23 @@ impl UsualEffort {
             Some(gpu.get(*measure)? < usual.filter(|usual| usual >= least)? * share)
         };
         let low: Vec<bool> = SIGNALS.iter().zip(&self.usual).filter_map(is_low).collect();
-        if self.learned >= LEARNING_SECONDS && !slowed && !capped && low.contains(&true) {
-            return if low.contains(&false) { Effort::Waiting } else { Effort::Spinning };
+        // A wait lowers every activity. Generating text lowers one, and raises the other.
+        let keeps_up = |((measure, _, least), usual): (&(Measure, f64, f64), &Option<f64>)| {
+            usual.is_some_and(|usual| usual >= *least && gpu.get(*measure) >= Some(usual * KEPT_UP))
+        };
+        let is_other_work = SIGNALS.iter().zip(&self.usual).skip(1).any(keeps_up);
+        if self.learned >= LEARNING_SECONDS
+            && !slowed
+            && !capped
+            && !is_other_work
+            && low.contains(&true)
+        {
+            let uses_memory = gpu.get(Measure::MemoryUtilization) >= Some(USES_MEMORY);
+            if !low.contains(&false) && !uses_memory {
+                return Effort::Spinning;
+            } else if may_have_peers {
+                return Effort::Waiting;
+            }
         }
         self.learned += window;
         let weight =
@@ -88,7 +106,7 @@ impl UsualEffort {
 }
 
 /// Full utilization with no memory activity, at near-idle power.
-fn spins(gpu: &Gpu) -> bool {
+pub fn spins(gpu: &Gpu) -> bool {
     let power = gpu.get(Measure::Power).zip(gpu.get(Measure::PowerLimit));
     let rests = |(measure, _, least): &(Measure, f64, f64)| gpu.get(*measure) < Some(*least);
     gpu.get(Measure::Utilization) >= Some(SPIN_UTILIZATION)
@@ -121,7 +139,11 @@ mod tests {
                 (Measure::Power, power),
                 (Measure::PowerLimit, limit),
             ];
-            assert_eq!(UsualEffort::default().judge(&gpu(0, &measures), 1.0), expected, "{case}");
+            assert_eq!(
+                UsualEffort::default().judge(&gpu(0, &measures), 1.0, true),
+                expected,
+                "{case}"
+            );
         }
     }
 
@@ -148,9 +170,10 @@ mod tests {
             ("a lowered power limit", training, (1.0, 299.0, 300.0, 0.2), Working),
         ] {
             let mut usual_effort = UsualEffort::default();
-            (0..30).for_each(|_| _ = usual_effort.judge(&at(earlier), 1.0));
-            (0..600)
-                .for_each(|_| assert_eq!(usual_effort.judge(&at(now), 1.0), expected, "{case}"));
+            (0..30).for_each(|_| _ = usual_effort.judge(&at(earlier), 1.0, true));
+            (0..600).for_each(|_| {
+                assert_eq!(usual_effort.judge(&at(now), 1.0, true), expected, "{case}")
+            });
         }
     }
 }

@@ -96,6 +96,19 @@ impl GpuAccounts {
     }
 }
 
+fn may_have_peers(snapshot: &Snapshot, rank: Option<u32>) -> bool {
+    let team = rank.and_then(|pid| snapshot.teams.iter().find(|team| team.has(pid)));
+    team.is_none_or(|team| match &team.workload.profile.members[..] {
+        // Where its environment cannot be read, it may be one rank of many nodes.
+        [only] => {
+            let is_untold = team.workload.profile.facts.details.environment.is_none();
+            let gpus = snapshot.gpus.devices.iter().filter(|gpu| gpu.has_process(only.pid));
+            only.peering.world_size > Some(1) || is_untold || gpus.count() > 1
+        }
+        _ => true,
+    })
+}
+
 impl GpuAccount {
     fn advance(
         &mut self,
@@ -132,7 +145,7 @@ impl GpuAccount {
         self.time.idle += idle;
         self.effort = match occupant {
             Occupant::Nobody => Effort::Working,
-            _ => self.usual_effort.judge(gpu, observed),
+            _ => self.usual_effort.judge(gpu, observed, may_have_peers(snapshot, self.rank)),
         };
         self.work.note(gpu, self.effort, observed, busy);
         GpuInterval {

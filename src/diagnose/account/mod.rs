@@ -67,7 +67,7 @@ impl Accounts {
             let of_run = || self.loader_waits.worst(run).map(|(_, seconds)| seconds);
             self.loader_waits.of(pid).or_else(of_run)
         };
-        let chains = self.chains.follow(snapshot, &losses, reported);
+        let chains = self.chains.follow(snapshot, ranks, &losses, reported);
         self.book_stalls(snapshot, &chains, &mut losses);
         let gpus = self.gpus.advance(snapshot, &chains, losses.window);
         gpus.iter().for_each(|gpu| self.workloads.add_gpu_time(gpu));

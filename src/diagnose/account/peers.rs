@@ -1,6 +1,6 @@
 //! The node's critical path: while one rank's GPU idles, its peers' spin in the collective.
 
-use super::effort::Effort;
+use super::effort::{Effort, spins};
 use super::interval::GpuInterval;
 use crate::model::gpu::Gpu;
 use crate::model::measure::Measure;
@@ -9,7 +9,7 @@ use crate::model::snapshot::Snapshot;
 /// A GPU that idles this much more than a peer is late for it.
 const LATE: f64 = 0.1;
 const AVERAGED_SECONDS: f64 = 5.0;
-/// A spin that has lasted this long is no chance reading of one moment.
+/// A full spin that has lasted this long is no chance reading of one moment, and counts whole.
 const LASTING_SECONDS: f64 = 3.0;
 const REMEMBERED_SECONDS: f64 = 10.0;
 /// Each sign of work, the least level that says anything, and the part of it that work adds.
@@ -62,6 +62,7 @@ pub struct RecentWork {
     /// Busy time and energy, which miss nothing.
     counted: Averages,
     joules: Option<f64>,
+    effort: Effort,
     spinning_for: f64,
     since_spin: Option<f64>,
 }
@@ -79,22 +80,25 @@ impl RecentWork {
         counted[POWER] =
             both.map(|(before, after)| (after - before) / seconds).filter(|watts| *watts >= 0.0);
         self.counted.blend(weight, busy / seconds, counted);
-        (self.spinning_for, self.since_spin) = match effort {
-            Effort::Working => (0.0, self.since_spin.map(|since| since + seconds)),
-            _ => (self.spinning_for + seconds, Some(0.0)),
-        };
+        self.spinning_for =
+            if effort == Effort::Spinning { self.spinning_for + seconds } else { 0.0 };
+        self.effort = effort;
+        self.since_spin =
+            if spins(gpu) { Some(0.0) } else { self.since_spin.map(|since| since + seconds) };
     }
 
-    /// A spin within each step is too short to read, and shows only in the sums.
-    fn waits_for(&self, late: &Self, is_same_run: bool) -> bool {
+    /// Ranks that only were started together may be a sweep, so for them it takes a plain spin. A
+    /// spin within each step is too short to read, and shows only in the sums.
+    fn waits_for(&self, late: &Self, are_numbered_peers: bool) -> bool {
         let has_spun = self.since_spin.is_some_and(|since| since <= REMEMBERED_SECONDS);
         let does_no_more = || {
             let sampled = self.sampled.does_no_more(&late.sampled, has_spun);
             sampled.or_else(|| self.counted.does_no_more(&late.counted, has_spun)) == Some(true)
         };
-        let may_wait = (has_spun || is_same_run) && self.counted.utilization >= 0.95;
-        self.spinning_for > 0.0
-            || (may_wait && self.seconds.min(late.seconds) >= 2.0 && does_no_more())
+        let are_peers = has_spun || are_numbered_peers || self.effort == Effort::Spinning;
+        are_peers
+            && (self.effort != Effort::Working
+                || (self.seconds.min(late.seconds) >= 2.0 && does_no_more()))
     }
 }
 
@@ -112,8 +116,10 @@ pub fn charge(snapshot: &Snapshot, gpus: &mut [GpuInterval], work: &[&RecentWork
         for at in own {
             let peer = &mut gpus[at];
             let longer = late_idle - idle(peer);
-            let is_same_run = run.zip(peer.pid).is_some_and(|(run, pid)| run.has(pid));
-            if peer.pid != late_pid && longer >= LATE && work[at].waits_for(work[late], is_same_run)
+            let are_numbered = run.zip(peer.pid).is_some_and(|(run, pid)| run.has_numbered(pid));
+            if peer.pid != late_pid
+                && longer >= LATE
+                && work[at].waits_for(work[late], are_numbered)
             {
                 cost += longer * peer.observed;
                 if work[at].spinning_for < LASTING_SECONDS {

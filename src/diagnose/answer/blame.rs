@@ -45,9 +45,12 @@ impl Blame<'_> {
     /// Without any GPU time to go by, the incidents decide.
     pub fn fix_first(&self, shares: &[Share], held: f64) -> Option<FixFirst> {
         let (cause, owner) = if held > 0.0 {
-            let matters =
-                |top: &&Share| top.cause.can_be_blamed() && top.cost() >= held * WORTH_FIXING;
-            shares.first().filter(matters).map(|top| (top.cause, self.worst_hit(top.cause)))?
+            let matters = |top: &&Share| {
+                top.cause.can_be_blamed()
+                    && top.cost() >= held * WORTH_FIXING
+                    && !self.is_noise(top.cause)
+            };
+            shares.iter().find(matters).map(|top| (top.cause, self.worst_hit(top.cause)))?
         } else {
             self.costliest_incidents()?
         };
@@ -63,6 +66,13 @@ impl Blame<'_> {
             None => summary,
         };
         Some(FixFirst { cause, workload: owner.map(|(id, _)| id.to_string()), title, summary, fix })
+    }
+
+    /// Any job queues a little for a CPU. Beside far more unexplained time that is not its trouble.
+    fn is_noise(&self, cause: Cause) -> bool {
+        let hit = self.worst_hit(cause).and_then(|(id, _)| self.summary.workloads.get(&id));
+        cause == Cause::CpuContention
+            && hit.is_some_and(|totals| totals.cost(cause) * 3.0 < totals.cost(Cause::Unexplained))
     }
 
     pub fn culprit(&self) -> Option<Culprit> {

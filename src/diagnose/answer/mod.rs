@@ -50,7 +50,10 @@ pub fn answer(history: &History, report: &Report, since: f64, only: Option<&Work
     let (timed, mut untimed) = coverage::timed(report, &summary);
     let ruled_out = if untraced { Vec::new() } else { doubt::ruled_out(&summary, &timed, held) };
     let is_blamed = |cause: &Cause| shares.iter().any(|share| share.cause == *cause);
-    untimed.retain(|cause| !ruled_out.contains(cause) && !is_blamed(cause));
+    // A task that waits for a disk or for swap is asleep, and that shows with no pressure file.
+    let needs_pressure = |cause: &Cause| !matches!(cause, Cause::DiskIo | Cause::Swap);
+    untimed
+        .retain(|cause| needs_pressure(cause) && !ruled_out.contains(cause) && !is_blamed(cause));
     let mut workloads: Vec<_> = (summary.workloads.iter())
         .map(|(id, totals)| workload_time(history, report, id, totals))
         .collect();

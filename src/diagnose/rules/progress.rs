@@ -163,10 +163,17 @@ fn idles_alone(view: &View<'_>, run: &Run, totals: &Totals) -> Option<Finding> {
     let late = view.last_minute.latest_rank(|(id, pid)| *id == run.workload.id && run.has(*pid));
     let ((_, pid), late) = late.filter(|_| mostly_waits(totals))?;
     let (cause, _) = late.peer_wait.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+    let why = if cause.can_be_blamed() {
+        format!("for {cause}")
+    } else {
+        "for no reason that was seen".into()
+    };
     let share = percent(late.idle.total() / late.observed());
     Some(
         slow_rank(run, &format!("the one on {}", name_gpus(late.gpus.iter().copied())))
-            .evidence(format!("Its GPU idled for {share} of the time while theirs spun. The main cause is {cause}."))
+            .evidence(format!(
+                "Its GPU idled for {share} of the time while theirs spun, mostly {why}."
+            ))
             .fix(match cause.can_be_blamed() {
                 true => format!("Mend that for pid {pid} first: the others then stop waiting."),
                 false => format!("See what it does meanwhile: py-spy dump --pid {pid}"),

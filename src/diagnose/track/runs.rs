@@ -22,8 +22,9 @@ enum Bond {
     Alone(u32),
     /// Their environments give them distinct numbers.
     Numbered {
-        launcher: u32,
         port: Option<u16>,
+        world_size: Option<u32>,
+        launcher: Option<u32>,
     },
     Siblings {
         parent: u32,
@@ -55,16 +56,20 @@ fn head<'a>(members: &'a [Member], member: &'a Member) -> &'a Member {
 
 fn bond(members: &[Member], member: &Member, shell_siblings: ShellSiblings) -> Bond {
     let Member { pid, lineage, peering, .. } = *member;
-    let is_twin = |other: &Member| {
-        other.pid != pid
-            && (other.lineage.launcher, other.peering) == (lineage.launcher, peering)
-            && other.lineage.parent != pid
-    };
+    let mut twins = members.iter().filter(|other| {
+        other.pid != pid && other.peering == peering && other.lineage.parent != pid
+    });
+    let numbered =
+        |launcher| Bond::Numbered { port: peering.port, world_size: peering.world_size, launcher };
     let is_from_shell = lineage.launcher != lineage.parent;
     match peering.rank {
         _ if peering.world_size == Some(1) => Bond::Alone(pid),
-        Some(_) if members.iter().any(is_twin) => Bond::Alone(pid),
-        Some(_) => Bond::Numbered { launcher: lineage.launcher, port: peering.port },
+        // Each rank may have a wrapper of its own, such as `uv run`, so ancestors are a last resort.
+        Some(_) if twins.clone().next().is_none() => numbered(None),
+        Some(_) if twins.any(|other| other.lineage.launcher == lineage.launcher) => {
+            Bond::Alone(pid)
+        }
+        Some(_) => numbered(Some(lineage.launcher)),
         None if is_from_shell && shell_siblings == ShellSiblings::Apart => Bond::Alone(pid),
         None => {
             let siblings = members.iter().filter(|other| other.lineage.parent == lineage.parent);
@@ -130,6 +135,12 @@ mod tests {
                 vec![by_hand(0, 1), by_hand(1, 1), by_hand(0, 2), by_hand(1, 2)],
                 2,
                 2,
+            ),
+            (
+                "a wrapper around each",
+                vec![told(0, 2, 1, child(8, 0)), told(1, 2, 1, child(9, 0))],
+                1,
+                1,
             ),
             ("a sweep", vec![told(0, 1, 1, child(9, 0)), told(0, 1, 2, child(9, 0))], 2, 2),
             ("two that claim one number", vec![by_hand(0, 1), by_hand(0, 1)], 2, 2),

@@ -23,7 +23,7 @@ pub fn inputs(target: &str) -> Vec<Vec<u8>> {
         "config" => inputs.push(config::print(&Config::default()).into()),
         "counters" => inputs.push([&inputs[0][..], b"\n\0", &inputs[0]].concat()),
         "reporter" => inputs.push((1..=16).flat_map(slowing_run).collect()),
-        "ebpf" => inputs.push([[0; 32].as_slice(), b"pt_data_worker\0\0"].concat()),
+        "ebpf" => inputs.push([[0; 32].as_slice(), b"pt_data_worker\0\0", &[7; 8]].concat()),
         "allocator" => inputs.extend(ALLOCATOR_CASES.lines().filter_map(|row| {
             let (value, _) = row.strip_prefix('<')?.split_once(">\t")?;
             Some(format!("2.16\nPYTORCH_CUDA_ALLOC_CONF={value}").into())

@@ -62,7 +62,7 @@ fn a_stall_is_blamed_after_a_light_warm_up_and_from_the_start() {
 #[test]
 fn another_tasks_wait_counts_only_while_the_rank_waits_for_it() {
     use Role::*;
-    use Sleep::{Child, Disk, Event, Hidden, Queue, Timer};
+    use Sleep::{Child, Disk, Event, Hidden, Lock, Queue, Timer};
     let (stuck, resting): (&[_], &[_]) = (&[(Disk, 0.95)], &[(Queue, 1.0)]);
     let in_hand: &[_] = &[(Disk, 0.4), (Queue, 0.5)];
     let rows = [
@@ -86,20 +86,55 @@ fn another_tasks_wait_counts_only_while_the_rank_waits_for_it() {
         ("a fork that only computes", beside(Queue, Forked, &[&[]]), ""),
         ("a notebook's background fork", beside(Event, Forked, &[stuck]), ""),
         ("a fork, and no capabilities", beside(Hidden, Forked, &[stuck]), "disk_io?"),
-        ("loader threads", beside(Queue, Thread, &[stuck, &[]]), "disk_io 15"),
+        (
+            "a thread that saves while it polls a socket",
+            beside(Queue, Thread, &[stuck]),
+            "disk_io?",
+        ),
+        ("loader threads", beside(Lock, Thread, &[stuck, &[]]), "disk_io 15"),
         ("a thread that saves meanwhile", beside(Timer, Thread, &[stuck]), ""),
         ("a program that it waits for", beside(Child, Program, &[stuck]), "disk_io 15"),
-        ("an uploader that it started", beside(Queue, Program, &[stuck]), ""),
+        ("an uploader that it started", beside(Queue, Program, &[stuck]), "disk_io?"),
     ];
     assert_rows(rows.map(|(case, look, expected)| (case, verdict_on(look), expected)));
 
-    let mut in_backward = beside(Queue, Thread, &[stuck]);
+    let mut in_backward = beside(Lock, Thread, &[stuck]);
     in_backward.tasks.push(task(300, Autograd, &[(Queue, 0.5)]));
     assert_eq!(
         verdict_on(in_backward),
         "",
         "the main thread waits for backward, not for the saver"
     );
+}
+
+#[test]
+fn a_background_task_is_not_blamed_for_a_wait_that_has_another_reason() {
+    let saving = || beside(Sleep::Lock, Role::Thread, &[&[(Sleep::Disk, 0.95)]]);
+    let mut on_a_socket = saving();
+    on_a_socket.tasks.push(task(300, Role::Loader, &[(Sleep::Queue, 1.0)]));
+    assert_eq!(verdict_on(on_a_socket), "disk_io?", "the rank waits for its own workers");
+
+    let mut node = Node::training(1);
+    let why = node.busy(0.0).each(40, |node| *node.tasks_of(PID) = saving()).why(30.0);
+    assert_eq!(verdict(&why), "disk_io?", "it has finished training");
+}
+
+#[test]
+fn a_wait_for_a_task_that_was_not_found_rules_out_only_what_its_cgroup_did_not_have() {
+    let why = half_idle(|node| {
+        node.count_stall(DiskIo, 0.4);
+        *node.tasks_of(PID) = rank(PID, &[(Sleep::Lock, 0.5)]);
+    });
+    assert_eq!(verdict(&why), "disk_io?");
+    assert!(why.ruled_out.contains(&Swap));
+}
+
+#[test]
+fn a_little_queueing_is_not_the_first_fix_for_much_unexplained_time() {
+    for (share, expected) in [(0.08, None), (0.4, Some(CpuContention))] {
+        let why = Node::training(1).busy(0.5).stall(CpuContention, share, 32).why(30.0);
+        assert_eq!(why.fix_first.map(|first| first.cause), expected);
+    }
 }
 
 #[test]

@@ -56,6 +56,7 @@ fn the_advice_names_the_reason() {
             |job| job.loader.busy = Some(0.1),
             "cheaper --cpus-per-task storage",
         ),
+        ("all asleep", |_| (), |job| job.loader.asleep = 14, "num_workers=14"),
         ("none", |loader| loader.workers = Some(0), |_| (), "num_workers=7"),
         ("too few", |loader| loader.workers = Some(2), |_| (), "num_workers=7 cheaper"),
         ("too many", |loader| loader.workers = Some(12), |_| (), "num_workers=7 --cpus-per-task"),
@@ -155,7 +156,7 @@ fn saturated_workers_show_with_no_reporter() {
             busy: Some(busy),
             most_threads: 1,
             restarts,
-            cpus: None,
+            ..LoaderCensus::default()
         };
         job
     };

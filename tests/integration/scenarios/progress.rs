@@ -37,8 +37,13 @@ fn spinning_is_told_from_working() {
             "info gpu_waiting",
         ),
         (
-            "only the tensor cores rest",
-            |n| _ = n.set_all(&[(TensorActivity, 0.0)]).run(300),
+            "it generates text",
+            |n| _ = n.set_all(&[(TensorActivity, 0.06), (DramActivity, 0.6)]).run(300),
+            "",
+        ),
+        (
+            "it does little, but uses its memory",
+            |n| _ = n.set_all(&SPINNING).set_all(&[(MemoryUtilization, 0.12)]).run(300),
             "info gpu_waiting",
         ),
         ("it recovers", |n| _ = n.set_all(&SPINNING).run(125).set_all(&WORKING).run(60), ""),
@@ -58,6 +63,19 @@ fn spinning_is_told_from_working() {
             "warning probable_hang, warning slow_rank",
         ),
     ]);
+}
+
+#[test]
+fn lighter_work_is_waiting_only_for_a_rank_that_has_peers() {
+    for (world_size, expected) in [(None, ""), (Some(2), "info gpu_waiting")] {
+        let mut node = Node::training(1);
+        node.profile(|profile| {
+            profile.facts.details.environment = Some(Default::default());
+            profile.members[0].peering.world_size = world_size;
+        });
+        node.set_all(&[(Power, 290.0), (TensorActivity, 0.1), (DramActivity, 0.12)]);
+        assert_eq!(node.run(200).verdicts(), expected);
+    }
 }
 
 #[test]

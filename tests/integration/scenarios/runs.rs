@@ -20,6 +20,15 @@ fn two_runs(profile: &mut WorkloadProfile) {
     }
 }
 
+/// A job whose launcher told each rank its number, from 8 on.
+fn numbered(gpus: u32) -> Node {
+    let mut node = Node::training(gpus);
+    node.profile(|profile| {
+        (8..).zip(&mut profile.members).for_each(|(rank, member)| member.peering.rank = Some(rank))
+    });
+    node
+}
+
 /// A GPU that works for this share of the time, and is busy for that one.
 fn working(share: f64, busy: f64) -> [(Measure, f64); 4] {
     let power = 120.0 + 480.0 * share;
@@ -99,7 +108,7 @@ fn a_stray_context_does_not_make_its_gpu_a_stalled_ranks() {
 fn pinned_workers_are_told_from_too_few_cpus() {
     for (workers_cpus, expected) in [
         ("3", "8 loader workers are pinned to 1 of the job's 64 CPUs"),
-        ("0-63", "8 loader workers share 64"),
+        ("0-63", "8 loader workers on 64 CPUs"),
     ] {
         let mut node = Node::training(1);
         node.profile(|profile| {
@@ -123,10 +132,7 @@ fn pinned_workers_are_told_from_too_few_cpus() {
 #[test]
 fn the_rank_that_the_others_spin_for_is_the_culprit() {
     let _golden = Golden::start();
-    let mut node = Node::training(8);
-    node.profile(|profile| {
-        (0..).zip(&mut profile.members).for_each(|(at, member)| member.peering.rank = Some(8 + at))
-    });
+    let mut node = numbered(8);
     node.set_all(&working(0.7, 1.0)).set(0, &working(0.7, 0.7));
     stall_rank(&mut node, 100, DiskIo, 0.3, 120);
     let why = node.why(100.0);
@@ -150,15 +156,24 @@ fn a_gpu_that_is_merely_busy_does_not_wait_for_an_idle_one() {
         ("they plainly spin", |n| _ = n.set_all(&SPINNING), "100"),
         ("they work on", |n| _ = n.set_all(&WORKING).busy(1.0), ""),
         ("they are lighter jobs", |n| _ = n.set_all(&working(0.3, 1.0)).start_again(), ""),
+        (
+            "a sweep's jobs happen to do as much",
+            |n| {
+                _ = n
+                    .set_all(&working(0.5, 1.0))
+                    .profile(|job| job.members.iter_mut().for_each(|it| it.peering.rank = None))
+            },
+            "",
+        ),
         ("they idle as much", |n| _ = n.set_all(&working(0.5, 0.5)), ""),
         (
             "they spin for another run",
-            |n| _ = n.set_all(&SPINNING).profile(|job| job.members[0].lineage.parent = 9),
+            |n| _ = n.set_all(&SPINNING).profile(|job| job.members[0].peering.port = Some(9)),
             "",
         ),
     ];
     assert_rows(rows.map(|(case, peers, expected)| {
-        let mut node = Node::training(4);
+        let mut node = numbered(4);
         peers(&mut node);
         node.set(0, &working(0.5, 0.5)[..2]);
         if node.gpus[0].get(DramActivity).is_some() {
@@ -171,6 +186,32 @@ fn a_gpu_that_is_merely_busy_does_not_wait_for_an_idle_one() {
             expected,
         )
     }));
+}
+
+#[test]
+fn a_spin_that_every_poll_misses_shows_in_the_energy() {
+    for (peers_watts, waiting) in [(460.0, 45.0), (600.0, 0.0)] {
+        let mut node = numbered(4);
+        node.busy(1.0).gpus[0].mean_utilization = Some(0.7);
+        node.each(60, |node| {
+            for (gpu, watts) in
+                [456.0, peers_watts, peers_watts, peers_watts].into_iter().enumerate()
+            {
+                let joules = node.gpus[gpu].get(Energy).unwrap_or(0.0) + watts;
+                node.set(gpu, &[(Energy, joules)]);
+            }
+        });
+        let found = node.why(50.0).waiting_seconds;
+        assert!((found - waiting).abs() <= 4.0, "{found}");
+    }
+}
+
+#[test]
+fn peers_that_work_half_of_the_time_wait_only_for_the_other_half() {
+    let mut node = numbered(2);
+    node.set(0, &working(0.4, 0.4)).set(1, &working(0.4, 1.0));
+    stall_rank(&mut node, 100, DiskIo, 0.6, 60);
+    assert_eq!(node.why(50.0).waiting_seconds.round(), 30.0);
 }
 
 #[test]

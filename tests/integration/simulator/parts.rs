@@ -20,12 +20,14 @@ pub struct SimulatedGpu {
     /// Since the last poll.
     pub dips: u32,
     pub is_lost: bool,
+    /// Since the last poll, where it differs from the utilization at the poll itself.
+    pub mean_utilization: Option<f64>,
 }
 
 impl SimulatedGpu {
     pub fn new(measures: &[(Measure, f64)]) -> Self {
         let measures = measures.iter().map(|(measure, value)| (*measure, Ok(*value))).collect();
-        Self { measures, processes: Vec::new(), dips: 0, is_lost: false }
+        Self { measures, processes: Vec::new(), dips: 0, is_lost: false, mean_utilization: None }
     }
 
     pub fn get(&self, measure: Measure) -> Option<f64> {
@@ -44,7 +46,9 @@ impl SimulatedGpu {
             identity: Some(identity),
             down: self.is_lost.then(|| "GPU is lost".into()),
             measures: self.measures.clone().into_iter().collect(),
-            busy: self.get(Measure::Utilization).map(|mean| Busy { mean, dips }),
+            busy: self
+                .get(Measure::Utilization)
+                .map(|now| Busy { mean: self.mean_utilization.unwrap_or(now), dips }),
             compute: Some(Ok(compute)),
             graphics: Some(Ok(graphics)),
             ..GpuPoll::default()

@@ -217,7 +217,7 @@ _TABLE = [
     S("nobody-fuse", "no capabilities", MOUNTS, "network_storage", [reads("direct", FUSE)],
       daemon="unprivileged", unseen=NO_WCHAN),
     S("nobody-nfs", "no capabilities", MOUNTS, "network_storage", [reads("buffered", NFS)],
-      daemon="unprivileged", unseen=NO_WCHAN),
+      daemon="unprivileged"),
 ]
 # fmt: on
 

@@ -12,7 +12,12 @@ use crate::model::workload::TracedSummary;
 
 /// A main thread that runs less than this beside a working GPU is not what drives it.
 const DORMANT: f64 = 0.001;
-const AT_REST: [Sleep; 5] = [Sleep::Queue, Sleep::Child, Sleep::Timer, Sleep::Event, Sleep::Hidden];
+/// Less than this is what two ways of timing one wait differ by.
+const LEAST_WAIT: f64 = 0.03;
+const AT_REST: [Sleep; 6] =
+    [Sleep::Lock, Sleep::Queue, Sleep::Child, Sleep::Timer, Sleep::Event, Sleep::Hidden];
+/// Those in which it may be waiting for another task.
+const AWAITING: [Sleep; 4] = [Sleep::Lock, Sleep::Queue, Sleep::Child, Sleep::Hidden];
 
 /// What one rank waited for in one interval, in seconds.
 #[derive(Clone, Debug, Default)]
@@ -44,7 +49,11 @@ pub struct Chain {
 pub struct Known {
     /// The share of the time that its reporter says it waited for a batch.
     pub reported: Option<f64>,
+    /// Its reporter knows of a loader with workers.
+    pub reports_workers: bool,
+    /// Its GPU has worked in the last few seconds.
     pub gpu_works: bool,
+    pub shares_gpu: bool,
 }
 
 impl Chain {
@@ -61,21 +70,27 @@ impl Chain {
         let autograd = of_role(Role::Autograd).max_by(|a, b| busy(a).total_cmp(&busy(b)));
         let in_backward = autograd.map_or(0.0, busy).min(main.asleep_in(&AT_REST));
         let resting = |kinds: &[Sleep]| (main.asleep_in(kinds) - in_backward).max(0.0);
-        // As under Ray, where the main thread only serves requests.
-        let is_dormant = known.gpu_works && main.runnable < DORMANT;
+        let is_dormant = main.runnable < DORMANT;
+        let is_training = known.gpu_works && !(is_dormant && known.shares_gpu);
+        let has_loader = of_role(Role::Loader).next().is_some();
+        // A task with no known part is as likely to be saving or uploading in the background.
+        let may_feed_it = is_training && !has_loader;
         let awaiting = |role| match role {
-            Role::Loader | Role::Thread if is_dormant => resting(&AT_REST),
-            Role::Loader => resting(&[Sleep::Queue, Sleep::Child, Sleep::Hidden]),
-            Role::Program => resting(&[Sleep::Child]),
-            _ => resting(&[Sleep::Queue, Sleep::Child]),
+            // As under Ray, where the main thread only serves requests.
+            Role::Loader if is_training && is_dormant => resting(&AT_REST),
+            Role::Thread if is_training && is_dormant => resting(&AT_REST),
+            Role::Loader => resting(&AWAITING),
+            Role::Forked if may_feed_it => resting(&[Sleep::Lock, Sleep::Queue, Sleep::Child]),
+            Role::Thread if may_feed_it => resting(&[Sleep::Lock]),
+            Role::Forked | Role::Program => resting(&[Sleep::Child]),
+            _ => 0.0,
         };
 
         let mut own = main.waits;
         if let Some(autograd) = autograd {
             own.add(&autograd.waits, in_backward);
         }
-        let (followed, waited) =
-            awaited(tasks, helpers, known.reported, awaiting, resting(&AT_REST));
+        let (followed, waited) = awaited(tasks, helpers, known, awaiting, resting(&AT_REST));
         let (mut waits, queueing) = own.without_queueing();
         let theirs = Waits::mean(&followed);
         waits.add(&theirs, waited);
@@ -85,14 +100,16 @@ impl Chain {
         for task in tasks.iter().filter(|task| !is_on_chain(task)) {
             let mut stalled = task.waits.stalls;
             stalled += task.waits.suspects;
-            let could_wait = awaiting(task.role).max(resting(&[Sleep::Hidden]));
+            let could_wait = awaiting(task.role).max(resting(&AWAITING));
             waits.suspects.raise_to(stalled.each_within(could_wait));
             waits.doubts.raise_to(task.waits.bound());
         }
-        if !setting.look.knows_children {
-            waits
-                .doubts
-                .raise_to(Cause::stalls().map(|cause| (cause, resting(&AT_REST))).collect());
+        // It waited for something that was not found, such as a thread that lived for one batch.
+        let lost_track =
+            if setting.look.knows_children { resting(&AWAITING) } else { resting(&AT_REST) };
+        if followed.is_empty() {
+            waits.suspects.raise_to(setting.shares().each_within(lost_track));
+            waits.doubts.raise_to(setting.most_unseen().each_within(lost_track));
         }
 
         let role = followed.first().map(|task| task.role);
@@ -143,22 +160,29 @@ impl Chain {
 fn awaited<'a>(
     tasks: &'a [TaskTime],
     helpers: &Helpers,
-    reported: Option<f64>,
+    known: &Known,
     awaiting: impl Fn(Role) -> f64,
     at_rest: f64,
 ) -> (Vec<&'a TaskTime>, f64) {
-    let candidates = |role| match (role, reported) {
+    let is_named = tasks.iter().any(|task| task.role == Role::Loader);
+    let is_loader =
+        |role| role == Role::Loader || (role == Role::Forked && known.reports_workers && !is_named);
+    let candidates = |role| match known.reported {
         // The reporter has timed the wait, so the workers need not prove that there was one.
-        (Role::Loader | Role::Forked, Some(share)) if share > 0.0 || role == Role::Loader => {
+        Some(share) if is_loader(role) => {
             let bottleneck =
                 Some(helpers.bottleneck(tasks, role)).filter(|found| !found.is_empty());
             (bottleneck.unwrap_or_else(|| helpers.active(tasks, role)), share.min(at_rest))
+        }
+        // That wait was for no other process, though a loader may hand its reads to threads.
+        Some(share) if role != Role::Thread => {
+            (helpers.bottleneck(tasks, role), awaiting(role) - share)
         }
         _ => (helpers.bottleneck(tasks, role), awaiting(role)),
     };
     let mut each =
         [Role::Loader, Role::Forked, Role::Thread, Role::Program].into_iter().map(candidates);
-    each.find(|(found, share)| !found.is_empty() && *share > 0.0).unwrap_or_default()
+    each.find(|(found, share)| !found.is_empty() && *share > LEAST_WAIT).unwrap_or_default()
 }
 
 pub fn timed(

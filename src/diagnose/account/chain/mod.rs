@@ -12,6 +12,7 @@ use self::helpers::{Helpers, SATURATED};
 use self::task::{Setting, TaskTime};
 use super::phases::STILL;
 use super::stalls::{Loss, Losses};
+use crate::diagnose::track::training::ranks::Ranks;
 use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::look::{Look, RankLook, Sleep, TaskLook};
 use crate::model::measure::Measure;
@@ -26,6 +27,8 @@ const COVERING: f64 = 0.7;
 const LATE_SECONDS: f64 = 1.5;
 /// A limit's counter moves as a stall begins, which can be some windows before it ends.
 const AT_LIMIT_SECONDS: f64 = 3.0;
+/// A rank whose GPU has stood still for longer may have finished.
+const WORKING_SECONDS: f64 = 8.0;
 /// The kernel time outside a run that is too little to hold its workload's memory stalls: as a
 /// part of those stalls, and of the window.
 const OUTSIDE: (f64, f64) = (0.25, 0.03);
@@ -37,7 +40,8 @@ struct Followed {
     /// An interval has had this look, so the next one replaces it.
     is_used: bool,
     hit_limit_at: Option<Monotonic>,
-    /// By thread: the latest samples that found it asleep.
+    worked_at: Option<Monotonic>,
+    /// By thread: the last look's samples, for when this one's all missed a short sleep.
     sleeps: BTreeMap<u32, Vec<(Sleep, u32)>>,
     helpers: Helpers,
 }
@@ -63,6 +67,7 @@ impl Chains {
     pub fn follow(
         &mut self,
         snapshot: &Snapshot,
+        ranks: &Ranks,
         losses: &Losses,
         reported: impl Fn(&Run, u32) -> Option<f64>,
     ) -> BTreeMap<u32, Chain> {
@@ -73,8 +78,11 @@ impl Chains {
             let loss = losses.workloads.get(&run.workload.id).unwrap_or(&nothing);
             let owns_memory_stalls = self.owns_memory_stalls(run, loss, losses.window);
             for member in &run.workload.profile.members {
-                let around =
-                    Around { snapshot, run, losses, loss, reported: reported(run, member.pid) };
+                let loaders =
+                    ranks.get(member.pid).map_or(&[][..], |rank| &rank.latest.message.loaders);
+                let reports_workers = loaders.iter().any(|loader| loader.workers > Some(0));
+                let reported = reported(run, member.pid);
+                let around = Around { snapshot, run, losses, loss, reported, reports_workers };
                 let looked = self
                     .0
                     .get_mut(&member.pid)
@@ -107,6 +115,7 @@ struct Around<'a> {
     losses: &'a Losses,
     loss: &'a Loss,
     reported: Option<f64>,
+    reports_workers: bool,
 }
 
 impl Around<'_> {
@@ -134,7 +143,7 @@ impl Around<'_> {
 
 impl Followed {
     fn follow(&mut self, around: &Around<'_>, owns_memory_stalls: bool) -> Option<Chain> {
-        let Around { snapshot, run, losses, loss, reported } = *around;
+        let Around { snapshot, run, losses, loss, reported, .. } = *around;
         let (look, now) = (&self.look, snapshot.at.monotonic);
         let seconds = Some(f64::from(look.main()?.seconds)).filter(|seconds| *seconds > 0.0)?;
         let hit_limit = look.hit_memory_limit
@@ -148,21 +157,28 @@ impl Followed {
             is_at_memory_limit: hit_limit && !loss.recycles_cache,
             owns_memory_stalls,
         };
-        let mut earlier = std::mem::take(&mut self.sleeps);
+        let sampled = look.tasks.iter().map(|task| (task.id, task.sleeps.clone())).collect();
+        let earlier = std::mem::replace(&mut self.sleeps, sampled);
         let time = |task: &TaskLook| {
-            let fresh = Some(task.sleeps.clone()).filter(|sleeps| !sleeps.is_empty());
-            let sleeps = fresh.or(earlier.remove(&task.id)).unwrap_or_default();
-            TaskTime::new(task, self.sleeps.entry(task.id).or_insert(sleeps), &setting)
+            let stand_in = earlier.get(&task.id).filter(|_| task.sleeps.is_empty());
+            TaskTime::new(task, stand_in.unwrap_or(&task.sleeps), &setting)
         };
         let tasks: Vec<TaskTime> = look.tasks.iter().map(time).collect();
         self.helpers.note(&tasks, 1.0 - loss.seconds[Cause::MachinePause] / losses.window);
 
-        let mut gpus = snapshot.gpus.devices.iter().filter(|gpu| gpu.has_process(look.pid));
+        let gpus = || snapshot.gpus.devices.iter().filter(|gpu| gpu.has_process(look.pid));
+        if gpus().any(|gpu| gpu.get(Measure::Utilization) > Some(STILL)) {
+            self.worked_at = Some(now);
+        }
         let is_examined = seconds >= losses.window * COVERING;
         let covered = if is_examined { losses.window } else { seconds };
         let known = Known {
             reported: reported.map(|seconds| seconds / losses.window),
-            gpu_works: gpus.any(|gpu| gpu.get(Measure::Utilization) > Some(STILL)),
+            reports_workers: around.reports_workers,
+            gpu_works: self.worked_at.is_some_and(|at| now - at <= WORKING_SECONDS),
+            shares_gpu: gpus()
+                .flat_map(|gpu| gpu.compute_processes())
+                .any(|other| !run.has(other.pid)),
         };
         let main = tasks.iter().find(|task| task.id == look.pid)?;
         let chain = Chain::follow(main, &tasks, &self.helpers, &known, &setting, covered);

@@ -14,6 +14,7 @@ const THROTTLING_SLACK: f64 = 0.1;
 const BOUND_BY_QUOTA: f64 = 0.5;
 /// Storage that had work for less than this part of a wait cannot be what was waited for.
 const LEAST_WORK: f64 = 0.3;
+const LEAST_PRESSURE: f64 = 0.01;
 /// A task that was seen for less than this part of its rank's window counts as idle for the rest.
 const WHOLE_WINDOW: f64 = 0.75;
 
@@ -230,6 +231,22 @@ impl Waits {
 }
 
 impl Setting<'_> {
+    /// The shares of the window that the workload's cgroup lost, other than to a pause.
+    pub fn shares(&self) -> SecondsByCause {
+        let own = Cause::stalls().filter(|cause| *cause != Cause::MachinePause);
+        own.map(|cause| (cause, self.share_of(cause))).collect()
+    }
+
+    /// The most that a task which was not looked at can have lost. A cgroup's pressure is an
+    /// average over its tasks, so any at all may be the whole of one's time.
+    pub fn most_unseen(&self) -> SecondsByCause {
+        let is_possible = |cause: &Cause| match cause {
+            Cause::NetworkStorage => !self.look.mounts.is_empty(),
+            _ => !self.has_pressure || self.share_of(*cause) >= LEAST_PRESSURE,
+        };
+        Cause::stalls().filter(is_possible).map(|cause| (cause, 1.0)).collect()
+    }
+
     /// The share of the window that the workload's cgroup lost to a cause.
     fn share_of(&self, cause: Cause) -> f64 {
         self.loss.blamable()[cause] / self.losses.window

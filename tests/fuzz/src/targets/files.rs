@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 use steadyd::collect::host::HostFiles;
 use steadyd::collect::kmsg::KernelLog;
+use steadyd::collect::nfs::NfsStats;
+use steadyd::collect::waits::Watcher;
 use steadyd::collect::workload::{Wanted, WorkloadReader, inspect};
 use steadyd::collect::{node, owners, pci, settings, state};
+use steadyd::model::look::LookQuery;
 use steadyd::model::policy::Profile;
 use steadyd::model::setting::Settings;
 use steadyd::model::source::{Source, SourceId};
@@ -96,8 +99,13 @@ pub fn process(input: &[u8]) {
     workloads(input, PROCESS, || {
         let process = ProcessKey { pid: 7, started: 100 };
         let pod = Some("1f2e3d4c-0000-4111-8222-0123456789ab".into());
-        let question =
-            ProcessQuery { process, pod, container: Some("a".repeat(64)), thorough: true };
+        let question = ProcessQuery {
+            process,
+            pod,
+            container: Some("a".repeat(64)),
+            thorough: true,
+            only_peering: false,
+        };
         let facts = inspect(&PATHS, &question);
         check::json(&serde_json::to_value(&facts).unwrap());
         for name in facts.details.environment.iter().flat_map(BTreeMap::keys) {
@@ -106,6 +114,25 @@ pub fn process(input: &[u8]) {
         }
         [(process, facts)].into()
     });
+}
+
+pub const WAITS: &[&str] =
+    &["proc/7/task/", "proc/7/mount", "proc/7/maps", "proc/diskstats", "proc/self/"];
+
+pub fn waits(input: &[u8]) {
+    let (mut daemon, mut tracker) = (Daemon::new(), WorkloadReader::new(&CONFIG));
+    let mut watcher = Watcher::new(PATHS.clone(), Arc::default());
+    tree::edit(input, WAITS, || {
+        let wanted = Wanted { pids: &PIDS, complete: true, facts: &BTreeMap::new() };
+        let until = steadyd::collect::clock::monotonic() + 0.0002;
+        let look = watcher.look(&LookQuery { pids: vec![7], all_ranks: vec![7], until });
+        daemon.sample(|frame, tick| {
+            tick.workloads = tracker.sample(&wanted, tick.at.monotonic);
+            frame.looks.push(look);
+            frame.nfs = NfsStats::open(&PATHS).read().unwrap_or_default().into();
+        });
+    });
+    daemon.check();
 }
 
 pub const SETTINGS: &[&str] = &[

@@ -48,7 +48,7 @@ pub fn reporter(input: &[u8]) {
 }
 
 pub fn ebpf(input: &[u8]) {
-    let stalls: Vec<_> = input.chunks(48).take(8).filter_map(collect::ebpf::decode).collect();
+    let stalls: Vec<_> = input.chunks(56).take(8).filter_map(collect::ebpf::decode).collect();
     let mut daemon = Daemon::new();
     for mut stalls in [Vec::new(), stalls] {
         daemon.sample(|_, tick| {

@@ -25,6 +25,7 @@ pub const TARGETS: &[Target] = &[
     row("counters", files::counters, &[], &["collect/vmstat.rs", "collect/meminfo.rs"]),
     row("cgroup", files::cgroup, files::CGROUP, &["collect/workload"]),
     row("process", files::process, files::PROCESS, &["collect/workload"]),
+    row("waits", files::waits, files::WAITS, &["collect/waits", "collect/nfs.rs"]),
     row("settings", files::settings, files::SETTINGS, &["collect/owners.rs", "model/setting.rs"]),
     row("devices", files::devices, files::DEVICES, &["collect/kmsg.rs", "collect/pci.rs"]),
     row("reporter", messages::reporter, &[], &["advice/allocator"]),
