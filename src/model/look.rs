@@ -139,6 +139,8 @@ pub struct TaskLook {
     pub in_kernel: f32,
     /// Those that it took while it had pages in swap.
     pub faults_with_swap: u32,
+    /// The last read or write that it was found stalled in was a write.
+    pub is_writing: bool,
     pub samples: u32,
     /// The samples that found it asleep.
     pub sleeps: Vec<(Sleep, u32)>,
@@ -154,6 +156,7 @@ impl TaskLook {
 
     fn extend(&mut self, later: &Self) {
         self.role = later.role;
+        self.is_writing = later.is_writing;
         self.seconds += later.seconds;
         self.ran += later.ran;
         self.queued += later.queued;

@@ -70,7 +70,8 @@ pub enum Call {
     Running,
     /// It is in no call, so it touched a page that is not there.
     Fault,
-    OnFile(u32),
+    Reads(u32),
+    Writes(u32),
     /// The call settles it.
     Plain(Sleep),
     Other,
@@ -88,10 +89,11 @@ pub fn parse_call(text: &str) -> Option<Call> {
     #[allow(non_upper_case_globals)]
     Some(match number {
         -1 => Call::Fault,
-        SYS_read | SYS_write | SYS_pread64 | SYS_pwrite64 | SYS_readv | SYS_writev | SYS_preadv
-        | SYS_pwritev | SYS_preadv2 | SYS_pwritev2 | SYS_fsync | SYS_fdatasync | SYS_fstat
-        | SYS_getdents64 | SYS_ftruncate | SYS_fallocate | SYS_lseek => {
-            descriptor.map_or(Call::Other, Call::OnFile)
+        SYS_read | SYS_pread64 | SYS_readv | SYS_preadv | SYS_preadv2 | SYS_fstat
+        | SYS_getdents64 | SYS_lseek => descriptor.map_or(Call::Other, Call::Reads),
+        SYS_write | SYS_pwrite64 | SYS_writev | SYS_pwritev | SYS_pwritev2 | SYS_fsync
+        | SYS_fdatasync | SYS_ftruncate | SYS_fallocate => {
+            descriptor.map_or(Call::Other, Call::Writes)
         }
         SYS_futex => Call::Plain(Sleep::Lock),
         SYS_ppoll => Call::Plain(Sleep::Queue),
@@ -208,8 +210,8 @@ mod tests {
         #[test]
         fn only_a_descriptor_is_kept_of_the_arguments(first in "\\PC{0,20}", descriptor: u32) {
             let call = |first: &str| parse_call(&format!("{} {first} 0x1", libc::SYS_pread64));
-            prop_assert_eq!(call(&format!("{descriptor:#x}")), Some(Call::OnFile(descriptor)));
-            prop_assert!(matches!(call(&first), Some(Call::Other | Call::OnFile(_))));
+            prop_assert_eq!(call(&format!("{descriptor:#x}")), Some(Call::Reads(descriptor)));
+            prop_assert!(matches!(call(&first), Some(Call::Other | Call::Reads(_))));
         }
     }
 }

@@ -49,6 +49,7 @@ pub struct Task {
     shows_channel: bool,
     blind_tries: u8,
     refuses_call: bool,
+    is_writing: bool,
 }
 
 impl Task {
@@ -64,6 +65,7 @@ impl Task {
             shows_channel: false,
             blind_tries: 0,
             refuses_call: false,
+            is_writing: false,
         }
     }
 
@@ -121,6 +123,11 @@ impl Task {
         watch.look.count(sleep, 1);
         if sleep.is_stall() {
             watch.active_at = now;
+            match signs.call {
+                Some(Call::Writes(_)) => self.is_writing = true,
+                Some(Call::Reads(_)) => self.is_writing = false,
+                _ => {}
+            }
         }
         match (sleep, signs.place, signs.channel) {
             (Sleep::Remote, Some(Place::Remote(at)), _) => mounts.note(Sighting::On(at)),
@@ -163,7 +170,7 @@ impl Task {
         match signs.call {
             // It woke between the two reads.
             Some(Call::Running) => return self.watch.as_ref()?.placed_like(signs),
-            Some(Call::OnFile(descriptor)) => {
+            Some(Call::Reads(descriptor) | Call::Writes(descriptor)) => {
                 let fdinfo = self.dir.join(format!("fdinfo/{descriptor}"));
                 signs.place = parse_line(&fdinfo, |text| mounts.place(text, signs.is_blocked));
             }
@@ -213,6 +220,7 @@ impl Task {
                 queued: rounded(after.queued - before.queued),
                 in_kernel: rounded(ticks as f64 / rustix::param::clock_ticks_per_second() as f64),
                 faults_with_swap: faults.unwrap_or(0).try_into().unwrap_or(u32::MAX),
+                is_writing: self.is_writing,
                 ..sampled
             }
         });

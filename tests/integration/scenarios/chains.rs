@@ -120,6 +120,27 @@ fn a_background_task_is_not_blamed_for_a_wait_that_has_another_reason() {
 }
 
 #[test]
+fn a_task_that_writes_is_saving_and_feeds_no_rank() {
+    use Role::*;
+    use Sleep::{Child, Disk, Lock, Queue};
+    let writing = |sleep, role| {
+        let mut look = beside(sleep, role, &[&[(Disk, 0.95)]]);
+        look.tasks[1].is_writing = true;
+        look
+    };
+    let mut under_ray = writing(Lock, Thread);
+    under_ray.tasks[0] = task(PID, Main, &[(Sleep::Event, 1.0)]);
+    let rows = [
+        ("a fork saves while the rank polls a socket", writing(Queue, Forked), "disk_io?"),
+        ("a thread saves while another downloads", writing(Lock, Thread), "disk_io?"),
+        ("the rank waits for the fork to end", writing(Child, Forked), "disk_io 15"),
+        ("a loader's worker fills a cache", writing(Queue, Loader), "disk_io 15"),
+        ("the thread that trains saves", under_ray, "disk_io 15"),
+    ];
+    assert_rows(rows.map(|(case, look, expected)| (case, verdict_on(look), expected)));
+}
+
+#[test]
 fn a_wait_for_a_task_that_was_not_found_rules_out_only_what_its_cgroup_did_not_have() {
     let why = half_idle(|node| {
         node.count_stall(DiskIo, 0.4);
@@ -190,6 +211,16 @@ fn network_storage_names_its_mount_and_is_no_disk() {
     assert!(first.fix.contains("nfsiostat") && !first.fix.contains("iostat -x"), "{first:?}");
     assert_eq!(Vec::from_iter(why.workloads[0].stalls.keys()), [&NetworkStorage]);
     assert!(why.ruled_out.contains(&DiskIo));
+}
+
+#[test]
+fn a_mount_is_named_by_exclusion_only_for_a_wait_that_showed_no_kind() {
+    for (sleep, is_named) in [(Sleep::Fault, true), (Sleep::Remote, false)] {
+        let mounts = vec![mount("/bucket", "fuse", 0, None), mount("/home", "nfs", 0, Some(0.0))];
+        let look = RankLook { mounts, disk_seconds: Some(0.0), ..rank(PID, &[(sleep, 0.5)]) };
+        let why = half_idle(|node| *node.tasks_of(PID) = look.clone());
+        assert_eq!(why.idle[0].evidence.contains("/bucket"), is_named);
+    }
 }
 
 #[test]

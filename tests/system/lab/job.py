@@ -9,8 +9,8 @@ from typing import Literal
 class Step:
     """A piece of work, done `count` times. Time that it is held up for is put down to `cause`.
 
-    `kind` is `compute` or `sleep`, for `count` milliseconds; one of `inside/common/work.c`, over
-    `mb`; or with a `path`, one of `inside/trainer/files.c`.
+    `kind` is `compute`, `sleep` or `lock`, for `count` milliseconds; one of `inside/common/work.c`,
+    over `mb`; or with a `path`, one of `inside/trainer/files.c`.
     """
 
     kind: str

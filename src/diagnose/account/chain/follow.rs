@@ -90,7 +90,10 @@ impl Chain {
         if let Some(autograd) = autograd {
             own.add(&autograd.waits, in_backward);
         }
-        let (followed, waited) = awaited(tasks, helpers, known, awaiting, resting(&AT_REST));
+        let is_saver =
+            |task: &TaskTime| task.role == Role::Thread && task.is_writing && !is_dormant;
+        let (followed, waited) =
+            awaited(tasks, helpers, known, awaiting, is_saver, resting(&AT_REST));
         let (mut waits, queueing) = own.without_queueing();
         let theirs = Waits::mean(&followed);
         waits.add(&theirs, waited);
@@ -133,7 +136,7 @@ impl Chain {
                     .fold(0.0, f64::max),
             timed: timed(tasks.iter().filter(is_on_chain).map(|task| task.id), setting.losses),
             helpers: role.map(|role| (role, theirs.stalls.within(waited).times(seconds))),
-            mount: named_mount(&setting.look.mounts),
+            mount: named_mount(&setting.look.mounts, tasks),
             quota: setting.look.throttling.and_then(|throttling| throttling.quota),
         }
     }
@@ -162,6 +165,7 @@ fn awaited<'a>(
     helpers: &Helpers,
     known: &Known,
     awaiting: impl Fn(Role) -> f64,
+    is_saver: impl Fn(&TaskTime) -> bool,
     at_rest: f64,
 ) -> (Vec<&'a TaskTime>, f64) {
     let is_named = tasks.iter().any(|task| task.role == Role::Loader);
@@ -181,7 +185,11 @@ fn awaited<'a>(
         _ => (helpers.bottleneck(tasks, role), awaiting(role)),
     };
     let mut each =
-        [Role::Loader, Role::Forked, Role::Thread, Role::Program].into_iter().map(candidates);
+        [Role::Loader, Role::Forked, Role::Thread, Role::Program].into_iter().map(|role| {
+            let (mut found, share) = candidates(role);
+            found.retain(|task| !is_saver(task));
+            (found, share)
+        });
     each.find(|(found, share)| !found.is_empty() && *share > LEAST_WAIT).unwrap_or_default()
 }
 
@@ -199,11 +207,13 @@ pub fn timed(
 }
 
 /// The one that a task was seen to wait for, or else the only one that can have had work.
-fn named_mount(mounts: &[MountLook]) -> Option<RemoteMount> {
+fn named_mount(mounts: &[MountLook], tasks: &[TaskTime]) -> Option<RemoteMount> {
     let seen = mounts.iter().filter(|each| each.samples > 0).max_by_key(|each| each.samples);
     let mut working =
         mounts.iter().filter(|each| mounts.len() == 1 || each.request_seconds != Some(0.0));
-    let only = working.next().filter(|_| working.next().is_none());
+    // A wait that showed its kind of mount has been matched to one if it could be.
+    let showed_kind = tasks.iter().any(|task| task.asleep_in(&[Sleep::Remote]) > 0.0);
+    let only = working.next().filter(|_| working.next().is_none() && !showed_kind);
     Some(seen.or(only)?.mount.clone())
 }
 

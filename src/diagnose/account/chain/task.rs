@@ -48,6 +48,7 @@ pub struct Waits {
 pub struct TaskTime {
     pub id: u32,
     pub role: Role,
+    pub is_writing: bool,
     pub samples: u32,
     /// Running, or waiting for a CPU.
     pub runnable: f64,
@@ -69,7 +70,12 @@ impl TaskTime {
             |(sleep, count): &(Sleep, u32)| (*sleep, asleep * f64::from(*count) / samples.max(1.0));
         let mut time = Self {
             id: task.id,
-            role: task.role,
+            // A fork that writes is saving and not loading, so it counts as any other child does.
+            role: match task.role {
+                Role::Forked if task.is_writing => Role::Program,
+                role => role,
+            },
+            is_writing: task.is_writing,
             samples: task.samples,
             runnable,
             sleeps: sleeps.iter().map(part).collect(),

@@ -4,9 +4,11 @@
 
 #include <err.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -46,7 +48,9 @@ static void step_set_up(struct step *step, const char *text)
     for (step->cause = 0; strcmp(cause_names[step->cause], cause);)
         if (++step->cause == CAUSES)
             errx(2, "no cause is called %s", cause);
-    if (!strcmp(step->kind, "compute") || !strcmp(step->kind, "sleep") || file_set_up(step))
+    bool is_timed = !strcmp(step->kind, "compute") || !strcmp(step->kind, "sleep") ||
+                    !strcmp(step->kind, "lock");
+    if (is_timed || file_set_up(step))
         return;
     step->work = find_work(step->kind);
     step->best = best_cost(step->work);
@@ -62,6 +66,13 @@ void routine_set_up(struct routine *routine, const char *text)
         step_set_up(&routine->steps[routine->length++], each);
 }
 
+/* As for a future that a download completes. */
+static void wait_on_lock(double seconds)
+{
+    struct timespec timeout = {seconds, (seconds - (long)seconds) * 1e9};
+    syscall(SYS_futex, &(int){0}, FUTEX_WAIT_PRIVATE, 0, &timeout);
+}
+
 static void step_run(struct step *step, unsigned *seed)
 {
     /* Real steps vary, and so must these, or they could keep in phase with a sampler. */
@@ -70,6 +81,8 @@ static void step_run(struct step *step, unsigned *seed)
         burn(seconds);
     else if (!strcmp(step->kind, "sleep"))
         sleep_until(now() + seconds);
+    else if (!strcmp(step->kind, "lock"))
+        wait_on_lock(seconds);
     else
         for (int turn = 0; turn < step->count; turn++)
             step->work ? (void)step->work->step() : file_access(step, rand_r(seed));
