@@ -68,7 +68,9 @@ def test_nfs_metrics_give_a_real_mounts_round_trip_time(bench):
 @pytest.mark.guest
 @pytest.mark.icount
 def test_a_read_that_hangs_costs_only_its_own_process(bench):
-    with bench.staged(SITUATIONS["nfs-buffered"]) as (setting, _):
+    with bench.staged(SITUATIONS["nfs-buffered"]) as (setting, earlier):
+        # So that the threads that hang are one daemon's.
+        assert earlier.process.stop() == 0
         guest = setting.guest
         named = guest.run("grep -l pt_data_worker /proc/[0-9]*/comm").stdout.split()
         worker, server = named[0].split("/")[2], guest.run("pidof storage").stdout.strip()

@@ -93,7 +93,9 @@ impl RecentWork {
         let has_spun = self.since_spin.is_some_and(|since| since <= REMEMBERED_SECONDS);
         let does_no_more = || {
             let sampled = self.sampled.does_no_more(&late.sampled, has_spun);
-            sampled.or_else(|| self.counted.does_no_more(&late.counted, has_spun)) == Some(true)
+            let counted = self.counted.does_no_more(&late.counted, has_spun);
+            // Energy alone can mistake light work for a spin, and polls can keep missing one.
+            sampled.or(counted) == Some(true) || (has_spun && counted == Some(true))
         };
         let are_peers = has_spun || are_numbered_peers || self.effort == Effort::Spinning;
         are_peers

@@ -207,6 +207,24 @@ fn a_spin_that_every_poll_misses_shows_in_the_energy() {
 }
 
 #[test]
+fn energy_overrules_the_polls_only_once_one_of_them_has_seen_a_spin() {
+    for (spin_is_seen, waiting) in [(true, 20.0), (false, 0.0)] {
+        let mut node = numbered(2);
+        node.set(0, &working(0.6, 0.6));
+        for second in 0..60 {
+            match spin_is_seen && second % 8 == 0 {
+                true => node.set(1, &SPINNING).set(1, &[(MemoryUtilization, 0.0)]),
+                false => node.set(1, &working(1.0, 1.0)),
+            };
+            let joules = [(Energy, 410.0 * f64::from(second))];
+            node.set(0, &joules).set(1, &joules).run(1);
+        }
+        let found = node.why(50.0).waiting_seconds;
+        assert!((found - waiting).abs() <= 2.0, "{found}");
+    }
+}
+
+#[test]
 fn peers_that_work_half_of_the_time_wait_only_for_the_other_half() {
     let mut node = numbered(2);
     node.set(0, &working(0.4, 0.4)).set(1, &working(0.4, 1.0));

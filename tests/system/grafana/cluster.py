@@ -63,6 +63,7 @@ class Trainer:
             "cgroup": f"0::/{JOBS}/job_{job}\n",
             "stat": f"{pid} (python) S 1 7 7 0 -1 0 5 0 0 0 30 12 0 0 20 0 3 0 999 1 2\n",
             "status": "Uid:\t0\t0\t0\t0\nCpus_allowed_list:\t0-31\n",
+            "environ": f"RANK={self.rank + 4 * (pid == PEER)}\0WORLD_SIZE=8\0",
             "root/dev/shm/batch": "",
             "mountinfo": f"31 1 0:52 / {MOUNT} rw - nfs4 filer:/data rw,vers=4.2\n",
             f"task/{pid}/wchan": "rpc_wait_bit_killable" if self.nfs and pid == PID else "0",

@@ -42,4 +42,6 @@ def workload_of(recipe: Recipe) -> str:
 
 def _scenario(*pids: int | str) -> str:
     processes = ",".join(f"{pid}:{1 << 30}" for pid in pids)
-    return "gpus = 1\n" + (f"gpu.0.processes = {processes}\n" if pids else "")
+    # A busy GPU that used no memory would be spinning.
+    held = f"gpu.0.processes = {processes}\ngpu.0.memory_utilization = 30\n"
+    return "gpus = 1\n" + (held if pids else "")
