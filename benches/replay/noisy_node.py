@@ -17,6 +17,9 @@ STEPS_A_SECOND = 4
 # Of the buckets that a reporter sends, the one that such steps fall in.
 STEP_BUCKET, BUCKETS = 4, 12
 GIB = 1 << 30
+WORKERS = 8
+# The jobs lose time in every other spell, and are looked at until a minute after it.
+SPELL, LINGER = 300, 60
 
 
 class NoisyNode:
@@ -29,7 +32,10 @@ class NoisyNode:
         for second, text in enumerate(itertools.cycle(self._pattern)):
             frame: Json = json.loads(text)
             frame["settings"] = self._opening["settings"] if second == 0 else None
-            self._move(frame, second, lost=0.3 if second // 300 % 2 else 0.0)
+            lost = 0.3 if second // SPELL % 2 else 0.0
+            self._move(frame, second, lost)
+            if lost or (second >= SPELL and second % SPELL < LINGER):
+                frame["looks"] = [self._look(frame, lost)]
             yield frame
 
     def _moment(self, second: float) -> Json:
@@ -55,7 +61,7 @@ class NoisyNode:
                 pid = workload["profile"]["members"][0]["pid"]
                 at = self._moment(second - 0.5)["monotonic"]
                 frame["messages"].append(
-                    {"pid": pid, "at": at, "message": self._report(rank, second)}
+                    {"pid": pid, "at": at, "message": self._report(rank, second, lost)}
                 )
         for event in frame["gpu_events"]:
             if polled := event.get("Polled"):
@@ -105,11 +111,37 @@ class NoisyNode:
                 elif name == "sm_clock":
                     reading["Ok"] = 15e6 * self._random.randrange(120, 132)
 
-    def _report(self, rank: int, second: int) -> Json:
+    def _look(self, frame: Json, lost: float) -> Json:
+        seconds = round(self._random.uniform(0.99, 1.01), 4)
+
+        def task(thread: int, role: str, samples: int, sleep: str, asleep: float) -> Json:
+            found = sum(self._random.random() < asleep for _ in range(samples))
+            return {
+                "id": thread,
+                "role": role,
+                "seconds": seconds,
+                "ran": round((1 - asleep) * self._random.uniform(0.9, 0.98), 4),
+                "queued": round(self._random.uniform(0, 0.01), 4),
+                "in_kernel": self._random.randrange(5) / 100,
+                "samples": samples,
+                "sleeps": [[sleep, found]] if found else [],
+            }
+
+        def rank(pid: int) -> Json:
+            work = ("Disk", 0.7) if lost else ("Queue", 0.5)
+            workers = [task(pid + 1 + each, "Loader", 2, *work) for each in range(WORKERS)]
+            throttling = {"quota": None, "periods": 0, "throttled_periods": 0, "seconds": 0}
+            tasks = [task(pid, "Main", 10, "Queue", lost), *workers]
+            return {"pid": pid, "tasks": tasks, "knows_children": True, "throttling": throttling}
+
+        profiles = (each["profile"] for tick in frame["ticks"][-1:] for each in tick["workloads"])
+        return {"ranks": [rank(profile["members"][0]["pid"]) for profile in profiles]}
+
+    def _report(self, rank: int, second: int, lost: float) -> Json:
         uniform, steps = self._random.uniform, (second + 1) * STEPS_A_SECOND
         agos = (step / STEPS_A_SECOND for step in reversed(range(STEPS_A_SECOND)))
-        waited = round(self._count((rank, "loader"), 0.01), 6)
-        loader = {"workers": 8, "pin_memory": True, "batches": steps, "wait_seconds": waited}
+        waited = round(self._count((rank, "loader"), 0.01 + lost), 6)
+        loader = {"workers": WORKERS, "pin_memory": True, "batches": steps, "wait_seconds": waited}
         pool = {
             "total_bytes": 80 * GIB,
             "allocated_bytes": 40 * GIB + 512 * self._random.randrange(10**7),

@@ -18,7 +18,7 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import UnixStreamServer
 
-from noisy_node import Json, NoisyNode
+from noisy_node import SPELL, Json, NoisyNode
 
 from harness import Node, binary, build_standin, public_directory
 from harness.populate import populate
@@ -88,6 +88,8 @@ def main() -> int:
 
     times, why = [seconds for seconds, _ in rounds], rounds[0][1]
     seconds = statistics.median(times)
+    if args.minutes * 60 >= 2 * SPELL and (why["fix_first"] or {}).get("cause") != "disk_io":
+        sys.exit("error: the replay did not follow the jobs' waits")
     print(
         f"{why['recording']['frames']} frames, {len(why['incidents'])} incidents. {why['headline']}"
     )
