@@ -11,6 +11,8 @@ from harness.populate import GPUS, populate
 
 # Reading these walks a job's memory under its lock, or every free list under the zone's.
 STALLING = {"smaps", "smaps_rollup", "numa_maps", "pagemap", "pagetypeinfo", "slabinfo", "zoneinfo"}
+# For this long, a new process's cgroup is read again at every tick.
+NEW_SECONDS = 10
 
 
 def assert_near(what, counts, budgets):
@@ -43,6 +45,7 @@ def count_a_node(node, **size):
             "every job",
             lambda m: len(m.select("steadyd_workload_info", user="1000")) == size["jobs"],
         )
+        time.sleep(NEW_SECONDS)
         host, report = trace.usual("host"), trace.usual("report")
         return host, report, len(trace.daemon.metrics().series), trace.opened(), bystanders
 

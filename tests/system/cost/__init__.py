@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import median_low
 
 from harness import Daemon, Node, free_address
 from harness.users import unprivileged
@@ -35,11 +34,11 @@ class Trace:
         return [Counter(CALL.findall(part)) for part in self.daemon.wait_until("samples", whole)]
 
     def usual(self, thread: str) -> tuple[int, int]:
-        """The calls and allocations of the median sample, which has no periodic work added."""
+        """The fewest calls and the fewest allocations of a sample, with no periodic work added."""
         samples = self.samples(thread)
-        calls = median_low(sample.total() - sample[MARKER] for sample in samples)
         print(f"{thread}: {min(samples, key=Counter.total)}")
-        return calls, median_low(sample[MARKER] for sample in samples)
+        calls = min(sample.total() - sample[MARKER] for sample in samples)
+        return calls, min(sample[MARKER] for sample in samples)
 
     def opened(self) -> set[str]:
         return {path for log in self._logs.iterdir() for path in OPENED.findall(log.read_text())}
