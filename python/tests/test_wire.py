@@ -27,14 +27,14 @@ def test_a_process_that_only_imported_a_framework_has_nothing_to_report():
 def test_the_framework_that_holds_a_gpu_is_the_one_reported():
     reporter = reporter_of(Torch(fakes.torch(initialized=False)), Paddle(fakes.paddle({0: (1, 2)})))
     report = reporter.report()
-    assert set(report) == {"framework", "version", "allocator", "devices"}
+    assert set(report) == {"framework", "version", "allocator", "devices", "profile"}
     assert (report["framework"], report["version"]) == ("paddle", "3.3.1")
 
 
 def test_a_broken_framework_still_leaves_the_steps():
     reporter = reporter_of(Torch(SimpleNamespace(__version__="9.0")))
     reporter.steps.mark_by_hand()
-    assert set(reporter.report()) == {"framework", "version", "steps"}
+    assert set(reporter.report()) == {"framework", "version", "steps", "profile"}
 
 
 def test_only_allocator_variables_leave_the_process(monkeypatch):

@@ -1,4 +1,4 @@
-"""Reports step time, loader wait and allocator figures to the steadyd daemon on this node."""
+"""Reports steps, where their time goes, and allocator figures to this node's steadyd daemon."""
 
 from . import _imports
 from ._guard import quiet
@@ -6,7 +6,7 @@ from ._paddle import Paddle
 from ._reporter import Reporter
 from ._torch import Torch
 
-__all__ = ["step", "watch"]
+__all__ = ["stats", "step", "watch"]
 
 _reporter = Reporter()
 _watching = False
@@ -35,4 +35,14 @@ def step() -> None:
     """
     watch()
     _reporter.steps.mark_by_hand()
+    _reporter.sampler.follow_this_thread()
     _reporter.start()
+
+
+def stats() -> dict[str, float]:
+    """This process's own figures, for W&B or TensorBoard. It needs no daemon.
+
+    Implies `watch()`, and never raises. A figure that is not known is left out.
+    """
+    watch()
+    return _reporter.stats() or {}

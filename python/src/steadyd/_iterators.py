@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._guard import quiet
 from ._loaders import Loader, Wait
+from ._workers import Workers
 
 if TYPE_CHECKING:
     from ._framework import Framework
@@ -62,7 +63,10 @@ def _timed(
             result = method(self, *args, **kwargs)
         finally:
             loaders.end(wait)
+        loaders.batches += yields
         if yields and binding:
+            if binding.starting:
+                _find_workers(self, binding.loader)
             _count(binding, result, framework)
         return result
 
@@ -79,6 +83,11 @@ def _bind(iterator: Any, args: tuple[Any, ...], framework: Framework, reporter: 
     iterator._steadyd = binding = _Binding(loader)
     loader.worker_starts += binding.starting
     reporter.loads_with = framework
+
+
+@quiet
+def _find_workers(iterator: Any, loader: Loader) -> None:
+    loader.workers = Workers([int(each.pid) for each in getattr(iterator, "_workers", ())])
 
 
 def _count(binding: _Binding, batch: object, framework: Framework) -> None:

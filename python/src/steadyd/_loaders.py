@@ -9,6 +9,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from ._guard import Fields, known
+from ._workers import Workers
 
 MAX_LOADERS = 8
 MAX_PENDING = 1 << 17
@@ -25,6 +26,7 @@ class Loader:
         self.wants_batch_size = True
         self.waited = Covered()
         self.starting = Covered()
+        self.workers = Workers([])
 
     def report(self) -> Fields:
         self.wants_batch_size = True
@@ -36,6 +38,7 @@ class Loader:
                 "worker_starts": self.worker_starts,
                 "start_seconds": round(min(self.starting.seconds, self.waited.seconds), 6),
                 "batch_bytes": self.batch_bytes,
+                "worker_bytes": self.workers.private_bytes(),
             }
         )
 
@@ -63,6 +66,7 @@ class Wait(NamedTuple):
 class Loaders:
     def __init__(self) -> None:
         self.used = False
+        self.batches = 0
         self._open: dict[int, Wait] = {}
         self._closed: deque[tuple[Wait, float]] = deque(maxlen=MAX_PENDING)
         self._total = Covered()
@@ -97,6 +101,13 @@ class Loaders:
             "loader_wait_seconds": round(self._total.seconds, 6),
             "loaders": [loader.report() for loader in live[:MAX_LOADERS]],
         }
+
+    def is_waiting(self) -> bool:
+        return bool(self._open)
+
+    def waited(self) -> float:
+        self._settle()
+        return self._total.seconds
 
     def _settle(self) -> None:
         now = monotonic()

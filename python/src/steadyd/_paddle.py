@@ -74,6 +74,16 @@ class Paddle:
         """Paddle takes its own from the launcher's variables."""
         return None
 
+    def recompiles(self) -> None:
+        """Paddle keeps no reasons."""
+
+    def collectives(self) -> None:
+        """Nor does it count them."""
+
+    def waits_in_backward(self) -> bool | None:
+        """Unknown on the CPU, where gloo blocks. NCCL only queues."""
+        return False if self._paddle.is_compiled_with_cuda() else None
+
     def devices(self) -> list[Fields]:
         if not self._paddle.is_compiled_with_cuda():
             return []

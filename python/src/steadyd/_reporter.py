@@ -7,11 +7,19 @@ import os
 import signal
 import sys
 import threading
+import weakref
+import zlib
+from time import monotonic, sleep
+from typing import Any
 
-from . import _wire
+from . import _stats, _wire
+from ._collections import Collections
 from ._framework import Framework, allocator_environment, launcher_rank
 from ._guard import Fields, known, quiet
 from ._loaders import Loaders
+from ._profile import Profile, Progress
+from ._sampler import Sampler
+from ._stack import Sample
 from ._steps import Steps
 
 INTERVAL = 1.0
@@ -20,13 +28,20 @@ INTERVAL = 1.0
 class Reporter:
     def __init__(self) -> None:
         self._frameworks: list[Framework] = []
+        self._collections = Collections()
         self._begin_process()
 
     def _begin_process(self) -> None:
         """A forked child keeps the hooks, but has no thread and has done no work of its own."""
         self.steps = Steps()
         self.loaders = Loaders()
+        self.sampler = Sampler()
+        self.profile = Profile()
         self.loads_with: Framework | None = None
+        self._optimizer: weakref.ref[Any] | None = None
+        self._stage: int | None = None
+        self._latest: Fields = {}
+        self._reported_progress: Progress | None = None
         self._steps_with: Framework | None = None
         self._started = False
         self._starting = threading.Lock()
@@ -46,7 +61,9 @@ class Reporter:
     def optimizer_ended(self, optimizer: object, framework: Framework) -> None:
         self.steps.optimizer_ended(id(optimizer))
         self._steps_with = framework
+        self.sampler.follow_this_thread()
         self.start()
+        self._optimizer = self._optimizer or weakref.ref(optimizer)
 
     def start(self) -> None:
         # The lock is never released: it picks one of several threads that get here together.
@@ -75,10 +92,46 @@ class Reporter:
     def _run(self) -> None:
         # Otherwise this thread would get the signals that the job blocks in order to wait for.
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        while not self._finished.wait(INTERVAL) and not self._in_loader_worker():
+        self._collections.follow()
+        while not self._finished.is_set() and not self._in_loader_worker():
+            self._pass_time(until=monotonic() + INTERVAL)
             with self._reporting:
                 if not self._finished.is_set():
                     self._send()
+
+    def _pass_time(self, until: float) -> None:
+        """A process that does not train, such as a launcher, is not sampled."""
+        may_sample = self.sampler.is_on()
+        while (now := monotonic()) < until and not self._finished.is_set():
+            if may_sample and (self._latest or self.steps.marks or self.loaders.used):
+                sleep(max(self.profile.next_due(now) - now, 0))
+                with self._reporting:
+                    self._sample()
+            else:
+                sleep(min(until - now, INTERVAL / 4 if may_sample else INTERVAL))
+
+    @quiet
+    def _sample(self) -> None:
+        if not self._finished.is_set():
+            has_peers = self._latest.get("world_size", 1) > 1
+            framework = self._steps_with or self.loads_with
+            sample = self.sampler.sample(framework, has_peers, self.loaders.is_waiting())
+            collections = self._collections.take()
+            self.profile.add(monotonic(), sample or Sample(None), self._progress(), collections)
+
+    def _progress(self) -> Progress:
+        return Progress(self.steps.marks, self.loaders.batches, self.steps.marked_at)
+
+    @quiet
+    def stats(self) -> dict[str, float] | None:
+        self.start()
+        # A signal handler may have interrupted this very call, so it must not wait for ever.
+        if not self._reporting.acquire(timeout=INTERVAL):
+            return None
+        try:
+            return _stats.flatten(self.steps, self.loaders, self.profile, self._latest)
+        finally:
+            self._reporting.release()
 
     @quiet
     def finish(self) -> None:
@@ -107,6 +160,7 @@ class Reporter:
         framework, devices = self._framework_in_use()
         work = known({"steps": self.steps.report(), **self.loaders.report(), "devices": devices})
         if not work:
+            self._collections.take()
             return None
         about: Fields = {}
         allocator: Fields = {}
@@ -117,7 +171,37 @@ class Reporter:
             rank = quiet(framework.rank)()
         about.update(zip(("rank", "world_size"), rank or launcher_rank() or ()))
         allocator = known({**allocator, "environment": allocator_environment()})
-        return known({**about, **work, "allocator": allocator})
+        inside = self._inside(framework, about.get("world_size", 1) > 1) or {}
+        self._latest = known({**about, **work, "allocator": allocator, **inside})
+        return self._latest
+
+    @quiet
+    def _inside(self, framework: Framework | None, has_peers: bool) -> Fields:
+        """Where the time went, and after a whole interval with no progress, where the job is."""
+        if self.profile.slot is None:
+            self.profile.add_collections(self._collections.take())
+        profile = {
+            **self.profile.report(has_peers),
+            "recompiles": framework and framework.recompiles(),
+            "stage": self._pipeline_stage(),
+        }
+        before, self._reported_progress = self._reported_progress, self._progress()
+        stuck = self.profile.stillness.report()
+        if before != self._reported_progress:
+            return {"profile": known(profile)}
+        stuck["collectives"] = framework.collectives() if framework and has_peers else None
+        return {"profile": known(profile), "stuck": known(stuck)}
+
+    @quiet
+    def _pipeline_stage(self) -> int | None:
+        """Ranks of one stage train parameters of the same shapes, whatever runs the pipeline."""
+        if self.profile.is_pipeline and self._stage is None:
+            # Until its shapes are known, each rank is a stage of its own.
+            self._stage = os.getpid()
+            groups = getattr(self._optimizer and self._optimizer(), "param_groups", ())
+            if shapes := [tuple(each.shape) for group in groups for each in group["params"]]:
+                self._stage = zlib.crc32(repr(shapes).encode())
+        return self._stage
 
     def _framework_in_use(self) -> tuple[Framework | None, list[Fields] | None]:
         """Paddle jobs often import torch as well, by way of some library."""

@@ -28,12 +28,22 @@ class Steps:
         self._last_end = 0.0
         self._seconds = 0.0
         self._buckets = [0] * (len(BOUNDS) + 1)
+        self._unreported: deque[tuple[float, float]] = deque(maxlen=MAX_PENDING)
+        self._latest: deque[float] = deque(maxlen=MAX_RECENT)
+        # The job's thread keeps these two, so they are never behind.
+        self.marks = 0
+        self.marked_at = float("-inf")
 
     def mark_by_hand(self) -> None:
         if not self._by_hand:
             self._by_hand = True
             self._pending.append(None)
-        self._pending.append(monotonic())
+        self._mark(monotonic())
+
+    def _mark(self, now: float) -> None:
+        self._pending.append(now)
+        self.marks += 1
+        self.marked_at = now
 
     def optimizer_began(self) -> None:
         self._in_optimizer = True
@@ -52,11 +62,22 @@ class Steps:
             return
         self._leader = optimizer
         self._others.clear()
-        self._pending.append(now)
+        self._mark(now)
+
+    def pace(self) -> dict[str, float]:
+        """The count so far, and the middle length and the rate of the last steps."""
+        self._drain()
+        pace: dict[str, float] = {"steps": sum(self._buckets)}
+        if seconds := sum(self._latest):
+            pace["step_seconds"] = sorted(self._latest)[len(self._latest) // 2]
+            pace["steps_per_second"] = len(self._latest) / seconds
+        return pace
 
     def report(self) -> Fields | None:
         """None until the first mark."""
-        finished = self._drain()
+        self._drain()
+        finished = list(self._unreported)
+        self._unreported.clear()
         if self._previous is None and not any(self._buckets):
             return None
         now = monotonic()
@@ -70,12 +91,11 @@ class Steps:
             report["since_last"] = round(now - self._last_end, 6)
         return report
 
-    def _drain(self) -> list[tuple[float, float]]:
+    def _drain(self) -> None:
         waiting = len(self._pending)
         marks = [self._pending.popleft() for _ in range(waiting)]
         if waiting == MAX_PENDING:
             self._previous = None  # Marks were dropped: the gap is not one long step.
-        finished = []
         for mark in marks:
             if mark is not None and self._previous is not None:
                 mark = max(mark, self._previous)  # Threads can append out of order.
@@ -83,9 +103,9 @@ class Steps:
                 self._seconds += took
                 self._buckets[bisect_left(BOUNDS, took)] += 1
                 self._last_end = mark
-                finished.append((took, mark))
+                self._unreported.append((took, mark))
+                self._latest.append(took)
             self._previous = mark
-        return finished
 
 
 def _thin(steps: list[tuple[float, float]]) -> list[tuple[float, float]]:

@@ -6,9 +6,10 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from . import _iterators
+from . import _iterators, _torch_groups
 from ._framework import loader_settings
 from ._guard import Fields, quiet
+from ._torch_compile import Recompiles
 from ._torch_cuda import Cuda
 
 if TYPE_CHECKING:
@@ -29,7 +30,9 @@ class Torch:
         self.version = str(torch.__version__)
         self.is_tracing = _is_tracing(torch)
         self._cuda = Cuda(torch)
+        self._recompiles = Recompiles()
         self._rank: tuple[int, int] | None = None
+        self._uses_gloo = False
 
     def hook(self, reporter: Reporter) -> None:
         self._hook_optimizers(reporter)
@@ -77,7 +80,24 @@ class Torch:
         distributed = self._torch.distributed
         if distributed.is_available() and distributed.is_initialized():
             self._rank = int(distributed.get_rank()), int(distributed.get_world_size())
+            backend = str(distributed.get_backend())
+            # With none named, PyTorch takes NCCL for a GPU's tensors.
+            is_default = backend == "undefined" and not self._torch.cuda.is_initialized()
+            self._uses_gloo = is_default or ("gloo" in backend and "nccl" not in backend)
         return self._rank
+
+    @quiet
+    def recompiles(self) -> Fields:
+        return self._recompiles.report()
+
+    @quiet
+    def collectives(self) -> dict[str, int]:
+        return _torch_groups.sequences(self._torch)
+
+    @quiet
+    def waits_in_backward(self) -> bool | None:
+        """Under gloo, `backward` blocks until the gradients are reduced. NCCL only queues that."""
+        return self._uses_gloo and _torch_groups.is_collective_pending(self._torch)
 
     def devices(self) -> list[Fields] | None:
         return self._cuda.devices()

@@ -90,7 +90,10 @@ class Cuda:
             # The allocator has read its variables by now, and will not look again.
             self._config_at_start = self._config_from_environment()
             self._backend = self._read_backend()
-            if self._backend == "native":
+            # Before 2.1 an observer is called under the allocator's lock and then needs the GIL,
+            # while this thread holds the GIL and then needs that lock.
+            is_safe = _torch_config.is_at_least(str(self._torch.__version__), 2, 1)
+            if self._backend == "native" and is_safe:
                 self._observe_ooms()
         return True
 

@@ -17,8 +17,11 @@ def encode(report: Fields) -> bytes:
     datagram = _json({"v": VERSION, **report})
     if len(datagram) > MAX_BYTES:
         # Every other part is small enough at its cap; only escaped text can grow sixfold.
-        allocator = known({**report["allocator"], "environment": None, "config": None})
-        datagram = _json({"v": VERSION, **report, "allocator": allocator})
+        allocator = known({**report.get("allocator", {}), "environment": None, "config": None})
+        report = {**report, "allocator": allocator}
+        datagram = _json({"v": VERSION, **report})
+    if len(datagram) > MAX_BYTES:
+        datagram = _json({"v": VERSION, **known({**report, "profile": None})})
     return datagram
 
 
