@@ -117,11 +117,12 @@ def scrape(address: str) -> Scrape:
 
 
 @contextmanager
-def daemon(binary: str) -> Iterator[tuple[str, str]]:
-    """Runs steadyd with its defaults, apart from any installed. Gives its address and runtime."""
+def daemon(binary: str, config: str = "") -> Iterator[tuple[str, str]]:
+    """Runs steadyd apart from any that is installed. Gives its address and runtime directory."""
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch) / "log"
-        command = [binary, "run", "--config=/dev/null", "--web.listen-address=127.0.0.1:0"]
+        (Path(scratch) / "config").write_text(config)
+        command = [binary, "run", f"--config={scratch}/config", "--web.listen-address=127.0.0.1:0"]
         command += [f"--path.runtime={scratch}/run", f"--path.state={scratch}/state"]
         with log.open("w") as file, subprocess.Popen(command, stderr=file) as process:
             try:
@@ -133,7 +134,7 @@ def daemon(binary: str) -> Iterator[tuple[str, str]]:
 @contextmanager
 def recording(binary: str, runtime: str, file: Path) -> Iterator[None]:
     if file.exists():
-        raise CannotRun(f"{file} exists; choose another name with --recording")
+        raise CannotRun(f"{file} exists; move it, or record to another place")
     command = [binary, "record", str(file), "--for=24h", f"--path.runtime={runtime}"]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdout=pipe, stderr=subprocess.STDOUT, text=True) as recorder:

@@ -20,7 +20,7 @@ class Figure:
 
 def line(verdict: Verdict) -> str:
     situation = verdict.situation
-    mark = "MISS" if verdict.faults else "unseen" if situation.unseen else "ok"
+    mark = "MISS" if verdict.faults else "unseen" if verdict.unseen else "ok"
     given = f"{verdict.given / verdict.induced:.0%}" if verdict.induced else ""
     faults = "".join(f"; {fault}" for fault in verdict.faults)
     return (
@@ -38,7 +38,7 @@ def figures(verdicts: Sequence[Verdict]) -> list[Figure]:
         count = sum(map(bool, faults))
         return Figure(name, target, f"{count} of {len(faults)} runs", not count)
 
-    seen = [each for each in verdicts if each.situation.causes and not each.situation.unseen]
+    seen = [each for each in verdicts if each.first_is_true is not None and not each.unseen]
     firsts = sum(bool(each.first_is_true) for each in seen)
     induced, given = sum(each.induced for each in seen), sum(each.given for each in seen)
     healthy = [each.findings for each in verdicts if each.situation.is_healthy]
@@ -58,7 +58,7 @@ def figures(verdicts: Sequence[Verdict]) -> list[Figure]:
             given >= GIVEN_TARGET * induced,
         ),
         never("Findings on healthy jobs", "None", healthy),
-        never("A wrong culprit, mount, spin or size", "Never", details),
+        never("A wrong culprit, place, finding, mount, spin or size", "Never", details),
         never("A situation that did not come about", "Never", [e.unstaged for e in verdicts]),
     ]
 
@@ -68,7 +68,7 @@ def report(verdicts: Sequence[Verdict]) -> str:
     lines += [
         row(f.name, f.target, f.result, "yes" if f.is_met else "NO") for f in figures(verdicts)
     ]
-    if unseen := [each for each in verdicts if each.situation.unseen]:
+    if unseen := [each for each in verdicts if each.unseen]:
         lines += [
             "",
             "Here the truth cannot be seen, so it need not come first or get its time.",
@@ -77,5 +77,5 @@ def report(verdicts: Sequence[Verdict]) -> str:
         lines.append(heading("Situation", "Why", "True idle time, s", "The answer's, s"))
         for each in unseen:
             sizes = _seconds(each.truth.idle), _seconds(each.idle)
-            lines.append(row(f"`{each.situation.name}`", each.situation.unseen, *sizes))
+            lines.append(row(f"`{each.situation.name}`", each.unseen, *sizes))
     return "\n".join(lines)

@@ -1,8 +1,10 @@
 """Holds an answer against the truth."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
+
+from flawed.case import Case
 
 from .situation import Situation
 from .truth import NOISE, Truth, staging_faults
@@ -12,6 +14,7 @@ Answer = Mapping[str, Any]
 CAUSES = {
     *("compaction", "reclaim", "swap", "memory_limit", "cpu_limit", "cpu_contention", "disk_io"),
     *("network_storage", "machine_pause", "input", "stopped"),
+    *("checkpoint", "compile", "gc", "host_code", "peers"),
 }
 REMAINDERS = {"unexplained", "no_workload"}
 # These are about the guest, and not about any job.
@@ -27,7 +30,7 @@ TIE = 0.75
 
 @dataclass(frozen=True)
 class Verdict:
-    situation: Situation
+    situation: Situation | Case
     truth: Truth
     idle: dict[str, float]
     unstaged: list[str]
@@ -45,14 +48,39 @@ class Verdict:
     details: list[str]
 
     @property
+    def unseen(self) -> str | None:
+        return self.situation.unseen if isinstance(self.situation, Situation) else None
+
+    @property
     def faults(self) -> list[str]:
         faults = [f"not staged: {fault}" for fault in self.unstaged] + self.wrong
-        if self.first_is_true is False and not self.situation.unseen:
+        if self.first_is_true is False and not self.unseen:
             faults.append(f"puts {self.first or 'nothing'} first")
         return faults + [f"finds {finding}" for finding in self.findings] + self.details
 
 
 def judge(situation: Situation, truth: Truth, answer: Answer) -> Verdict:
+    verdict = weigh(situation, truth, answer, noise=() if situation.node.has_own_clock else NOISE)
+    return replace(
+        verdict,
+        unstaged=staging_faults(situation, truth),
+        details=[
+            *verdict.details,
+            *spin_faults(truth, answer, situation.is_hung or situation.culprit is not None),
+            *_culprit(situation, truth, answer),
+            *_mount(situation, answer),
+        ],
+    )
+
+
+def weigh(
+    situation: Situation | Case,
+    truth: Truth,
+    answer: Answer,
+    noise: Collection[str],
+    guilty: Mapping[str, float] | None = None,
+) -> Verdict:
+    """Judges the causes alone. `guilty` has seconds that count in place of a cause's idle time."""
     idle: dict[str, float] = {}
     for share in answer["idle"]:
         idle[share["cause"]] = idle.get(share["cause"], 0) + share["seconds"]
@@ -60,52 +88,47 @@ def judge(situation: Situation, truth: Truth, answer: Answer) -> Verdict:
     found = {finding["id"] for finding in answer["findings"]}
     large = {cause for cause, seconds in idle.items() if seconds >= BLAMED * answer["held_seconds"]}
     blamed = (large | found & CAUSES | ({first} if first else set())) - REMAINDERS
+    measured = {**truth.idle, **(guilty or {})}
 
     # A cause that was not planned is still guilty as far as the trainer measured it.
     def is_guilty(cause: str) -> bool:
         least = max(INNOCENT * truth.held, idle.get(cause, 0) / 2)
-        return cause in situation.causes or truth.idle.get(cause, 0) >= least
+        return cause in situation.causes or measured.get(cause, 0) >= least
 
     wrong = [f"blames {cause}" for cause in sorted(blamed) if not is_guilty(cause)]
     wrong += [f"rules out {cause}" for cause in situation.causes if cause in answer["ruled_out"]]
 
     induced = {cause: truth.idle.get(cause, 0) for cause in situation.causes}
     leads = truth.idle.get(first or "", 0) >= TIE * max(induced.values(), default=0)
-    excused = set() if situation.node.has_own_clock else set(filter(is_guilty, NOISE))
+    excused = set(filter(is_guilty, noise))
     return Verdict(
         situation=situation,
         truth=truth,
         idle=idle,
-        unstaged=staging_faults(situation, truth),
+        unstaged=[],
         wrong=wrong,
         first=first,
         first_is_true=leads and first in {*induced, *excused} if induced else None,
         induced=sum(induced.values()),
         given=sum(min(idle.get(cause, 0), seconds) for cause, seconds in induced.items()),
         findings=sorted(found - NODE_NOTES - excused) if situation.is_healthy else [],
-        details=[
-            *_sizes(situation, truth, idle),
-            *_spin(situation, truth, answer),
-            *_culprit(situation, truth, answer),
-            *_mount(situation, answer),
-        ],
+        details=list(_sizes(situation.causes, truth, idle)),
     )
 
 
-def _is_near(seconds: float, true: float) -> bool:
+def is_near(seconds: float, true: float) -> bool:
     return UNDER * true <= seconds <= OVER * true
 
 
-def _sizes(situation: Situation, truth: Truth, idle: Mapping[str, float]) -> Iterator[str]:
-    for cause in situation.causes:
+def _sizes(causes: list[str], truth: Truth, idle: Mapping[str, float]) -> Iterator[str]:
+    for cause in causes:
         seconds, true = idle.get(cause, 0), truth.idle.get(cause, 0)
         if seconds > OVER * true + BLAMED * truth.held:
             yield f"gives {cause} {seconds:.1f} s for {true:.1f}"
 
 
-def _spin(situation: Situation, truth: Truth, answer: Answer) -> Iterator[str]:
+def spin_faults(truth: Truth, answer: Answer, must_show: bool) -> Iterator[str]:
     waiting = answer["waiting_seconds"]
-    must_show = situation.is_hung or situation.culprit is not None
     too_much = waiting > OVER * truth.spun + BLAMED * truth.held
     if too_much or (must_show and waiting < UNDER * truth.spun):
         yield f"has {waiting:.1f} s of waiting for {truth.spun:.1f}"
@@ -128,7 +151,7 @@ def _culprit(situation: Situation, truth: Truth, answer: Answer) -> Iterator[str
     shares = (share for share in answer["idle"] if share["cause"] == situation.truth)
     in_idle = sum(share["peer_seconds"] for share in shares)
     for whose, seconds in (("culprit", culprit["peer_seconds"]), ("cause", in_idle)):
-        if not _is_near(seconds, truth.spun):
+        if not is_near(seconds, truth.spun):
             yield f"has peers wait {seconds:.1f} s for the {whose}, not {truth.spun:.1f}"
 
 
