@@ -3,7 +3,7 @@
 use super::resources::{more_cpus, more_memory};
 use super::settings::{ENFORCE, NUMPY_FIX};
 use super::words::{Advice, who};
-use super::{loader, storage};
+use super::{inside, loader, storage};
 use crate::model::cause::Cause;
 use crate::model::circumstances::Circumstances;
 use crate::model::look::Role;
@@ -79,6 +79,11 @@ pub fn advise(cause: Cause, facts: &Circumstances) -> Advice {
             ],
         ),
         Cause::Input => loader::advise(workload),
+        Cause::Checkpoint => inside::checkpoint(facts),
+        Cause::Compile => inside::compile(facts),
+        Cause::Gc => inside::gc(facts),
+        Cause::HostCode => inside::host_code(facts),
+        Cause::Peers => inside::peers(facts),
         Cause::Stopped => match workload.and_then(|workload| workload.stopped) {
             Some(pid) => Advice::new(
                 format!("pid {pid} is stopped by a signal"),

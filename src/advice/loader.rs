@@ -3,7 +3,7 @@
 use super::resources::{more_cpus, more_shm};
 use super::words::Advice;
 use crate::model::circumstances::{LoaderFacts, WorkloadFacts};
-use crate::model::text::{bytes, count};
+use crate::model::text::{bytes, count, duration};
 
 /// Workers that may use fewer CPUs than their ranks, and fewer than they could keep busy.
 pub fn pinned(workload: &WorkloadFacts) -> Option<Advice> {
@@ -23,8 +23,38 @@ pub fn pinned(workload: &WorkloadFacts) -> Option<Advice> {
     })
 }
 
+const CHEAPER: &str =
+    "Make each sample cheaper: decode and resize ahead of time, or move augmentation to the GPU.";
+
+/// For a loader that delivers nothing at all.
+pub fn stopped_fix(pid: u32) -> String {
+    format!(
+        "See where its workers are: py-spy dump --subprocesses --pid {pid}\n\
+         A worker that was forked while a thread held a lock never gets it. To rule that out, try num_workers=0."
+    )
+}
+
+/// The settings of a DataLoader mean nothing to another library.
+fn other_library(library: &str) -> Advice {
+    let more = match library {
+        "torchdata" => {
+            "Raise num_workers on its ParallelMapper, and end the pipeline with a Prefetcher."
+        }
+        "webdataset" => {
+            "Read it through webdataset.WebLoader or a DataLoader, with num_workers above 0."
+        }
+        "datasets" => "Read it through a DataLoader, with num_workers above 0.",
+        "nvidia" => "Raise the DALI pipeline's num_threads and prefetch_queue_depth.",
+        _ => "Give it more workers, and let it prefetch more batches.",
+    };
+    Advice::new(
+        format!("the trainer waits for batches from {library}"),
+        format!("The data loader, from {library}, cannot keep up."),
+        &[more, CHEAPER],
+    )
+}
+
 pub fn advise(workload: Option<&WorkloadFacts>) -> Advice {
-    const CHEAPER: &str = "Make each sample cheaper: decode and resize ahead of time, or move augmentation to the GPU.";
     let Some(workload) = workload else {
         return Advice::new(
             "the loader is the bottleneck",
@@ -32,8 +62,17 @@ pub fn advise(workload: Option<&WorkloadFacts>) -> Advice {
             &[CHEAPER],
         );
     };
-    if let Some(pinned) = pinned(workload) {
-        return pinned;
+    if let Some((pid, seconds)) = workload.loaders.silent_for {
+        return Advice::new(
+            format!("no batch has come for {}", duration(seconds)),
+            "The data loader has stopped delivering.",
+            &[&stopped_fix(pid)],
+        );
+    }
+    if let Some(special) =
+        workload.loaders.library.as_deref().map(other_library).or_else(|| pinned(workload))
+    {
+        return special;
     }
     let LoaderFacts { ref census, trainers, workers, prefetched_bytes, .. } = workload.loaders;
     // Each trainer needs a CPU of its own.

@@ -2,7 +2,8 @@
 
 pub mod allocator;
 pub mod causes;
-mod loader;
+mod inside;
+pub mod loader;
 pub mod resources;
 pub mod settings;
 mod storage;

@@ -86,7 +86,7 @@ pub struct CheckArgs {
 #[derive(Args)]
 pub struct WhyArgs {
     /// How far back to look, up to 24h; beyond an hour the daemon has only incidents
-    #[arg(long, value_name = "DURATION", default_value = "15m", default_value_if("from", ArgPredicate::IsPresent, "24h"), value_parser = |text: &str| duration(text, 86_400))]
+    #[arg(long, value_name = "DURATION", default_value = "15m", default_value_if("from", ArgPredicate::IsPresent, "24h"), default_value_if("watch", "true", "1m"), value_parser = |text: &str| duration(text, 86_400))]
     pub since: Duration,
     /// Only this job number, pod, container, unit or cgroup, even if it has ended
     #[arg(long, value_name = "ID")]
@@ -94,6 +94,9 @@ pub struct WhyArgs {
     /// Answer from a recording, and by default from all of it
     #[arg(long, value_name = "FILE")]
     pub from: Option<PathBuf>,
+    /// Keep the answer live until Ctrl-C, by default about the last minute
+    #[arg(long, conflicts_with = "from")]
+    pub watch: bool,
     /// Print JSON
     #[arg(long)]
     pub json: bool,

@@ -10,6 +10,8 @@ mod output;
 mod record;
 mod reference;
 mod rollback;
+mod signals;
+mod watch;
 mod why;
 
 use std::process::ExitCode;
@@ -33,6 +35,7 @@ fn dispatch(command: Command) -> Outcome {
     match command {
         Command::Run(args) => crate::daemon::run(args.load()?, move || args.load()),
         Command::Check(args) => check::run(&args),
+        Command::Why(args) if args.watch => watch::run(&args),
         Command::Why(args) => why::run(&args),
         Command::Record(args) => record::run(&args),
         Command::Explain(args) => explain::run(&args),

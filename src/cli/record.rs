@@ -11,6 +11,7 @@ use signal_hook::consts::{SIGCONT, SIGINT, SIGTERM, SIGXFSZ};
 
 use super::args::RecordArgs;
 use super::output::{Outcome, file_name, print, tell};
+use super::signals::flag_for;
 use crate::api::answers::Answers;
 use crate::api::client;
 use crate::api::routes::{FrameReply, Relayed};
@@ -38,14 +39,6 @@ struct Recorder {
     writer: Writer<File>,
     /// The times of the first and the latest frame.
     span: Option<(Monotonic, Monotonic)>,
-}
-
-fn flag_for(signals: &[i32]) -> std::io::Result<Arc<AtomicBool>> {
-    let flag = Arc::new(AtomicBool::new(false));
-    for signal in signals {
-        signal_hook::flag::register(*signal, Arc::clone(&flag))?;
-    }
-    Ok(flag)
 }
 
 pub fn run(args: &RecordArgs) -> Outcome {

@@ -29,7 +29,7 @@ pub fn run(args: &WhyArgs) -> Outcome {
         Some(file) => replay(file, since, workload)?,
         None => match client::why(&args.common.paths()?, &Window::new(since, workload))? {
             Some(why) => why,
-            None => watch(args.common.load()?, since, workload)?,
+            None => glance(args.common.load()?, since, workload)?,
         },
     };
     match args.json {
@@ -62,15 +62,13 @@ fn replay(file: &Path, since: f64, workload: Option<&str>) -> Result<Answer, Fai
     Ok(Answer { recording: Some(recording), ..why })
 }
 
-fn watch(config: Config, since: f64, workload: Option<&str>) -> Result<Answer, Failure> {
-    let config = Config { interval: Duration::from_millis(500), ..config };
-    let privileged = Privileged::for_a_glance(&config);
-    let pipeline = Pipeline::start(config, privileged)?;
+fn glance(config: Config, since: f64, workload: Option<&str>) -> Result<Answer, Failure> {
+    let glance = Glance::start(config)?;
     let (started, mut stderr) = (Instant::now(), std::io::stderr());
     let _ = write!(stderr, "No daemon is running, so watching for {WATCH_SECONDS} s ");
     let mut shown = 0;
     while shown < WATCH_SECONDS {
-        pipeline.advance();
+        glance.advance();
         let elapsed = started.elapsed().as_secs().min(WATCH_SECONDS);
         let _ = write!(
             stderr,
@@ -79,12 +77,37 @@ fn watch(config: Config, since: f64, workload: Option<&str>) -> Result<Answer, F
         );
     }
     let _ = write!(stderr, "{}", if stderr.is_terminal() { "\r\x1b[K" } else { "\n" });
-    pipeline.sampler.stop(Duration::from_millis(500));
-    let mut why = pipeline.why(since, workload).map_err(|error| {
-        Failure::new(error).help("only a running daemon remembers workloads that have ended")
-    })?;
-    why.reporter_hint = why
-        .reporter_hint
-        .map(|hint| format!("Start the daemon, which reporters send to: steadyd run\n{hint}"));
-    Ok(why)
+    glance.why(since, workload)
+}
+
+/// The command's own sampling, where no daemon runs.
+pub struct Glance(Pipeline);
+
+impl Glance {
+    pub fn start(config: Config) -> Result<Self, Failure> {
+        let config = Config { interval: Duration::from_millis(500), ..config };
+        let privileged = Privileged::for_a_glance(&config);
+        Ok(Self(Pipeline::start(config, privileged)?))
+    }
+
+    /// Waits for the next frame.
+    pub fn advance(&self) {
+        self.0.advance();
+    }
+
+    pub fn why(&self, since: f64, workload: Option<&str>) -> Result<Answer, Failure> {
+        let mut why = self.0.why(since, workload).map_err(|error| {
+            Failure::new(error).help("only a running daemon remembers workloads that have ended")
+        })?;
+        why.reporter_hint = why
+            .reporter_hint
+            .map(|hint| format!("Start the daemon, which reporters send to: steadyd run\n{hint}"));
+        Ok(why)
+    }
+}
+
+impl Drop for Glance {
+    fn drop(&mut self) {
+        self.0.sampler.stop(Duration::from_millis(500));
+    }
 }

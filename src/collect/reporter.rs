@@ -57,7 +57,11 @@ pub fn parse(bytes: &[u8]) -> Result<Message, Receipt> {
     let allocator = &mut message.allocator;
     let names = [&mut message.framework, &mut message.version, &mut allocator.backend];
     let uuids = message.devices.iter_mut().map(|pool| &mut pool.uuid);
-    names.into_iter().chain(uuids).flatten().for_each(|text| *text = clean_to(text, 48));
+    let collective = message.stuck.as_mut().map(|stuck| &mut stuck.collective);
+    let loader = message.profile.as_mut().and_then(|profile| profile.other_loader.as_mut());
+    (names.into_iter().chain(uuids).chain(collective).flatten())
+        .chain(loader.map(|loader| &mut loader.library))
+        .for_each(|text| *text = clean_to(text, 48));
     allocator.config = allocator.config.as_deref().map(clean);
     allocator
         .environment
@@ -75,6 +79,10 @@ mod tests {
 
     const VALID: &str = r#"{"v":1,"framework":"torch","version":"2.6.0\u001b[2J","rank":3,"from_a_later_release":[],
         "steps":{"count":2,"seconds":0.2,"buckets":[0,0,0,2,0,0,0,0,0,0,0,0],"recent":[[0.1,0.5]]},
+        "profile":{"sampled":true,"seconds":{"gc":0.25,"later":1},"waits":[7,"w."],
+                   "recent":[{"activity":"host_code","seconds":0.75,"lag":0.125,"place":["f","a.py",3]}],
+                   "recompiles":{"reason":"later"},"other_loader":{"library":"x\u0007","wait_seconds":3}},
+        "stuck":{"activity":"later","collective":"a\nb","still_seconds":4,"collectives":{"0/0":9}},
         "loader_wait_seconds":0.5,"devices":[{"index":0,"allocated_bytes":1024}]}"#;
 
     #[test]
@@ -89,6 +97,10 @@ mod tests {
             (":0.5,", ":1e300,", Receipt::Malformed),
             ("1024", "18446744073709551615", Receipt::Malformed),
             (r#"[{"index":0"#, r#"[{"index":0},{"index":0"#, Receipt::Malformed),
+            (":0.75,", ":-1,", Receipt::Malformed),
+            ("[7,", "[18446744073709551615,", Receipt::Malformed),
+            (r#""a.py",3"#, r#""a.py""#, Receipt::Malformed),
+            (r#""still_seconds":4"#, r#""still_seconds":1e300"#, Receipt::Malformed),
             (VALID, "[1]", Receipt::Malformed),
         ] {
             assert_eq!(parse(VALID.replace(old, new).as_bytes()), Err(expected), "{new}");
@@ -102,7 +114,9 @@ mod tests {
         fn whatever_is_accepted_is_plausible_and_clean(at in 0..VALID.len(), junk in "[-0-9e.\"\\\\,:\\[\\]{}\\x00-\\x1f]{0,6}") {
             if let Ok(message) = parse(format!("{}{junk}{}", &VALID[..at], &VALID[at..]).as_bytes()) {
                 prop_assert!(message.loader_wait_seconds.is_none_or(|seconds| (0.0..=1e9).contains(&seconds)));
-                prop_assert!(![message.framework, message.version].iter().flatten().any(|text| text.contains(char::is_control)));
+                let collective = message.stuck.and_then(|stuck| stuck.collective);
+                let library = message.profile.and_then(|profile| Some(profile.other_loader?.library));
+                prop_assert!(![message.framework, message.version, collective, library].iter().flatten().any(|text| text.contains(char::is_control)));
             }
         }
     }

@@ -43,6 +43,8 @@ pub const KEYS: &[Key] = &[
         "Where to serve. Port 0 picks a free port, which is logged."),
     key!("web.config_file", web_config_file, |v| text(v, 0..=4096), shown,
         "a path", "TLS and passwords, as security.md describes."),
+    key!("web.share_code_locations", shares_code_locations, Value::as_bool, copied,
+        "true or false", "Whether to show jobs' functions and lines to any caller, and not only to local or authenticated ones."),
     key!("log.level", log_level, |v| LogLevel::from_name(v.as_str()?), shown,
         "\"error\", \"warn\", \"info\" or \"debug\"", "The least severe lines logged."),
     key!("log.format", log_format, |v| LogFormat::from_name(v.as_str()?), shown,

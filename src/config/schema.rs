@@ -27,6 +27,7 @@ pub struct Config {
     pub listen_address: ListenAddress,
     /// Empty for none.
     pub web_config_file: String,
+    pub shares_code_locations: bool,
     pub log_level: LogLevel,
     pub log_format: LogFormat,
     pub interval: Duration,
@@ -56,6 +57,7 @@ impl Default for Config {
             files: Vec::new(),
             listen_address: ListenAddress::One(([127, 0, 0, 1], 19841).into()),
             web_config_file: String::new(),
+            shares_code_locations: false,
             log_level: LogLevel::Info,
             log_format: LogFormat::Text,
             interval: Duration::from_secs(1),

@@ -43,7 +43,8 @@ pub fn run(
         Resource::Nofile,
         Rlimit { current: limit.maximum.map(|most| most.min(65_536)).max(limit.current), ..limit },
     );
-    let guard = Arc::new(Guard::load(config.web_config()).map_err(Failure::new)?);
+    let guard = Guard::load(config.web_config()).map_err(Failure::new)?;
+    let guard = Arc::new(guard.trusting_everyone(config.shares_code_locations));
     let scheme = if guard.rules().tls.is_some() { "https" } else { "http" };
     let listener = sockets::listen(config.listen_address)?;
     tracing::info!("steadyd {VERSION} is listening on {scheme}://{}", listener.local_addr()?);

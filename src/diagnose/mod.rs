@@ -59,10 +59,11 @@ impl Diagnoser {
             tracked_ranks: &tracker.ranks,
             gpu_accounts: &accounts.gpus,
             incidents: &history.incidents,
+            runs: &history.runs,
             last_minute: &history.last_minute,
             last_five_minutes: &history.last_five_minutes,
         };
-        let findings = rules::find(&view, streaks);
+        let (findings, hangs) = rules::find(&view, streaks);
 
         let (workloads, overflow) = accounts.workloads.reports(&snapshot);
         let closed = news.closed_incidents.iter();
@@ -71,6 +72,8 @@ impl Diagnoser {
             rules: rules.clone(),
             settings: Arc::clone(tracker.settings()),
             findings,
+            hangs,
+            runs: history.runs.paces(frame.at.monotonic - 60.0, frame.at.monotonic),
             stalls: accounts.stalls.totals.clone(),
             workloads,
             overflow,

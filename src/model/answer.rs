@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::cause::Cause;
-use super::finding::{Finding, Severity};
+use super::finding::{Finding, Kind, Severity};
+use super::imbalance::RankName;
 use super::subject::Subject;
 use super::time::Wall;
 
@@ -66,7 +67,7 @@ pub struct Suspect {
     pub evidence: String,
 }
 
-/// The rank that idled while the other GPUs of its run spun for it.
+/// The rank that the others of its run wait for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Culprit {
     /// `None` for the node that answers.
@@ -75,22 +76,59 @@ pub struct Culprit {
     /// `None` where neither its environment nor its reporter tells.
     pub rank: Option<u32>,
     pub pid: u32,
-    pub gpu: u32,
+    pub gpu: Option<u32>,
     pub cause: Cause,
-    /// Its own GPU's idle time for that cause, and what its peers spun for it.
+    /// Its own GPU's idle time for that cause, and what its peers spun or idled for it.
     pub seconds: f64,
     pub peer_seconds: f64,
+    /// Its own work's time over the others', if it is the slowest step after step.
+    #[serde(default)]
+    pub slowdown: Option<f64>,
+    /// The run is hung, and it has not joined the collective.
+    #[serde(default)]
+    pub hung: bool,
     pub evidence: String,
 }
 
 impl Culprit {
-    /// In a sentence.
-    pub fn name(&self) -> String {
-        match self.rank {
-            Some(rank) => format!("rank {rank} (pid {}, GPU {})", self.pid, self.gpu),
-            None => format!("the rank on GPU {} (pid {})", self.gpu, self.pid),
+    pub fn new(workload: &str, name: RankName, cause: Cause, evidence: String) -> Self {
+        let RankName { rank, pid, gpu } = name;
+        Self {
+            node: None,
+            workload: workload.into(),
+            rank,
+            pid,
+            gpu,
+            cause,
+            seconds: 0.0,
+            peer_seconds: 0.0,
+            slowdown: None,
+            hung: false,
+            evidence,
         }
     }
+
+    pub fn name(&self) -> RankName {
+        RankName { rank: self.rank, pid: self.pid, gpu: self.gpu }
+    }
+}
+
+/// How fast a run with a reporter steps.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RunPace {
+    pub workload: String,
+    pub title: String,
+    /// The lowest among its ranks.
+    pub pid: u32,
+    /// Those on this node.
+    pub ranks: usize,
+    pub ended: bool,
+    /// The middle one of its last steps.
+    pub step_seconds: Option<f64>,
+    /// Over the window, with its pauses.
+    pub steps_per_second: Option<f64>,
+    /// Why it has no steps, though it works.
+    pub no_steps: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -104,7 +142,7 @@ pub struct WorkloadTime {
     pub gpu_idle_seconds: f64,
     /// What its tasks lost, whether or not a GPU waited. `input` is its measured loader wait.
     pub stalls: BTreeMap<Cause, f64>,
-    /// Time in recurring phases, such as checkpoints, since it started reporting.
+    /// Time in slow steps that recur at a steady interval, since it started reporting.
     pub phase_seconds: f64,
     pub reporting: bool,
 }
@@ -118,6 +156,9 @@ pub struct FixFirst {
     pub title: Option<String>,
     pub summary: String,
     pub fix: String,
+    /// The id of the finding that it repeats, where that is not the cause's own.
+    #[serde(default)]
+    pub finding: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -150,6 +191,8 @@ pub struct Answer {
     /// Largest first, with `unexplained` and `no_workload` last.
     pub idle: Vec<Share>,
     pub workloads: Vec<WorkloadTime>,
+    #[serde(default)]
+    pub runs: Vec<RunPace>,
     pub node_stalls: BTreeMap<Cause, f64>,
     #[serde(default)]
     pub suspects: Vec<Suspect>,
@@ -195,10 +238,14 @@ impl Answer {
         self.findings.iter().filter(|finding| finding.severity == Severity::Critical)
     }
 
+    pub fn hangs(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|each| each.is(Kind::Hang) || each.is(Kind::ProbableHang))
+    }
+
     /// Whether `fix_first` already says what the finding does.
     pub fn is_fixed_first(&self, finding: &Finding) -> bool {
         self.fix_first.as_ref().is_some_and(|first| {
-            finding.id == first.cause.name()
+            finding.id == first.finding.as_deref().unwrap_or(first.cause.name())
                 && first.workload.as_ref().is_some_and(|id| finding.subject.is_workload(id))
         })
     }

@@ -10,6 +10,8 @@ pub enum Class {
     Stall(Needs),
     /// The job's own doing.
     Job,
+    /// The same, but only the reporter's samples show it.
+    Inside,
     /// Idle time that no cause accounts for, so nothing is blamed for it.
     Remainder,
 }
@@ -92,6 +94,16 @@ causes! {
         .finding("machine pauses", "Pauses of the whole machine cost a workload GPU time.");
     Input = "input", row(Class::Job, "#5F5FE0").routine()
         .finding("waiting for its data loader", "The data loader cost a workload GPU time outside its own phases, or a trainer with no GPU waits for it a fifth of the time.");
+    Checkpoint = "checkpoint", row(Class::Inside, "#A9E34B").routine()
+        .finding("saving checkpoints", "Checkpoints have come twice, and keep a run's GPUs idle a tenth of the time.");
+    Compile = "compile", row(Class::Inside, "#DA77F2").routine()
+        .finding("compiling again", "A run has compiled three times after its first steps, which keeps its GPUs idle a twentieth of the time.");
+    Gc = "gc", row(Class::Inside, "#63E6BE").routine()
+        .finding("Python's garbage collector", "Garbage collection keeps a run's GPUs idle a tenth of the time, outside its own phases.");
+    HostCode = "host_code", row(Class::Inside, "#FFA94D").routine()
+        .finding("its own Python code", "The job's own Python, or launching its kernels, keeps its GPUs idle a tenth of the time, outside its own phases.");
+    Peers = "peers", row(Class::Inside, "#74C0FC").routine()
+        .finding("waiting in collectives", "GPUs idle in collectives a tenth of the time, outside the run's own phases, and no rank on this node explains it.");
     Stopped = "stopped", row(Class::Job, "#F783AC");
     NoWorkload = "no_workload", row(Class::Remainder, "#CED4DA");
     Unexplained = "unexplained", row(Class::Remainder, "#868E96").routine();
@@ -113,6 +125,10 @@ impl Cause {
         Self::all().filter(|cause| matches!(cause.row().class, Class::Stall(_)))
     }
 
+    pub fn is_inside(self) -> bool {
+        self.row().class == Class::Inside
+    }
+
     pub fn can_be_blamed(self) -> bool {
         self.row().class != Class::Remainder
     }
@@ -123,7 +139,7 @@ impl Cause {
             Class::Stall(Nothing | Look) => true,
             Class::Stall(Pressure) => has_pressure,
             Class::Stall(PressureOrEbpf) => has_pressure || has_ebpf,
-            Class::Job | Class::Remainder => false,
+            Class::Job | Class::Inside | Class::Remainder => false,
         };
         Self::all().filter(is_timeable).collect()
     }
@@ -145,6 +161,15 @@ impl SecondsByCause {
 
     pub fn times(self, factor: f64) -> Self {
         Self(self.0.map(|seconds| seconds * factor))
+    }
+
+    pub fn largest(&self) -> Option<(Cause, f64)> {
+        self.iter().max_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    /// By how much each cause is longer here than in `other`.
+    pub fn beyond(&self, other: &Self) -> Self {
+        self.iter().map(|(cause, seconds)| (cause, (seconds - other[cause]).max(0.0))).collect()
     }
 
     /// Each cause keeps the longer of its two times.

@@ -1,8 +1,10 @@
 //! The few facts that advice depends on. An incident keeps them, so its advice outlasts its job.
 
+use super::lines::Lines;
 use super::look::{RemoteMount, Role};
+use super::profile::{Episodes, Profile, Recompiles};
 use super::snapshot::Snapshot;
-use super::training::{Loader, RankReport};
+use super::training::{Loader, MainLoader, RankReport, release};
 use super::workload::{LoaderCensus, Workload, WorkloadKind};
 
 /// Sizes are in bytes.
@@ -17,6 +19,8 @@ pub struct Circumstances {
     pub only_advised_regions_stall: bool,
     pub workload: Option<WorkloadFacts>,
     pub waiter: Option<Waiter>,
+    /// Where the trainer was while the time was lost.
+    pub lines: Lines,
 }
 
 /// The end of a rank's chain of waits: which of its tasks stalled, and on what.
@@ -44,6 +48,21 @@ pub struct WorkloadFacts {
     /// The pid of a member that is stopped by a signal.
     pub stopped: Option<u32>,
     pub loaders: LoaderFacts,
+    pub code: CodeFacts,
+}
+
+/// What its reporters say. Of each, the rank that has had the most.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CodeFacts {
+    pub framework: Option<String>,
+    pub version: Option<(u32, u32)>,
+    pub checkpoints: Option<Episodes>,
+    pub compiles: Option<Episodes>,
+    pub recompile_count: u64,
+    pub recompiles: Option<Recompiles>,
+    pub longest_gc: Option<f64>,
+    /// Its run has ranks that are not on this node.
+    pub has_remote_ranks: bool,
 }
 
 /// Of all its ranks together.
@@ -55,6 +74,10 @@ pub struct LoaderFacts {
     pub restarts_workers: bool,
     pub has_unpinned_batches: bool,
     pub prefetched_bytes: f64,
+    /// The library of a loader that is no DataLoader.
+    pub library: Option<String>,
+    /// The pid of a rank that has waited for one batch far longer than a step takes, and how long.
+    pub silent_for: Option<(u32, f64)>,
 }
 
 impl Circumstances {
@@ -71,6 +94,7 @@ impl Circumstances {
             only_advised_regions_stall: thp.is_some_and(|thp| thp.only_advised_regions_stall()),
             workload: workload.map(|workload| WorkloadFacts::of(workload, ranks)),
             waiter: None,
+            lines: Lines::default(),
         }
     }
 }
@@ -78,6 +102,12 @@ impl Circumstances {
 impl WorkloadFacts {
     pub fn of(workload: &Workload, ranks: &[RankReport]) -> Self {
         let profile = &workload.profile;
+        // Ranks that have ended count only when all have: the next run is not theirs.
+        let is_own = |rank: &&RankReport| {
+            rank.workload == workload.id
+                && (profile.members.is_empty() || workload.has_member(rank.pid))
+        };
+        let ranks: Vec<&RankReport> = ranks.iter().filter(is_own).collect();
         Self {
             kind: workload.kind,
             pids: profile.members.iter().map(|member| member.pid).collect(),
@@ -89,18 +119,38 @@ impl WorkloadFacts {
             shm_size: profile.facts.shm.map(|shm| shm.size),
             uses_glibc_malloc: profile.facts.details.other_malloc == Some(false),
             stopped: workload.stopped,
-            loaders: LoaderFacts::of(workload, ranks),
+            loaders: LoaderFacts::of(workload, &ranks),
+            code: CodeFacts::of(&ranks),
+        }
+    }
+}
+
+impl CodeFacts {
+    fn of(ranks: &[&RankReport]) -> Self {
+        let profiles = || ranks.iter().filter_map(|rank| rank.message.profile.as_ref());
+        let longest = |a: &Episodes, b: &Episodes| {
+            (a.count as f64 * a.seconds).total_cmp(&(b.count as f64 * b.seconds))
+        };
+        let first = ranks.first().map(|rank| &rank.message);
+        let world_size = first.and_then(|message| message.world_size).unwrap_or(0);
+        let recompiles = profiles().filter_map(|profile| profile.recompiles.as_ref());
+        Self {
+            framework: first.and_then(|message| message.framework.clone()),
+            version: first.and_then(|message| release(message.version.as_deref()?)),
+            checkpoints: profiles().filter_map(|profile| profile.checkpoints).max_by(longest),
+            compiles: profiles().filter_map(|profile| profile.compiles).max_by(longest),
+            recompile_count: profiles().map(Profile::recompile_count).max().unwrap_or(0),
+            recompiles: recompiles.max_by_key(|each| each.count).cloned(),
+            longest_gc: profiles().filter_map(|each| each.longest_gc_seconds).reduce(f64::max),
+            has_remote_ranks: world_size as usize > ranks.len(),
         }
     }
 }
 
 impl LoaderFacts {
-    fn of(workload: &Workload, ranks: &[RankReport]) -> Self {
+    fn of(workload: &Workload, ranks: &[&RankReport]) -> Self {
         let census = workload.profile.loader.clone();
-        let own = || ranks.iter().filter(|rank| rank.workload == workload.id);
-        // Ranks that have ended count only when all have: the next run is not theirs.
-        let all_ended = workload.profile.members.is_empty();
-        let own = || own().filter(|rank| all_ended || workload.has_member(rank.pid));
+        let own = || ranks.iter().copied();
         let loaders: Vec<&Loader> = own().filter_map(main_loader).collect();
         let reported = loaders.iter().filter_map(|loader| loader.workers).reduce(|a, b| a + b);
         let restarts = |loader: &&Loader| {
@@ -124,12 +174,19 @@ impl LoaderFacts {
                 || (loaders.is_empty() && census.restarts >= 2),
             has_unpinned_batches: own().any(is_unpinned),
             prefetched_bytes: loaders.iter().filter_map(in_flight).sum(),
+            library: own().find_map(|rank| match &rank.main_loader {
+                Some(MainLoader::Other(library)) => Some(library.clone()),
+                _ => None,
+            }),
+            silent_for: own().find_map(|rank| Some((rank.pid, rank.loader_silent_for?))),
             census,
         }
     }
 }
 
-/// The loader that a rank waits for longest.
 fn main_loader(rank: &RankReport) -> Option<&Loader> {
-    rank.message.loaders.iter().max_by(|a, b| a.wait_seconds.total_cmp(&b.wait_seconds))
+    match rank.main_loader.as_ref()? {
+        MainLoader::DataLoader(loader) => Some(loader),
+        MainLoader::Other(_) => None,
+    }
 }

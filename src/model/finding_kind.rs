@@ -30,9 +30,10 @@ macro_rules! kinds {
             /// Its severity and when it is raised, in words.
             pub fn description(self) -> (&'static str, &'static str) {
                 match self {
-                    Self::Cost(cause) => {
-                        ("info or warning", cause.row().finding.map_or("", |words| words.raised_when))
-                    }
+                    Self::Cost(cause) => (
+                        if cause.is_inside() { "warning" } else { "info or warning" },
+                        cause.row().finding.map_or("", |words| words.raised_when),
+                    ),
                     $(Self::$variant => ($severity, $when),)*
                 }
             }
@@ -50,10 +51,12 @@ kinds! {
     Stopped = "stopped", "warning", "A rank that holds a GPU is stopped by a signal, or frozen.";
     GpuStarved = "gpu_starved", "warning", "Utilization falls from high to low at least every 10 s, and 15% of the time is idle with no measured cause.";
     GpuWaiting = "gpu_waiting", "info", "For a quarter of the last minute, a workload's GPUs [spun](why.md#busy-is-not-working), and no rank on this node explains it.";
-    ProbableHang = "probable_hang", "warning", "Every busy GPU of a run has [spun](why.md#busy-is-not-working), by every sign, for `findings.hang_after`.";
-    Hang = "hang", "warning", "A probable hang whose reporter has seen no step or batch for as long. Or no step or batch for five times as long, under a busy GPU at any power.";
-    SlowRank = "slow_rank", "warning", "One rank waits for its loader three times as much as any other, or is the only one whose GPU does not spin: it works on, or it idles.";
-    StepRateFell = "step_rate_fell", "warning", "For 30 s, steps have taken a fifth longer than the run's own good pace, counted by batch.";
+    ProbableHang = "probable_hang", "warning", "Every busy GPU of a run has [spun](why.md#busy-is-not-working), by every sign, for `findings.hang_after`. Or its steps have stopped under idle GPUs for five times as long, and its stacks are not sampled.";
+    Hang = "hang", "warning", "No step or batch has finished for `findings.hang_after`, while the GPUs spin or the ranks stay in one place. Five times as long if they may be [at work](ranks.md#hangs).";
+    SlowRank = "slow_rank", "warning", "The others [wait for one rank](ranks.md#slow-ranks): its work takes a fifth longer, it waits for its loader three times as much, or it alone does not spin.";
+    UnevenWork = "uneven_work", "info", "Ranks wait for the slowest, but that is another one from step to step, several alike, or a pipeline's stage.";
+    StepRateFell = "step_rate_fell", "warning", "For 30 s, steps have taken a fifth longer than the run's own good pace, counted by batch. Not if its GPUs work as hard as before.";
+    LoaderMemory = "loader_memory", "warning", "A run's loader workers have grown steadily, and at that rate will meet its memory limit or the node's.";
     GpuHeldIdle = "gpu_held_idle", "warning", "A workload has held a GPU that ran nothing for `findings.idle_after`.";
     GpuMemoryLeft = "gpu_memory_left", "warning", "An idle GPU has 1 GiB allocated that no process accounts for.";
     GpuShared = "gpu_shared", "info", "Several workloads compute on one GPU that is not split with MIG. Graphics processes do not count.";

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::answer::Incident;
+use super::answer::{Culprit, Incident, RunPace};
 use super::cause::{Cause, SecondsByCause};
 use super::finding::Finding;
 use super::histogram::Histogram;
 use super::rules::Rules;
+use super::run::Run;
 use super::setting::{SettingChange, SettingStatus};
 use super::snapshot::{GpuUse, Snapshot};
 use super::training::RankReport;
@@ -20,18 +21,38 @@ pub struct Report {
     pub settings: Arc<[SettingStatus]>,
     /// Worst first.
     pub findings: Vec<Finding>,
+    pub hangs: Vec<Hang>,
     pub stalls: Stalls,
     pub workloads: Vec<WorkloadReport>,
     pub overflow: Overflow,
     /// By the GPU's UUID.
     pub gpu_time: BTreeMap<String, GpuTime>,
     pub ranks: Vec<RankReport>,
+    /// Over the last minute.
+    pub runs: Vec<RunPace>,
     /// The pids of the ranks whose tasks the sampler should look at.
     pub closer_look: Vec<u32>,
     /// Those that ended since the last report.
     pub closed_incidents: Vec<Incident>,
     /// Those since the last report.
     pub setting_changes: Vec<SettingChange>,
+}
+
+/// A run that is hung, or probably so.
+#[derive(Clone, Debug)]
+pub struct Hang {
+    pub finding: Finding,
+    pub title: String,
+    pub pids: Vec<u32>,
+    /// What the rank that holds it up is doing.
+    pub cause: Cause,
+    pub culprit: Option<Culprit>,
+}
+
+impl Hang {
+    pub fn is_of(&self, run: &Run) -> bool {
+        self.pids.contains(&run.id())
+    }
 }
 
 /// The node's stalls since the start.

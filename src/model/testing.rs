@@ -7,7 +7,7 @@ use crate::model::finding::Finding;
 use crate::model::gpu::{Driver, Gpu, Gpus, Identity};
 use crate::model::measure::Measure;
 use crate::model::snapshot::Snapshot;
-use crate::model::training::{Message, RankReport};
+use crate::model::training::{MainLoader, Message, RankReport};
 use crate::model::workload::{Member, Usage, Workload, WorkloadKind, WorkloadProfile};
 use crate::model::xid::PciAddress;
 
@@ -57,6 +57,8 @@ pub fn rank(workload: &str, pid: u32, message: Message) -> RankReport {
         workload: workload.into(),
         rank: pid.to_string(),
         pid,
+        main_loader: message.loaders.first().cloned().map(MainLoader::DataLoader),
+        loader_silent_for: None,
         message: Arc::new(message),
         fresh: true,
         gpus: Vec::new(),

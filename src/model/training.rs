@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::profile::{Profile, Stuck, is_time};
 use super::time::Monotonic;
 use super::workload::WorkloadId;
 
 pub const STEP_BUCKETS: &[f64] = &[0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0];
 /// The most steps that one message lists.
 pub const MOST_RECENT: usize = 64;
-const THIRTY_YEARS: f64 = 1e9;
 const MEMORY_LIMIT: u64 = 1 << 44;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,11 +20,17 @@ pub struct Message {
     pub framework: Option<String>,
     pub version: Option<String>,
     pub rank: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub world_size: Option<u32>,
     pub steps: Option<Steps>,
     pub loader_wait_seconds: Option<f64>,
     pub loaders: Vec<Loader>,
     pub allocator: Allocator,
     pub devices: Vec<Pool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Profile>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stuck: Option<Stuck>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -49,6 +55,17 @@ pub struct Loader {
     pub worker_starts: u64,
     pub start_seconds: f64,
     pub batch_bytes: Option<u64>,
+    /// The private memory of all its workers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker_bytes: Option<u64>,
+}
+
+/// What a rank has lately waited for most.
+#[derive(Clone, Debug, PartialEq)]
+pub enum MainLoader {
+    DataLoader(Loader),
+    /// The name of its library.
+    Other(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -82,8 +99,26 @@ pub struct Pool {
 }
 
 impl Message {
+    /// For a loader of any kind.
+    pub fn waited_for_batches(&self) -> Option<f64> {
+        let other = self.profile.as_ref().and_then(|profile| profile.other_loader.as_ref());
+        let both = [self.loader_wait_seconds, other.map(|loader| loader.wait_seconds)];
+        both.into_iter().flatten().reduce(|a, b| a + b)
+    }
+
+    pub fn worker_bytes(&self) -> Option<u64> {
+        self.loaders.iter().filter_map(|loader| loader.worker_bytes).reduce(u64::saturating_add)
+    }
+
+    pub fn is_sampled(&self) -> bool {
+        self.profile.as_ref().is_some_and(|profile| profile.sampled)
+    }
+
+    pub fn stage(&self) -> Option<u64> {
+        self.profile.as_ref()?.stage
+    }
+
     pub fn is_plausible(&self) -> bool {
-        let is_time = |seconds: f64| (0.0..=THIRTY_YEARS).contains(&seconds);
         let is_size = |bytes: Option<u64>| bytes.is_none_or(|bytes| bytes <= MEMORY_LIMIT);
         let steps_fit = self.steps.as_ref().is_none_or(|steps| {
             let counted =
@@ -98,6 +133,7 @@ impl Message {
             is_time(loader.wait_seconds)
                 && is_time(loader.start_seconds)
                 && is_size(loader.batch_bytes)
+                && is_size(loader.worker_bytes)
                 && loader.batches < 1 << 53
                 && [loader.workers, loader.prefetch_factor]
                     .iter()
@@ -120,6 +156,8 @@ impl Message {
         (self.loaders.len() <= 8 && self.devices.len() <= 16)
             && (steps_fit && loaders_fit && pools_fit)
             && self.loader_wait_seconds.is_none_or(is_time)
+            && self.profile.as_ref().is_none_or(Profile::is_plausible)
+            && self.stuck.as_ref().is_none_or(Stuck::is_plausible)
             && is_size(allocator.pinned_bytes)
             && allocator.memory_fraction.is_none_or(|fraction| (0.0..=1.0).contains(&fraction))
             && allocator.environment.as_ref().is_none_or(|all| all.len() <= 16)
@@ -160,10 +198,14 @@ pub struct RankReport {
     pub gpus: Vec<(String, String)>,
     /// The share of the last minute that it waited for a loader.
     pub loader_wait_share: Option<f64>,
+    /// It outlasts the loader itself, which a job may free before its last report.
+    pub main_loader: Option<MainLoader>,
+    /// For how long it has waited for one batch, if that is far longer than a step.
+    pub loader_silent_for: Option<f64>,
     /// Its recent step time over its own baseline.
     pub slowdown: Option<f64>,
     pub slow_steps: u64,
-    /// Time in phases that recur, such as checkpoints and evaluation.
+    /// Time in slow steps that recur at a steady interval.
     pub phase_seconds: f64,
 }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::model::answer::{Answer, WorkloadTime};
+use crate::model::answer::{Answer, Culprit, WorkloadTime};
 use crate::model::cause::Cause;
 use crate::model::finding::{Finding, Kind, Severity};
 use crate::model::text::{count, duration, list, percent};
@@ -50,7 +50,14 @@ fn alarms(why: &Answer) -> impl Iterator<Item = Part> {
         0 => first.summary.clone(),
         more => format!("{}, with {}", first.summary, count(more, "more critical finding")),
     });
-    let sentences = worst.into_iter().chain(why.driver_trouble.clone());
+    let hangs = why.hangs().map(|hang| {
+        let is_its_own = |it: &&Culprit| it.hung && hang.subject.is_workload(&it.workload);
+        match why.culprit.as_ref().filter(is_its_own) {
+            Some(culprit) => format!("{}, and waits for {}", hang.summary, culprit.name()),
+            None => hang.summary.clone(),
+        }
+    });
+    let sentences = worst.into_iter().chain(why.driver_trouble.clone()).chain(hangs.take(3));
     sentences.map(|sentence| Tone::Critical.says(format!("{sentence}. ")))
 }
 
@@ -82,7 +89,8 @@ fn of_gpu_time(why: &Answer) -> Vec<Part> {
     let (were, them) = if why.held_gpus == 1 { ("was", "it") } else { ("were", "them") };
     let waiting = (why.waiting_seconds / held).min(1.0);
     let worst = why.findings.iter().find(|finding| why.is_about_time(finding));
-    let is_well = waiting < NOTABLE_WAITING && alarms(why).next().is_none();
+    let is_well =
+        waiting < NOTABLE_WAITING && why.culprit.is_none() && alarms(why).next().is_none();
     let state = if idle < NOTABLE_IDLE {
         if is_well { Tone::Good } else { Tone::Plain }
             .says(format!("{were} busy {}", percent(1.0 - idle)))
@@ -102,21 +110,7 @@ fn of_gpu_time(why: &Answer) -> Vec<Part> {
             },
         );
     }
-    if let Some(culprit) = &why.culprit {
-        let cost = percent((culprit.seconds + culprit.peer_seconds) / held);
-        let cause = match culprit.cause {
-            Cause::Unexplained => "for no reason that was seen".into(),
-            Cause::Stopped => "which is stopped".into(),
-            cause => format!("because of {cause}"),
-        };
-        add(
-            Tone::Warning,
-            format!(
-                "The others wait for {}, {cause}: idle and spinning together, that is {cost} of the time",
-                culprit.name()
-            ),
-        );
-    }
+    who_is_waited_for(why).into_iter().for_each(|sentence| add(Tone::Warning, sentence));
     let free = 1.0 - held / why.observed_seconds;
     if free >= 0.05 {
         add(Tone::Muted, format!("No workload had {} of the node's GPU time", percent(free)));
@@ -134,6 +128,27 @@ fn of_gpu_time(why: &Answer) -> Vec<Part> {
     parts
 }
 
+fn who_is_waited_for(why: &Answer) -> Option<String> {
+    let Some(culprit) = why.culprit.as_ref().filter(|culprit| !culprit.hung) else {
+        let uneven = why.findings.iter().find(|finding| finding.is(Kind::UnevenWork));
+        return uneven.map(|finding| finding.summary.clone());
+    };
+    let cause = match culprit.cause {
+        Cause::Unexplained if culprit.slowdown.is_some() => String::new(),
+        Cause::Unexplained => ", for no reason that was seen".into(),
+        Cause::Stopped => ", which is stopped".into(),
+        cause => format!(", because of {cause}"),
+    };
+    let cost = match culprit.slowdown {
+        Some(factor) => format!("its work takes {} longer than theirs", percent(factor - 1.0)),
+        None => {
+            let lost = (culprit.seconds + culprit.peer_seconds) / why.held_seconds.max(1e-3);
+            format!("for it and for them together, that is {} of the time", percent(lost))
+        }
+    };
+    Some(format!("The others wait for {}{cause}: {cost}", culprit.name()))
+}
+
 fn without_gpu_time(why: &Answer) -> Vec<Part> {
     let ago = |each: &WorkloadTime| Some(why.time - each.ended_at?);
     if let [only] = &why.workloads[..]
@@ -148,7 +163,8 @@ fn without_gpu_time(why: &Answer) -> Vec<Part> {
         1 => "no workload used the GPU".into(),
         many => format!("no workload used the {many} GPUs"),
     };
-    vec![window(why), Tone::Plain.says(gpus + &losses(why))]
+    let late = who_is_waited_for(why).map(|sentence| Tone::Warning.says(format!(" {sentence}.")));
+    [window(why), Tone::Plain.says(gpus + &losses(why))].into_iter().chain(late).collect()
 }
 
 /// Ends the sentence.

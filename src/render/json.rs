@@ -31,6 +31,7 @@ pub fn report(report: &Report) -> Value {
         "policy": { "chosen": report.rules.policy.chosen, "profile": report.rules.policy.profile },
         "held_until": snapshot.maintenance.held_until,
         "workloads": report.workloads.iter().map(|each| workload(report, each)).collect::<Value>(),
+        "runs": report.runs,
         "settings": report.settings.iter().filter_map(setting).collect::<Value>(),
         "gpus": snapshot.gpus.devices.iter().map(gpu).collect::<Value>(),
     })

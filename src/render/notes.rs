@@ -46,7 +46,7 @@ fn absorbed(why: &Answer, workload: &WorkloadTime) -> Option<String> {
 fn phases(workload: &WorkloadTime) -> Option<String> {
     (workload.phase_seconds > 0.0).then(|| {
         let (time, title) = (duration(workload.phase_seconds), &workload.title);
-        format!("Recurring pauses, such as checkpoints, have taken {time} of {title} so far.")
+        format!("Slow steps that come at a steady interval have taken {time} of {title} so far.")
     })
 }
 

@@ -2,18 +2,20 @@
 
 pub mod guard;
 mod page;
+mod privacy;
 mod reply;
 pub mod server;
 
 use std::sync::{Arc, Mutex};
 
-use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{Query, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use axum::{Extension, Router};
 
+use self::privacy::{Trusted, hide_places};
 use self::reply::{JSON, accepts_gzip, encode, reply, reply_json};
 use crate::api::answers::Answers;
 use crate::api::routes::{self, FrameQuery, FrameReply, Window};
@@ -92,17 +94,33 @@ async fn metrics(State(app): Shared, headers: HeaderMap) -> Result<Response, Ref
     Ok(reply(catalogue::CONTENT_TYPE, body, gzip))
 }
 
-async fn report(State(app): Shared, headers: HeaderMap) -> Result<Response, Refusal> {
-    Ok(reply_json(&json::report(&*app.report()?), &headers))
+type Caller = Option<Extension<Trusted>>;
+
+fn reply_to(caller: Caller, value: &impl serde::Serialize, headers: &HeaderMap) -> Response {
+    if caller.is_some() {
+        return reply_json(value, headers);
+    }
+    let mut value = serde_json::to_value(value).unwrap_or_default();
+    hide_places(&mut value);
+    reply_json(&value, headers)
+}
+
+async fn report(
+    State(app): Shared,
+    caller: Caller,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    Ok(reply_to(caller, &json::report(&*app.report()?), &headers))
 }
 
 async fn why(
     State(app): Shared,
+    caller: Caller,
     Query(window): Query<Window>,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
     let answer = app.look_back(&window, |since, workload| app.answers.why(since, workload))?;
-    Ok(reply_json(&json::answer(&answer), &headers))
+    Ok(reply_to(caller, &json::answer(&answer), &headers))
 }
 
 async fn timeline(

@@ -19,6 +19,7 @@ use tokio::net::{TcpListener, UnixListener};
 use tokio::task::JoinHandle;
 
 use super::guard::Guard;
+use super::privacy::Trusted;
 
 /// A connection that has not sent a whole request by then is closed.
 const FIRST_REQUEST: Duration = Duration::from_secs(10);
@@ -150,15 +151,19 @@ async fn converse(
     router: Router,
     on_request: impl Fn(),
 ) {
+    let mut has_certificate = false;
     if let Some(tls) = caller.as_ref().and_then(|(_, guard)| guard.rules().tls.clone()) {
         match Box::pin(tls.accept(stream)).await {
-            Ok(secured) => stream = Box::new(secured),
+            Ok(secured) => {
+                has_certificate = secured.get_ref().1.peer_certificates().is_some();
+                stream = Box::new(secured);
+            }
             Err(error) => return tracing::debug!("a TLS handshake failed: {error}"),
         }
     }
     let service = service_fn(|request| {
         on_request();
-        respond(request, caller.clone(), router.clone())
+        respond(request, caller.clone(), has_certificate, router.clone())
     });
     let mut http = hyper::server::conn::http1::Builder::new();
     http.header_read_timeout(None).max_buf_size(REQUEST_LIMIT).half_close(true);
@@ -166,15 +171,22 @@ async fn converse(
 }
 
 async fn respond(
-    request: Request<Incoming>,
+    mut request: Request<Incoming>,
     caller: Caller,
+    has_certificate: bool,
     router: Router,
 ) -> Result<Response, Infallible> {
     // Or a client that sends requests without waiting would get many answers to each one of others.
     tokio::task::yield_now().await;
     let router = TowerToHyperService::new(router);
-    let Some((peer, guard)) = caller else { return router.call(request).await };
+    let Some((peer, guard)) = caller else {
+        request.extensions_mut().insert(Trusted);
+        return router.call(request).await;
+    };
     let rules = guard.rules();
+    if guard.trusts(&rules, peer, has_certificate) {
+        request.extensions_mut().insert(Trusted);
+    }
     let mut response = match rules.admit(peer, request.headers()).await {
         true => router.call(request).await?,
         false => (

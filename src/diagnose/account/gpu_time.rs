@@ -9,7 +9,8 @@ use super::idle::{IdleSplitter, Occupant};
 use super::interval::GpuInterval;
 use super::occupant::{UnlistedWork, rank_on};
 use super::peers::{self, RecentWork};
-use super::phases::Stillness;
+use super::phases::{BetweenSteps, Stillness};
+use crate::diagnose::track::training::ranks::Ranks;
 use crate::model::gpu::Gpu;
 use crate::model::measure::{Call, Measure};
 use crate::model::report::GpuTime;
@@ -26,6 +27,9 @@ const MOST_DEFERRED_WINDOWS: f64 = 3.5;
 #[derive(Default)]
 pub struct GpuAccount {
     pub time: GpuTime,
+    /// The observed and busy seconds that intervals have had. `time` has only the settled ones.
+    taken: (f64, f64),
+    index: u32,
     pub effort: Effort,
     pub usual_effort: UsualEffort,
     workload: Option<WorkloadId>,
@@ -36,6 +40,7 @@ pub struct GpuAccount {
     unlisted: UnlistedWork,
     splitter: IdleSplitter,
     stillness: Stillness,
+    between_steps: BetweenSteps,
     dips: u64,
     throttled: [Option<f64>; 3],
     advanced_at: Monotonic,
@@ -63,27 +68,38 @@ impl GpuAccounts {
         let mut intervals: Vec<GpuInterval> = devices.iter().map(advance).collect();
         let work: Vec<_> = devices.iter().filter_map(|gpu| Some(&self.of(gpu)?.work)).collect();
         peers::charge(snapshot, &mut intervals, &work);
-        for (gpu, interval) in devices.iter().zip(&intervals) {
-            self.0.entry(gpu.identity.uuid.clone()).or_default().time.waiting += interval.waiting;
-        }
         intervals.retain(|interval| interval.observed > 0.0 || interval.throttled > 0.0);
         intervals
     }
 
+    /// Adds a settled interval to its GPU's totals, and sets the job's own phases apart.
+    pub fn book(&mut self, interval: &mut GpuInterval, ranks: &Ranks) {
+        let Some(account) = self.0.values_mut().find(|it| it.index == interval.gpu) else { return };
+        let &mut GpuInterval { observed, busy, idle, waiting, .. } = interval;
+        let time = &mut account.time;
+        time.observed += observed;
+        time.busy += busy;
+        time.waiting += waiting;
+        time.idle += idle;
+        let outside = account.stillness.outside_phases(observed, busy, idle);
+        let rank = interval.pid.and_then(|pid| ranks.get(pid));
+        interval.outside_phases = account.between_steps.keep(outside, observed, rank);
+    }
+
     /// Gives a new GPU its account, so that its counters start at 0 without waiting for a tick.
     pub fn open(&mut self, snapshot: &Snapshot) {
-        snapshot
-            .gpus
-            .devices
-            .iter()
-            .for_each(|gpu| _ = self.0.entry(gpu.identity.uuid.clone()).or_default());
+        for gpu in &snapshot.gpus.devices {
+            self.0.entry(gpu.identity.uuid.clone()).or_default().index = gpu.index;
+        }
     }
 
     /// Whether any of these has had its time observed.
     pub fn has_watched(&self, gpus: &[GpuUse]) -> bool {
-        gpus.iter()
-            .filter_map(|used| self.0.get(&used.uuid))
-            .any(|account| account.time.observed > 0.0)
+        gpus.iter().any(|used| self.is_watched(&used.uuid))
+    }
+
+    pub fn is_watched(&self, uuid: &str) -> bool {
+        self.0.get(uuid).is_some_and(|account| account.taken.0 > 0.0)
     }
 
     /// By UUID.
@@ -117,9 +133,10 @@ impl GpuAccount {
         chains: &BTreeMap<u32, Chain>,
         window: f64,
     ) -> GpuInterval {
-        if gpu.observed_seconds < self.time.observed - 1e-6 {
+        if gpu.observed_seconds < self.taken.0 - 1e-6 {
             *self = Self::default();
         }
+        self.index = gpu.index;
         let rank = rank_on(snapshot, gpu, chains, self.rank);
         let workload = rank.map(|(run, _)| Arc::clone(&run.workload.id));
         self.rank = rank.map(|(_, pid)| pid);
@@ -142,7 +159,6 @@ impl GpuAccount {
         };
 
         let (idle, uncertainty) = self.splitter.split(observed, busy, occupant);
-        self.time.idle += idle;
         self.effort = match occupant {
             Occupant::Nobody => Effort::Working,
             _ => self.usual_effort.judge(gpu, observed, may_have_peers(snapshot, self.rank)),
@@ -159,24 +175,23 @@ impl GpuAccount {
             throttled: self.take_throttled(gpu, snapshot.at.monotonic),
             dips: gpu.dips.saturating_sub(std::mem::replace(&mut self.dips, gpu.dips)),
             idle,
-            outside_phases: self.stillness.outside_phases(observed, busy, idle),
-            peer_wait: Default::default(),
             uncertainty,
+            ..GpuInterval::default()
         }
     }
 
     /// Observed and busy seconds. A slow driver's polls miss every other frame, and its time must
     /// still meet the waits of the interval that it belongs to.
     fn take_time(&mut self, gpu: &Gpu, window: f64) -> (f64, f64) {
-        let unbooked = gpu.observed_seconds - self.time.observed;
+        let unbooked = gpu.observed_seconds - self.taken.0;
         if unbooked < 1e-6 {
             return (0.0, 0.0);
         }
-        let busy = (gpu.busy_seconds - self.time.busy).clamp(0.0, unbooked);
+        let busy = (gpu.busy_seconds - self.taken.1).clamp(0.0, unbooked);
         let is_doubled = (window * 1.5..window * MOST_DEFERRED_WINDOWS).contains(&unbooked);
         let part = if is_doubled { 1.0 - window / unbooked } else { 1.0 };
-        self.time.observed += unbooked * part;
-        self.time.busy += busy * part;
+        self.taken.0 += unbooked * part;
+        self.taken.1 += busy * part;
         (unbooked * part, busy * part)
     }
 
@@ -205,7 +220,7 @@ impl GpuAccount {
         let taken_over = workload.zip(self.workload.as_ref()).is_some_and(|(new, old)| new != old);
         if replaced || taken_over {
             (self.workload, self.usual_effort, self.work) = Default::default();
-            (self.splitter, self.stillness) = Default::default();
+            (self.splitter, self.stillness, self.between_steps) = Default::default();
         }
         (self.pids, self.workload) = (pids, workload.cloned().or(self.workload.take()));
     }

@@ -4,22 +4,32 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::chain::Chain;
-use super::interval::{GpuInterval, Impact};
+use super::interval::{GpuInterval, Impact, RankWaits};
 use super::stalls::{Loss, Losses};
 use crate::model::cause::{Cause, SecondsByCause};
+use crate::model::lines::Lines;
 use crate::model::run::Run;
 
 /// A trainer without a GPU that waits for less of the time is only fetching its batches.
 pub const NOTABLE_WAIT: f64 = 0.15;
+pub const PAUSES: [Cause; 3] = [Cause::Checkpoint, Cause::Compile, Cause::Gc];
 
 /// A run with GPUs is held up only by what kept one of them waiting.
 pub fn on_gpus(run: &Run, chains: &BTreeMap<u32, Chain>, gpus: &[GpuInterval]) -> Vec<Impact> {
-    let own = || gpus.iter().filter(|gpu| gpu.pid.is_some_and(|pid| run.has(pid)));
+    let own = || gpus.iter().filter(|gpu| gpu.is_of(run));
     let impact = |cause| {
         let worst = own().max_by(|a, b| a.idle[cause].total_cmp(&b.idle[cause]))?;
         let seconds = Some(worst.idle[cause]).filter(|seconds| *seconds > 0.0)?;
         let gpu_idle = own().map(|gpu| gpu.idle[cause]).sum();
-        Some(Impact { gpu_idle, ..of_run(run, chains, worst.pid?, (cause, seconds)) })
+        let mut impact = Impact { gpu_idle, ..of_run(run, chains, worst.pid?, (cause, seconds)) };
+        if cause.is_inside() {
+            impact.lines = Lines { whole: worst.observed, ..worst.lines.clone() };
+        }
+        let storage = worst.saving_waits.largest().filter(|(_, waited)| *waited >= seconds / 2.0);
+        if let Some((storage, _)) = storage.filter(|_| cause == Cause::Checkpoint) {
+            impact.waiter = chains.get(&worst.pid?).map(|chain| chain.waiter(storage));
+        }
+        Some(impact)
     };
     Cause::all().filter(|cause| cause.can_be_blamed()).filter_map(impact).collect()
 }
@@ -35,6 +45,17 @@ pub fn through_loader(
     let mut seconds = chains.get(&pid).map(Chain::stalls).unwrap_or_default().within(wait);
     seconds[Cause::Input] = wait - seconds.total();
     seconds.iter().map(|lost| of_run(run, chains, pid, lost)).collect()
+}
+
+/// These stop a trainer without a GPU as well. Its other code may be its very work.
+pub fn through_pauses(run: &Run, waits: &[RankWaits]) -> Vec<Impact> {
+    let impact = |cause: Cause| {
+        let own = waits.iter().filter(|rank| run.has(rank.pid) && rank.seconds[cause] > 0.0);
+        let worst = own.max_by(|a, b| a.seconds[cause].total_cmp(&b.seconds[cause]))?;
+        let impact = of_run(run, &BTreeMap::new(), worst.pid, (cause, worst.seconds[cause]));
+        Some(Impact { lines: worst.lines.clone(), ..impact })
+    };
+    PAUSES.into_iter().filter_map(impact).collect()
 }
 
 /// A configured cgroup has no rank to follow, so a stall of any of its tasks counts.
@@ -65,6 +86,7 @@ fn of_run(
         workload: Some(Arc::clone(&run.workload.id)),
         run: run.id(),
         cause,
+        span: None,
         seconds,
         gpu_idle: 0.0,
         timed: each.cloned().reduce(|mut all, one| {
@@ -75,6 +97,7 @@ fn of_run(
             .get(&pid)
             .filter(|chain| chain.stalls()[cause] > 0.0)
             .map(|chain| chain.waiter(cause)),
+        lines: Lines::default(),
     }
 }
 
@@ -83,10 +106,12 @@ fn of_group(run: Option<&Run>, loss: &Loss, seconds: SecondsByCause) -> Vec<Impa
         workload: run.map(|run| Arc::clone(&run.workload.id)),
         run: 0,
         cause,
+        span: None,
         seconds,
         gpu_idle: 0.0,
         timed: loss.timed.get(&cause).cloned(),
         waiter: None,
+        lines: Lines::default(),
     };
     seconds.iter().map(impact).collect()
 }

@@ -5,13 +5,15 @@ mod attention;
 mod chain;
 pub mod effort;
 pub mod gpu_time;
-mod idle;
-mod impact;
+pub mod idle;
+pub mod impact;
+mod inside;
 pub mod interval;
 mod loader_waits;
 mod occupant;
 mod peers;
 pub mod phases;
+mod samples;
 pub mod stalls;
 mod workloads;
 
@@ -21,13 +23,15 @@ use std::sync::Arc;
 use self::attention::Attention;
 use self::chain::{Chain, Chains};
 use self::gpu_time::GpuAccounts;
-use self::interval::{GpuInterval, Impact, Interval, RankWaits};
+use self::inside::{Inside, RunInterval};
+use self::interval::{Amendment, GpuInterval, Impact, Interval, RankWaits};
 use self::loader_waits::LoaderWaits;
 use self::stalls::{Losses, StallAccounts};
 use self::workloads::WorkloadAccounts;
 use super::track::training::ranks::Ranks;
 use crate::model::cause::Cause;
 use crate::model::frame::Frame;
+use crate::model::lines::Lines;
 use crate::model::rules::Limits;
 use crate::model::run::Run;
 use crate::model::snapshot::Snapshot;
@@ -42,6 +46,7 @@ pub struct Accounts {
     pub closer_look: Vec<u32>,
     attention: Attention,
     chains: Chains,
+    inside: Inside,
     loader_waits: LoaderWaits,
 }
 
@@ -56,6 +61,7 @@ impl Accounts {
     ) -> Option<Interval> {
         self.closer_look = self.attention.advance(snapshot, ranks);
         self.chains.absorb(&frame.looks, snapshot.at.monotonic);
+        self.inside.absorb(ranks);
         // With the host thread stuck nothing can be blamed, but the GPUs' time still passes.
         if frame.ticks.is_empty() && snapshot.has_fresh_tick {
             self.gpus.open(snapshot);
@@ -69,22 +75,70 @@ impl Accounts {
         };
         let chains = self.chains.follow(snapshot, ranks, &losses, reported);
         self.book_stalls(snapshot, &chains, &mut losses);
-        let gpus = self.gpus.advance(snapshot, &chains, losses.window);
-        gpus.iter().for_each(|gpu| self.workloads.add_gpu_time(gpu));
+        let measured = self.gpus.advance(snapshot, &chains, losses.window);
+        let longest_observed = measured.iter().map(|gpu| gpu.observed).fold(0.0, f64::max);
+        let seconds = if losses.window > 0.0 { losses.window } else { longest_observed };
+        let (mut gpus, held) = self.hold_back(snapshot, ranks, &chains, measured, seconds);
 
-        let of_runs = snapshot
-            .runs
-            .iter()
-            .flat_map(|run| self.impacts(snapshot, run, &chains, &gpus, &losses));
-        let impacts = of_runs.chain(impact::on_node(&losses)).collect();
-        let longest_observed = gpus.iter().map(|gpu| gpu.observed).fold(0.0, f64::max);
-        Some(Interval {
-            seconds: if losses.window > 0.0 { losses.window } else { longest_observed },
-            stalls: self.stalls_and_loader_waits(snapshot, &losses),
-            waits: self.reporters_waits(ranks, &chains),
-            gpus,
-            impacts,
-        })
+        let mut impacts = Vec::new();
+        let waits = self.reporters_waits(snapshot, ranks, &chains, seconds);
+        let amendments = self.settle(snapshot, ranks, &mut impacts);
+        gpus.iter_mut().for_each(|gpu| self.book(gpu, ranks));
+        for run in &snapshot.runs {
+            impacts.extend(match self.gpus.has_watched(&snapshot.gpus_of(&run.workload)) {
+                true => impact::on_gpus(run, &chains, &gpus),
+                false => self.impacts_without_gpus(run, &chains, &waits, &losses),
+            });
+        }
+        impacts.extend(impact::on_node(&losses));
+        gpus.extend(held);
+        let stalls = self.stalls_and_loader_waits(snapshot, &losses);
+        Some(Interval { seconds, stalls, waits, gpus, impacts, amendments })
+    }
+
+    /// Parts the GPUs that can be booked now from those that wait for their ranks' samples.
+    fn hold_back(
+        &mut self,
+        snapshot: &Snapshot,
+        ranks: &Ranks,
+        chains: &BTreeMap<u32, Chain>,
+        mut gpus: Vec<GpuInterval>,
+        seconds: f64,
+    ) -> (Vec<GpuInterval>, Vec<GpuInterval>) {
+        let (end, mut held) = (snapshot.at.monotonic, Vec::new());
+        for run in &snapshot.runs {
+            if self.inside.must_wait(run, &gpus, ranks) {
+                let own: Vec<_> = gpus.extract_if(.., |gpu| gpu.is_of(run)).collect();
+                held.extend(own.iter().cloned());
+                let chains = run.pids().filter_map(|pid| Some((pid, chains.get(&pid)?.clone())));
+                let (run, start, chains) = (run.clone(), end - seconds, chains.collect());
+                self.inside.hold(RunInterval { run, start, end, gpus: own, chains });
+            }
+        }
+        (gpus, held)
+    }
+
+    fn settle(
+        &mut self,
+        snapshot: &Snapshot,
+        ranks: &Ranks,
+        impacts: &mut Vec<Impact>,
+    ) -> Vec<Amendment> {
+        let mut amendments = Vec::new();
+        for (mut interval, before) in self.inside.settle(snapshot, ranks) {
+            interval.gpus.iter_mut().for_each(|gpu| self.book(gpu, ranks));
+            let RunInterval { run, start, end, gpus, chains } = interval;
+            let own = impact::on_gpus(&run, &chains, &gpus).into_iter();
+            impacts.extend(own.map(|impact| Impact { span: Some((start, end)), ..impact }));
+            let pairs = before.into_iter().zip(gpus);
+            amendments.extend(pairs.map(|(before, after)| Amendment { end, before, after }));
+        }
+        amendments
+    }
+
+    fn book(&mut self, gpu: &mut GpuInterval, ranks: &Ranks) {
+        self.gpus.book(gpu, ranks);
+        self.workloads.add_gpu_time(gpu);
     }
 
     fn measure_stalls(&mut self, ticks: &[Arc<Tick>], limits: &Limits) -> Losses {
@@ -112,22 +166,22 @@ impl Accounts {
         self.workloads.add_stalls(losses);
     }
 
-    fn impacts(
+    fn impacts_without_gpus(
         &self,
-        snapshot: &Snapshot,
         run: &Run,
         chains: &BTreeMap<u32, Chain>,
-        gpus: &[GpuInterval],
+        waits: &[RankWaits],
         losses: &Losses,
     ) -> Vec<Impact> {
-        if self.gpus.has_watched(&snapshot.gpus_of(&run.workload)) {
-            return impact::on_gpus(run, chains, gpus);
-        }
-        match (self.loader_waits.worst(run), losses.workloads.get(&run.workload.id)) {
-            (Some(wait), _) => impact::through_loader(run, chains, wait, losses.window),
-            (None, Some(loss)) if run.pids().next().is_none() => impact::whole(run, loss),
-            (None, _) => Vec::new(),
-        }
+        let mut impacts = impact::through_pauses(run, waits);
+        impacts.extend(
+            match (self.loader_waits.worst(run), losses.workloads.get(&run.workload.id)) {
+                (Some(wait), _) => impact::through_loader(run, chains, wait, losses.window),
+                (None, Some(loss)) if run.pids().next().is_none() => impact::whole(run, loss),
+                (None, _) => Vec::new(),
+            },
+        );
+        impacts
     }
 
     fn stalls_and_loader_waits(
@@ -145,12 +199,24 @@ impl Accounts {
         [(None, losses.node.seconds)].into_iter().chain(of_workloads).collect()
     }
 
-    fn reporters_waits(&self, ranks: &Ranks, chains: &BTreeMap<u32, Chain>) -> Vec<RankWaits> {
+    fn reporters_waits(
+        &mut self,
+        snapshot: &Snapshot,
+        ranks: &Ranks,
+        chains: &BTreeMap<u32, Chain>,
+        window: f64,
+    ) -> Vec<RankWaits> {
         let waits = ranks.iter().filter_map(|rank| {
             let (pid, (workload, _)) = (rank.latest.pid, rank.place.clone()?);
             let mut seconds = chains.get(&pid)?.stalls();
             seconds[Cause::Input] = self.loader_waits.of(pid).unwrap_or(0.0);
-            Some(RankWaits { workload, pid, seconds })
+            let mut own_gpus = snapshot.gpus.devices.iter().filter(|gpu| gpu.has_process(pid));
+            let lines = match own_gpus.any(|gpu| self.gpus.is_watched(&gpu.identity.uuid)) {
+                true => Lines::default(),
+                false => self.inside.take_all(rank, window),
+            };
+            lines.each.iter().for_each(|(line, spent)| seconds[line.activity.cause()] += spent);
+            Some(RankWaits { workload, pid, seconds, lines })
         });
         waits.collect()
     }

@@ -1,7 +1,8 @@
-//! The node's critical path: while one rank's GPU idles, its peers' spin in the collective.
+//! The node's critical path: while one rank's GPU idles, its peers' spin or idle in the collective.
 
 use super::effort::{Effort, spins};
 use super::interval::GpuInterval;
+use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::gpu::Gpu;
 use crate::model::measure::Measure;
 use crate::model::snapshot::Snapshot;
@@ -131,6 +132,27 @@ pub fn charge(snapshot: &Snapshot, gpus: &mut [GpuInterval], work: &[&RecentWork
         }
         if cost > 0.0 {
             gpus[late].peer_wait = gpus[late].idle.times(cost / gpus[late].idle.total());
+        }
+    }
+}
+
+/// The same for the GPUs of one run that idle in a collective, as under gloo.
+pub fn charge_idle(gpus: &mut [GpuInterval]) {
+    let waited = |at: &usize| gpus[*at].idle[Cause::Peers];
+    let Some(late) = (0..gpus.len()).min_by(|a, b| waited(a).total_cmp(&waited(b))) else { return };
+    let is_held_up = |at: &usize| {
+        gpus[*at].pid != gpus[late].pid && waited(at) - waited(&late) >= gpus[*at].observed * LATE
+    };
+    let (mut theirs, mut cost, mut count) = (SecondsByCause::default(), 0.0, 0.0);
+    for at in (0..gpus.len()).filter(is_held_up) {
+        theirs += gpus[at].idle;
+        (cost, count) = (cost + waited(&at) - waited(&late), count + 1.0);
+    }
+    if cost > 0.0 {
+        // Only what it lost beyond the others made it late. Otherwise its GPU had more to do.
+        let more = gpus[late].idle.beyond(&theirs.times(1.0 / count)).times(count);
+        if more.total() >= cost / 2.0 {
+            gpus[late].peer_idle = more.within(cost);
         }
     }
 }

@@ -4,6 +4,7 @@
 //! between long stretches of work, which needs no reporter. Or its slow step recurs at a steady
 //! interval, which needs no GPU.
 
+use crate::diagnose::track::training::rank::{Rank, batch_count, step_count};
 use crate::diagnose::track::training::steps::SlowStep;
 use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::time::Monotonic;
@@ -17,6 +18,8 @@ const MOST_OF_WORK: f64 = 1.0 / 3.0;
 const MOST_SLOW_STEPS: usize = 32;
 /// How far the interval of a phase that goes by the clock may vary.
 const JITTER: f64 = 0.01;
+/// How often random slow steps may pass for a series.
+const CHANCE: f64 = 0.02;
 
 /// One GPU's stretches of work and rest.
 #[derive(Default)]
@@ -99,28 +102,24 @@ impl Recurrence {
         retracted
     }
 
-    /// The one or two earlier slow steps that `step` continues. Among many random slow steps some three
-    /// are always about evenly spaced, so only the latest may be so roughly.
+    /// The earlier slow steps that `step` continues. Among many random slow steps some are always
+    /// about evenly spaced, so the fit must be too good to be chance.
     fn series_before(&self, step: &SlowStep) -> Option<Vec<usize>> {
-        let slow = |at: &usize| &self.earlier[*at].0;
+        let slow = |at: usize| &self.earlier[at].0;
         let alike: Vec<usize> =
-            (0..self.earlier.len()).rev().filter(|at| slow(at).is_like(step)).collect();
-        alike.iter().enumerate().find_map(|(age, at)| {
-            let previous = slow(at);
-            let gap = step.number.checked_sub(previous.number).filter(|gap| *gap > 2)?;
-            let interval = step.start() - previous.start();
-            let slack = if age == 0 { (gap as f64 * JITTER).max(1.0) as u64 } else { 0 };
-            let by_steps =
-                |number: u64| previous.number.saturating_sub(number).abs_diff(gap) <= slack;
-            let by_clock = |earlier: &SlowStep| {
-                let error = (previous.start() - earlier.start() - interval).abs();
-                age == 0 && error <= interval * JITTER + step.usual
-            };
-            let earlier =
-                alike[age + 1..].iter().find(|at| by_steps(slow(at).number) || by_clock(slow(at)));
-            // The run's start stands in for a slow step before the first.
-            earlier.map(|earlier| vec![*at, *earlier]).or_else(|| by_steps(0).then(|| vec![*at]))
-        })
+            (0..self.earlier.len()).rev().filter(|at| slow(*at).is_like(step)).collect();
+        // How far back each lies, in steps and in seconds.
+        let by_steps: Vec<f64> =
+            alike.iter().map(|at| step.number as f64 - slow(*at).number as f64).collect();
+        let by_clock: Vec<f64> =
+            alike.iter().map(|at| (step.start() - slow(*at).start()) / step.usual).collect();
+        // Where many have fitted no series, each new one is another try.
+        let unfitted = alike.iter().filter(|at| !self.earlier[**at].1).count();
+        let most_chance = CHANCE / unfitted.saturating_sub(2).max(1).pow(2) as f64;
+        // The run's start stands in for a slow step before the first.
+        let series = even_series(&by_steps, Some(step.number as f64), most_chance)
+            .or_else(|| even_series(&by_clock, None, most_chance))?;
+        Some(series.into_iter().map(|at| alike[at]).collect())
     }
 
     /// The commonest kind makes room, so that frequent evaluations do not push out rare checkpoints.
@@ -132,5 +131,62 @@ impl Recurrence {
             self.earlier.remove((0..MOST_SLOW_STEPS).rev().max_by_key(kin).unwrap_or(0));
         }
         self.earlier.push((step, counted));
+    }
+}
+
+/// Those of the `distances`, nearest first and in steps, that are whole multiples of one of them.
+fn even_series(distances: &[f64], start: Option<f64>, most_chance: f64) -> Option<Vec<usize>> {
+    let all: Vec<f64> = distances.iter().copied().chain(start).collect();
+    let density = (all.len() as f64 / all.last()?).max(distances.len() as f64 / distances.last()?);
+    let mut gaps = distances.iter().enumerate().filter(|(_, gap)| **gap > 2.0);
+    gaps.find_map(|(first, gap)| {
+        // Each one that it skips was another try at finding a pattern.
+        let (mut series, mut chance) = (vec![first], (first + 1).pow(2) as f64);
+        let mut reached = *gap;
+        for (at, distance) in all.iter().enumerate().skip(first + 1) {
+            let error = (distance - reached - gap).abs();
+            if error <= (gap * JITTER).max(1.0) {
+                chance *= ((2.0 * error + 1.0) * density).min(1.0);
+                series.extend((at < distances.len()).then_some(at));
+                reached = *distance;
+            }
+        }
+        (chance <= most_chance).then_some(series)
+    })
+}
+
+/// What one GPU loses to its job's own code. Before the first step that is start-up, and after the
+/// last it is the job's ending, so it counts only once another step has followed.
+#[derive(Default)]
+pub struct BetweenSteps {
+    progress: u64,
+    withheld: SecondsByCause,
+    waited: f64,
+}
+
+impl BetweenSteps {
+    pub fn keep(
+        &mut self,
+        idle: SecondsByCause,
+        observed: f64,
+        rank: Option<&Rank>,
+    ) -> SecondsByCause {
+        let Some(message) = rank.map(|rank| &rank.latest.message) else { return idle };
+        let own: SecondsByCause = idle.iter().filter(|(cause, _)| cause.is_inside()).collect();
+        let mut kept = idle.beyond(&own);
+        let progress = Some(step_count(message)).filter(|steps| *steps > 0);
+        let progress = progress.unwrap_or_else(|| batch_count(message));
+        let before = std::mem::replace(&mut self.progress, progress);
+        let is_starting = before < 2 || progress < before;
+        self.withheld += own;
+        self.waited += observed;
+        if progress != before || self.waited > LONGEST_SECONDS {
+            let withheld = std::mem::take(&mut self.withheld);
+            if !is_starting || self.waited > LONGEST_SECONDS {
+                kept += withheld;
+            }
+        }
+        self.waited = if progress == before { self.waited } else { 0.0 };
+        kept
     }
 }

@@ -5,11 +5,16 @@ use std::collections::BTreeMap;
 use crate::advice::causes::advise;
 use crate::advice::words::Advice;
 use crate::diagnose::history::incidents::IncidentRecord;
+use crate::diagnose::history::runs::{RunRecord, Spell};
 use crate::diagnose::history::totals::{Owner, Summary};
 use crate::diagnose::history::workloads::WorkloadLog;
+use crate::diagnose::rules::stragglers;
 use crate::model::answer::{Culprit, FixFirst, Share};
 use crate::model::cause::Cause;
 use crate::model::circumstances::Circumstances;
+use crate::model::finding::Finding;
+use crate::model::imbalance::RankName;
+use crate::model::report::Hang;
 use crate::model::report::Report;
 use crate::model::run;
 use crate::model::text::{duration, sentence};
@@ -23,6 +28,9 @@ pub struct Blame<'a> {
     pub summary: &'a Summary,
     pub workloads: &'a WorkloadLog,
     pub records: Vec<&'a IncidentRecord>,
+    /// The runs whose ranks were imbalanced at some time in the window, the worst first.
+    pub imbalanced: Vec<(&'a RunRecord, &'a Spell)>,
+    pub hang: Option<&'a Hang>,
 }
 
 impl Blame<'_> {
@@ -43,17 +51,30 @@ impl Blame<'_> {
     }
 
     /// Without any GPU time to go by, the incidents decide.
-    pub fn fix_first(&self, shares: &[Share], held: f64) -> Option<FixFirst> {
-        let (cause, owner) = if held > 0.0 {
-            let matters = |top: &&Share| {
-                top.cause.can_be_blamed()
-                    && top.cost() >= held * WORTH_FIXING
-                    && !self.is_noise(top.cause)
-            };
-            shares.iter().find(matters).map(|top| (top.cause, self.worst_hit(top.cause)))?
-        } else {
-            self.costliest_incidents()?
+    pub fn fix_first(&self, held: f64) -> Option<FixFirst> {
+        if let Some(hang) = self.hang {
+            return Some(repeating(&hang.finding, hang.cause, &hang.title));
+        }
+        let cost = |cause: Cause| self.summary.all().map(|it| it.own_cost(cause)).sum::<f64>();
+        let matters = |cause: &Cause| {
+            cause.can_be_blamed() && cost(*cause) >= held * WORTH_FIXING && !self.is_noise(*cause)
         };
+        let costliest = Cause::all().filter(matters).min_by(|a, b| cost(*b).total_cmp(&cost(*a)));
+        let top = match held > 0.0 {
+            true => costliest.map(|cause| (cause, self.worst_hit(cause))),
+            false => self.costliest_incidents(),
+        };
+        // Time in collectives, spun or idle, is only the effect of what makes the ranks differ.
+        if let Some((record, finding, culprit)) = self.imbalance() {
+            let own = culprit.as_ref().map(|it| it.cause).filter(|cause| cause.can_be_blamed());
+            let waited = culprit.map_or(0.0, |culprit| culprit.peer_seconds);
+            let is_effect =
+                |cause: Cause| cause == Cause::Peers || (own.is_none() && cost(cause) < waited);
+            if top.as_ref().is_none_or(|(cause, _)| is_effect(*cause)) {
+                return Some(repeating(&finding, own.unwrap_or(Cause::Peers), &record.title));
+            }
+        }
+        let (cause, owner) = top?;
         let Advice { summary, fix, .. } = self.advise(cause, owner.as_ref());
         let shares_workload =
             owner.as_ref().is_some_and(|owner| self.shares_workload(cause, owner));
@@ -65,7 +86,16 @@ impl Blame<'_> {
             Some(title) => format!("{}: {summary}", sentence(title)),
             None => summary,
         };
-        Some(FixFirst { cause, workload: owner.map(|(id, _)| id.to_string()), title, summary, fix })
+        let workload = owner.map(|(id, _)| id.to_string());
+        Some(FixFirst { cause, workload, title, summary, fix, finding: None })
+    }
+
+    fn imbalance(&self) -> Option<(&RunRecord, Finding, Option<Culprit>)> {
+        let (record, spell) = *self.imbalanced.first()?;
+        let circumstances =
+            |cause, pid| self.circumstances(cause, Some(&(record.workload.clone(), pid)));
+        let (finding, culprit) = stragglers::describe(record, spell, self.summary, circumstances);
+        Some((record, finding, culprit))
     }
 
     /// Any job queues a little for a CPU. Beside far more unexplained time that is not its trouble.
@@ -76,24 +106,37 @@ impl Blame<'_> {
     }
 
     pub fn culprit(&self) -> Option<Culprit> {
-        let (owner @ (id, pid), totals) = self.summary.latest_rank(|_| true)?;
-        let (cause, peer_seconds) = totals.peer_wait.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
-        let (seconds, evidence) = (totals.idle[cause], self.advise(cause, Some(owner)).evidence);
+        let Some(hang) = self.hang else {
+            let slow = self.imbalance().and_then(|(_, _, culprit)| culprit);
+            return slow.or_else(|| self.latest_rank());
+        };
+        let culprit = hang.culprit.clone()?;
+        let own = self.summary.ranks.get(&(culprit.workload.as_str().into(), culprit.pid));
+        let (idle, held_up) = own.map(|own| (own.idle, own.held_up())).unwrap_or_default();
         Some(Culprit {
-            node: None,
-            workload: id.to_string(),
-            rank: self.workloads.0.get(id).and_then(|seen| seen.rank_numbers.get(pid).copied()),
-            pid: *pid,
-            gpu: *totals.gpus.first()?,
-            cause,
-            seconds,
-            peer_seconds,
-            evidence: format!(
-                "Its GPU idled for {} while its peers' spun for {} in all: {evidence}.",
-                duration(seconds),
-                duration(peer_seconds)
-            ),
+            seconds: idle[culprit.cause],
+            peer_seconds: held_up[culprit.cause],
+            ..culprit
         })
+    }
+
+    /// The one whose GPU idled while the others waited, however seldom.
+    fn latest_rank(&self) -> Option<Culprit> {
+        let is_uneven = |(id, pid): &Owner| {
+            self.imbalanced.iter().any(|(run, _)| run.workload == *id && run.pids.contains(pid))
+        };
+        let (owner @ (id, pid), totals) = self.summary.latest_rank(|owner| !is_uneven(owner))?;
+        let (cause, peer_seconds) = totals.held_up().largest()?;
+        let (seconds, evidence) = (totals.idle[cause], self.advise(cause, Some(owner)).evidence);
+        let rank = self.workloads.0.get(id).and_then(|seen| seen.rank_numbers.get(pid).copied());
+        let name = RankName { rank, pid: *pid, gpu: totals.gpus.first().copied() };
+        let evidence = format!(
+            "Its GPU idled for {} while its peers' {} for {} in all: {evidence}.",
+            duration(seconds),
+            if totals.peer_idle[cause] > totals.peer_wait[cause] { "idled" } else { "spun" },
+            duration(peer_seconds)
+        );
+        Some(Culprit { seconds, peer_seconds, ..Culprit::new(id, name, cause, evidence) })
     }
 
     fn title(&self, id: &WorkloadId) -> String {
@@ -149,12 +192,36 @@ impl Blame<'_> {
         };
         let costliest =
             self.records_of(cause, owner).max_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        costliest.map_or_else(present, |record| record.circumstances.clone())
+        let latest = self.records_of(cause, owner).max_by(|a, b| a.end.total_cmp(&b.end));
+        let mut facts = costliest.map_or_else(present, |record| record.circumstances.clone());
+        // How often a job saves or compiles is best known after the last time.
+        let latest = latest.and_then(|record| record.circumstances.workload.as_ref());
+        if let Some((own, latest)) = facts.workload.as_mut().zip(latest) {
+            own.code.clone_from(&latest.code);
+        }
+        facts
     }
 
     fn advise(&self, cause: Cause, owner: Option<&Owner>) -> Advice {
         let mut timed = TracedSummary::default();
         self.records_of(cause, owner).for_each(|record| timed.merge(&record.timed));
-        advise(cause, &self.circumstances(cause, owner)).traced(&timed)
+        let mut facts = self.circumstances(cause, owner);
+        if let Some((id, pid)) = owner {
+            // An incident's lines may be from before the window.
+            let own = facts.workload.iter().flat_map(|run| &run.pids).filter(|other| *other != pid);
+            facts.lines = self.summary.of_ranks(id, own.chain([pid]).copied()).lines;
+        }
+        advise(cause, &facts).traced(&timed)
+    }
+}
+
+fn repeating(finding: &Finding, cause: Cause, title: &str) -> FixFirst {
+    FixFirst {
+        cause,
+        workload: Some(finding.subject.to_string()),
+        title: Some(title.into()),
+        summary: format!("{}. {}", finding.summary, finding.evidence),
+        fix: finding.fix.clone(),
+        finding: Some(finding.id.clone()),
     }
 }

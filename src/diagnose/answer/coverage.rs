@@ -11,7 +11,7 @@ use crate::model::report::{Report, WorkloadReport};
 use crate::model::source::SourceId;
 use crate::model::text::{duration, list, name_gpus};
 use crate::model::time::Monotonic;
-use crate::model::workload::WorkloadKind;
+use crate::model::workload::{WorkloadId, WorkloadKind};
 
 /// A blind spot is worth a line if it hides this part of the idle time that is still open.
 const NOTABLE: f64 = 0.25;
@@ -80,10 +80,14 @@ pub fn not_examined(
     untimed: &[Cause],
     untraced: bool,
 ) -> Vec<String> {
-    let mut blind = vec![
-        "the network, and the run's other nodes".to_owned(),
-        "the job's own code between kernels: start-up, compilation, evaluation, logging".into(),
-    ];
+    let mut blind = vec!["the network, and the run's other nodes".to_owned()];
+    let is_sampled = |id: &WorkloadId| {
+        report.ranks.iter().any(|it| it.workload == *id && it.message.is_sampled())
+    };
+    blind.push(match !summary.workloads.is_empty() && summary.workloads.keys().all(is_sampled) {
+        true => "the job's code before its first step or batch, and in threads other than the one that steps".into(),
+        false => "the job's own code between kernels: start-up, compilation, evaluation, logging".into(),
+    });
     let sum = |part: fn(&Totals) -> f64| summary.workloads.values().map(part).sum::<f64>();
     let is_notable = |seconds: f64| seconds > sum(Totals::open) * NOTABLE;
     if is_notable(sum(|totals| totals.unexamined)) {

@@ -42,7 +42,14 @@ pub fn answer(history: &History, report: &Report, since: f64, only: Option<&Work
     let gpus: BTreeSet<u32> = summary.all().flat_map(|totals| &totals.gpus).copied().collect();
     let (held_gpus, held) = summary.held();
     let records = records.into_iter().map(|(record, _)| record).collect();
-    let blame = Blame { report, summary: &summary, workloads: &history.workloads, records };
+    let is_asked = |id: &str| only.is_none_or(|only| **only == *id);
+    let runs = history.runs.since(from).filter(|run| is_asked(&run.workload));
+    let mut imbalanced =
+        Vec::from_iter(runs.filter_map(|run| Some((run, run.imbalance_since(from)?))));
+    imbalanced.sort_by(|(_, a), (_, b)| b.imbalance.wait_share.total_cmp(&a.imbalance.wait_share));
+    let hang = report.hangs.iter().find(|hang| is_asked(&hang.finding.subject.to_string()));
+    let workloads = &history.workloads;
+    let blame = Blame { report, summary: &summary, workloads, records, imbalanced, hang };
     let shares = blame.shares();
 
     // Nothing was measured for a process that belongs to no known workload.
@@ -79,7 +86,7 @@ pub fn answer(history: &History, report: &Report, since: f64, only: Option<&Work
         node_stalls: summary.node.stalls.iter().collect(),
         suspects: doubt::suspects(&summary, &workloads),
         culprit: blame.culprit(),
-        fix_first: blame.fix_first(&shares, held),
+        fix_first: blame.fix_first(held),
         findings: report
             .findings
             .iter()
@@ -92,6 +99,12 @@ pub fn answer(history: &History, report: &Report, since: f64, only: Option<&Work
         ruled_out,
         reporter_hint: coverage::reporter_hint(report, &workloads),
         recording: None,
+        runs: history
+            .runs
+            .paces(from, now)
+            .into_iter()
+            .filter(|run| is_asked(&run.workload))
+            .collect(),
         idle: shares,
         workloads,
     }

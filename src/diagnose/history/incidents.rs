@@ -17,6 +17,7 @@ const LONGEST_SECONDS: f64 = 900.0;
 /// The least loss worth an incident, in seconds and as a share of a window.
 const LEAST_SECONDS: f64 = 0.1;
 const LEAST_SHARE: f64 = 0.03;
+const LEAST_SAMPLED_SHARE: f64 = 0.08;
 const MOST_KEPT: usize = 2048;
 
 /// An incident, with monotonic times: the wall clock can jump before it is shown.
@@ -71,7 +72,11 @@ impl Incidents {
         for (_, record) in self.open.extract_if(.., is_over).collect::<Vec<_>>() {
             self.close(record);
         }
-        for impact in impacts.iter().filter(|impact| impact.seconds >= window * LEAST_SHARE) {
+        // Samples are few, so one that falls in a line by chance is no incident.
+        let least =
+            |cause: Cause| if cause.is_inside() { LEAST_SAMPLED_SHARE } else { LEAST_SHARE };
+        for impact in impacts.iter().filter(|it| it.seconds >= window * least(it.cause)) {
+            let (start, end) = impact.span.unwrap_or((now - window, now));
             let record = self
                 .open
                 .entry((impact.workload.clone(), impact.run, impact.cause))
@@ -79,8 +84,8 @@ impl Incidents {
                     workload: impact.workload.clone(),
                     run: impact.run,
                     cause: impact.cause,
-                    start: now - window,
-                    end: now,
+                    start,
+                    end,
                     seconds: 0.0,
                     gpu_idle: 0.0,
                     timed: TracedSummary::default(),
@@ -93,8 +98,13 @@ impl Incidents {
             let known = record.circumstances.waiter.take();
             let waiter =
                 impact.waiter.clone().filter(is_telling).or(known).or(impact.waiter.clone());
-            (record.end, record.circumstances) =
-                (now, Circumstances { waiter, ..circumstances(impact) });
+            let mut lines = std::mem::take(&mut record.circumstances.lines);
+            lines.merge(&impact.lines);
+            (record.end, lines.whole) = (record.end.max(end), record.end.max(end) - record.start);
+            // A run's last seconds are settled after it has gone.
+            let present = circumstances(impact);
+            let workload = present.workload.or(record.circumstances.workload.take());
+            record.circumstances = Circumstances { workload, waiter, lines, ..present };
             record.seconds += impact.seconds;
             record.gpu_idle += impact.gpu_idle;
             if let Some(timed) = &impact.timed {
@@ -168,6 +178,7 @@ impl Incidents {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::lines::Lines;
 
     fn after(stalls: impl Fn(u32) -> f64, seconds: u32) -> Incidents {
         let mut incidents = Incidents::default();
@@ -176,6 +187,8 @@ mod tests {
                 workload: None,
                 run: 0,
                 waiter: None,
+                lines: Lines::default(),
+                span: None,
                 cause: Cause::Swap,
                 seconds: stalls(now),
                 gpu_idle: 0.0,

@@ -1,6 +1,10 @@
 //! What happened when: an hour of seconds, a day of incidents, workloads and changed settings.
 
+pub mod balance;
+mod imbalance;
 pub mod incidents;
+mod owners;
+pub mod runs;
 pub mod seconds;
 mod settings;
 mod slow_steps;
@@ -9,6 +13,7 @@ pub mod totals;
 pub mod workloads;
 
 use self::incidents::{IncidentRecord, Incidents};
+use self::runs::RunLog;
 use self::seconds::SecondLog;
 use self::settings::SettingLog;
 use self::slow_steps::{Measured, SlowSteps};
@@ -29,6 +34,7 @@ pub struct History {
     pub seconds: SecondLog,
     pub incidents: Incidents,
     pub workloads: WorkloadLog,
+    pub runs: RunLog,
     pub settings: SettingLog,
     pub last_minute: Summary,
     pub last_five_minutes: Summary,
@@ -56,6 +62,7 @@ impl History {
         self.slow_steps.queue(&tracker.ranks);
         let ranks = self.rank_reports(snapshot, &tracker.ranks);
         self.workloads.note(snapshot, &ranks);
+        self.runs.note(snapshot, &tracker.ranks);
         if let Some(interval) = interval {
             let circumstances = |impact: &Impact| {
                 let mut runs = snapshot.runs.iter();
@@ -68,6 +75,7 @@ impl History {
             if window > 0.0 {
                 self.seconds.record(now, interval);
             }
+            interval.amendments.iter().for_each(|amendment| self.seconds.amend(amendment));
             self.incidents.advance(now, window, &interval.impacts, circumstances);
             let measured = Measured { snapshot, reports: &ranks, seconds: &self.seconds, window };
             self.slow_steps.judge(&tracker.ranks, &measured, &mut self.incidents);

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use super::owners::Owners;
 use super::timeline::Steps;
-use super::totals::{Entry, Figure, Owner, Summary, Totals};
-use crate::diagnose::account::interval::{GpuInterval, Interval};
+use super::totals::{Entry, Figure, Summary, Totals};
+use crate::diagnose::account::interval::{Amendment, GpuInterval, Interval};
 use crate::model::answer::{HISTORY_SECONDS, Timeline};
 use crate::model::cause::{Cause, SecondsByCause};
+use crate::model::lines::Lines;
 use crate::model::time::{Moment, Monotonic};
 use crate::model::workload::WorkloadId;
 
@@ -20,6 +22,19 @@ struct Second {
     end: Monotonic,
     span: f64,
     entries: Vec<Entry>,
+}
+
+impl Second {
+    /// Only the first `searched` entries can be of the same figure.
+    fn put(&mut self, owner: u32, gpu: u8, (figure, amount): (Figure, f64), searched: usize) {
+        let amount = amount as f32;
+        let same = |it: &&mut Entry| (it.owner, it.gpu, it.figure) == (owner, gpu, figure);
+        match self.entries.iter_mut().take(searched).find(same) {
+            Some(entry) => entry.amount += amount,
+            None if amount > 1e-9 => self.entries.push(Entry { owner, amount, gpu, figure }),
+            None => {}
+        }
+    }
 }
 
 fn by_cause(
@@ -48,6 +63,7 @@ fn figures(gpu: &GpuInterval) -> impl Iterator<Item = (Figure, f64)> {
         .chain(by_cause(gpu.idle, Figure::Idle))
         .chain(by_cause(blamable, Figure::OutsidePhases))
         .chain(by_cause(gpu.peer_wait, Figure::PeerWait))
+        .chain(by_cause(gpu.peer_idle, Figure::PeerIdle))
         .chain(doubts.filter(|(_, seconds)| *seconds >= gpu.observed * LEAST_DOUBT))
 }
 
@@ -56,9 +72,7 @@ pub struct SecondLog {
     /// In place of `HISTORY_SECONDS`.
     pub kept_for: Option<f64>,
     seconds: VecDeque<Second>,
-    /// Each owner's index, and when it was last used.
-    indices: BTreeMap<Owner, (u32, Monotonic)>,
-    last_index: u32,
+    owners: Owners,
 }
 
 impl SecondLog {
@@ -71,16 +85,10 @@ impl SecondLog {
         let earlier = second.entries.len();
         (second.end, second.span) = (end, second.span + span);
         let mut put = |workload: Option<&WorkloadId>, pid, gpu, (figure, amount): (Figure, f64)| {
-            if amount <= 1e-9 {
-                return;
-            }
-            let (owner, amount) =
-                (workload.map_or(0, |id| self.index((id.clone(), pid), end)), amount as f32);
-            let same =
-                |entry: &&mut Entry| (entry.owner, entry.gpu, entry.figure) == (owner, gpu, figure);
-            match second.entries[..earlier].iter_mut().find(same) {
-                Some(entry) => entry.amount += amount,
-                None => second.entries.push(Entry { owner, amount, gpu, figure }),
+            if amount > 1e-9 {
+                let owner =
+                    workload.map_or(0, |id| self.owners.number((id.clone(), pid), end).index);
+                second.put(owner, gpu, (figure, amount), earlier);
             }
         };
         for gpu in &interval.gpus {
@@ -102,21 +110,47 @@ impl SecondLog {
             stalls.truncate(STALLS_PER_SECOND);
         }
         stalls.into_iter().for_each(|(workload, each)| put(workload.as_ref(), 0, 0, each));
+        for rank in interval.waits.iter().filter(|rank| !rank.lines.each.is_empty()) {
+            let (owner, lines) = self.number_lines(&rank.workload, rank.pid, &rank.lines, end);
+            lines.into_iter().for_each(|each| second.put(owner, 0, each, usize::MAX));
+        }
 
         second.entries.shrink_to_fit();
         self.seconds.push_back(second);
         let kept_for = self.kept_for.unwrap_or(HISTORY_SECONDS);
         while self.seconds.pop_front_if(|oldest| end - oldest.end >= kept_for).is_some() {}
-        self.indices.retain(|_, (_, used)| end - *used < kept_for + 2.0);
+        self.owners.forget_before(end - kept_for - 2.0);
     }
 
-    fn index(&mut self, owner: Owner, now: Monotonic) -> u32 {
-        let entry = self.indices.entry(owner).or_insert_with(|| {
-            self.last_index = self.last_index.checked_add(1).unwrap_or(1);
-            (self.last_index, now)
+    pub fn amend(&mut self, Amendment { end, before, after }: &Amendment) {
+        let Some((workload, pid)) = after.workload.as_ref().zip(after.pid) else { return };
+        let (owner, lines) = self.number_lines(workload, pid, &after.lines, *end);
+        let at = self.seconds.partition_point(|second| second.end < *end);
+        let Some(second) = self.seconds.get_mut(at) else { return };
+        let taken_back = figures(before).map(|(figure, amount)| (figure, -amount));
+        for each in taken_back.chain(figures(after)).chain(lines) {
+            second.put(owner, after.gpu as u8, each, usize::MAX);
+        }
+        second.entries.retain(|entry| entry.amount > 1e-6);
+        second.entries.sort_by_key(|entry| (entry.owner, entry.gpu));
+        second.entries.shrink_to_fit();
+    }
+
+    /// With the rank's own index.
+    fn number_lines(
+        &mut self,
+        workload: &WorkloadId,
+        pid: u32,
+        lines: &Lines,
+        now: Monotonic,
+    ) -> (u32, Vec<(Figure, f64)>) {
+        let expired = now - self.kept_for.unwrap_or(HISTORY_SECONDS) - 2.0;
+        let owner = self.owners.number((workload.clone(), pid), now);
+        let each = lines.each.iter().map(|(line, seconds)| {
+            (Figure::Line(owner.number_line(line, *seconds, expired)), *seconds)
         });
-        entry.1 = now;
-        entry.0
+        let figures = each.collect();
+        (owner.index, figures)
     }
 
     /// A window that starts here holds the last sample, however rare samples are.
@@ -156,10 +190,17 @@ impl SecondLog {
         }
         let mut by_index = BTreeMap::from_iter(sums);
         let node = by_index.remove(&0).unwrap_or_default();
-        let named = self
-            .indices
-            .iter()
-            .filter_map(|(owner, (index, _))| Some((owner.clone(), by_index.remove(index)?)));
+        let named = self.owners.iter().filter_map(|(owner, numbered)| {
+            let mut totals = by_index.remove(&numbered.index)?;
+            for (number, seconds) in std::mem::take(&mut totals.numbered_lines) {
+                numbered.line(number).into_iter().for_each(|line| totals.lines.add(line, seconds));
+            }
+            // A cgroup's own figures have no time of their own.
+            let without_gpu = if owner.1 == 0 { 0.0 } else { seconds };
+            totals.lines.whole =
+                if totals.gpus.is_empty() { without_gpu } else { totals.observed() };
+            Some((owner.clone(), totals))
+        });
         let (ranks, mut workloads) = (BTreeMap::from_iter(named), BTreeMap::<_, Totals>::new());
         ranks.iter().for_each(|((id, _), own)| workloads.entry(id.clone()).or_default().merge(own));
         Summary { seconds, unwatched, node, workloads, ranks }
@@ -171,8 +212,8 @@ impl SecondLog {
         let since = since.min(HISTORY_SECONDS);
         let step = (since / TIMELINE_STEPS as f64).ceil().max(last.span.round()).max(1.0);
         let steps = (since / step).ceil() as usize;
-        let own = self.indices.iter().filter(|((id, _), _)| Some(&**id) == workload);
-        let own: BTreeSet<u32> = own.map(|(_, (index, _))| *index).collect();
+        let own = self.owners.iter().filter(|((id, _), _)| Some(&**id) == workload);
+        let own: BTreeSet<u32> = own.map(|(_, numbered)| numbered.index).collect();
         let is_wanted = |entry: &&Entry| match (workload, entry.figure) {
             (Some(_), _) => own.contains(&entry.owner),
             (None, Figure::Stall(_)) => entry.owner == 0,
@@ -206,11 +247,11 @@ mod tests {
                 ..GpuInterval::default()
             };
             let (gpus, stalls) = (vec![gpu], vec![(workload, idle)]);
-            let interval = Interval { seconds: 0.25, gpus, stalls, waits: vec![], impacts: vec![] };
+            let interval = Interval { seconds: 0.25, gpus, stalls, ..Interval::default() };
             log.record(Monotonic(f64::from(tick) / 4.0), &interval);
         }
         assert_eq!(
-            (log.seconds.len(), log.indices.len(), log.depth(Monotonic(7200.0))),
+            (log.seconds.len(), log.owners.iter().count(), log.depth(Monotonic(7200.0))),
             (3600, 8, 3600.0)
         );
         let summary = log.summary(Monotonic(6100.0), Monotonic(6200.0));

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use super::incidents::{IncidentRecord, Incidents};
 use super::seconds::SecondLog;
 use super::totals::{Owner, Totals};
+use crate::diagnose::account::idle::FED;
 use crate::diagnose::account::phases::Recurrence;
 use crate::diagnose::series::push_within;
 use crate::diagnose::track::training::rank::Rank;
 use crate::diagnose::track::training::ranks::{PerRank, Ranks};
 use crate::diagnose::track::training::steps::SlowStep;
-use crate::model::cause::Cause;
+use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::circumstances::Circumstances;
+use crate::model::lines::Lines;
 use crate::model::snapshot::Snapshot;
 use crate::model::time::Monotonic;
 use crate::model::training::{MOST_RECENT, RankReport};
@@ -59,8 +61,10 @@ impl SlowSteps {
 
     pub fn judge(&mut self, ranks: &Ranks, measured: &Measured<'_>, incidents: &mut Incidents) {
         let Measured { snapshot, reports, .. } = *measured;
-        let is_measured = |step: &mut SlowStep| snapshot.at.monotonic - step.end >= MARGIN.1 + 0.5;
         self.ranks.update(ranks, |rank, own| {
+            let settling = if rank.latest.message.profile.is_some() { 1.5 } else { 0.5 };
+            let is_measured =
+                |step: &mut SlowStep| snapshot.at.monotonic - step.end >= MARGIN.1 + settling;
             let Some((id, _)) = &rank.place else { return };
             let booked_from = rank.under_way.unwrap_or(rank.first_heard) + MARGIN.1;
             for step in own.unjudged.extract_if(.., is_measured) {
@@ -70,6 +74,9 @@ impl SlowSteps {
                 let (cause, during) = blame(measured, id, &pids, &step, booked_from);
                 if let Some(earlier) = own.recurrence.as_phase(step, cause) {
                     earlier.into_iter().for_each(|end| incidents.retract_step(id, end));
+                    continue;
+                }
+                if only_had_more_work(&step, &during) {
                     continue;
                 }
                 own.count += 1;
@@ -92,11 +99,10 @@ impl SlowSteps {
                     gpu_idle: during.idle[cause].min(step.seconds * during.gpus.len() as f64),
                     timed: TracedSummary::default(),
                     slow_step: Some((step.seconds, step.usual)),
-                    circumstances: Circumstances::of(
-                        snapshot,
-                        run.map(|run| &run.workload),
-                        reports,
-                    ),
+                    circumstances: Circumstances {
+                        lines: Lines { whole: step.seconds * pids.len() as f64, ..during.lines },
+                        ..Circumstances::of(snapshot, run.map(|run| &run.workload), reports)
+                    },
                 });
             }
         });
@@ -106,6 +112,15 @@ impl SlowSteps {
     pub fn totals(&self, rank: &Rank) -> (u64, f64) {
         self.ranks.get(rank).map_or((0, 0.0), |own| (own.count, own.recurrence.phase_seconds))
     }
+}
+
+/// As with an extra evaluation: its GPUs worked right through it.
+fn only_had_more_work(step: &SlowStep, during: &Totals) -> bool {
+    let gpus = during.gpus.len() as f64;
+    let lost = during.idle.total() + during.waiting + during.throttled.values().sum::<f64>();
+    during.observed() >= step.lost() * gpus
+        && gpus > 0.0
+        && lost < step.lost() * gpus * 0.1 + during.observed() * (1.0 - FED)
 }
 
 /// The wait of one of these ranks that accounts for half of the loss, and all that was measured around the step.
@@ -119,7 +134,15 @@ fn blame(
     let margin = (MARGIN.0.max(measured.window / 2.0), MARGIN.1.max(measured.window / 2.0));
     let between = |from, to| {
         let summary = measured.seconds.summary(from, to);
-        (summary.of_ranks(id, pids.iter().copied().chain([0])), summary.seconds)
+        let mut totals = summary.of_ranks(id, pids.iter().copied().chain([0]));
+        // Of a rank's own code, only what its GPU idled for is kept.
+        for own in pids.iter().filter_map(|pid| summary.ranks.get(&(Arc::clone(id), *pid))) {
+            let inside = own.idle.iter().filter(|(cause, _)| cause.is_inside());
+            totals.waited.raise_to(
+                SecondsByCause::from_iter(inside).times(1.0 / own.gpus.len().max(1) as f64),
+            );
+        }
+        (totals, summary.seconds)
     };
     let from = step.start() - margin.0;
     let (during, span) = between(from, step.end + margin.1);
@@ -131,10 +154,13 @@ fn blame(
         (cause, during.waited[cause] - before.waited[cause].max(before.stalls[cause]) * ordinary)
     };
     let worst = Cause::stalls().map(excess).max_by(|a, b| a.1.total_cmp(&b.1));
-    // Loader wait comes last: it is itself the effect of a stall, if there was one.
-    let cause = worst
+    // What the job did comes after the stalls, as it may be their effect. A checkpoint is their cause.
+    let own = [Cause::Input, Cause::Compile, Cause::Gc, Cause::HostCode, Cause::Peers];
+    let cause = [excess(Cause::Checkpoint)]
         .into_iter()
-        .chain([(Cause::Stopped, during.idle[Cause::Stopped]), excess(Cause::Input)])
+        .chain(worst)
+        .chain([(Cause::Stopped, during.idle[Cause::Stopped])])
+        .chain(own.map(excess))
         .find(|(_, seconds)| *seconds >= step.lost() / 2.0)
         .map_or(Cause::Unexplained, |(cause, _)| cause);
     (cause, during)

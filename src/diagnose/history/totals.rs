@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::cause::{Cause, SecondsByCause};
+use crate::model::lines::Lines;
 use crate::model::run::Run;
 use crate::model::workload::WorkloadId;
 
@@ -19,10 +20,13 @@ pub enum Figure {
     OutsidePhases(Cause),
     Idle(Cause),
     PeerWait(Cause),
+    PeerIdle(Cause),
     Suspect(Cause),
     Doubt(Cause),
     Waited(Cause),
     Stall(Cause),
+    /// By the number that its owner has for it.
+    Line(u8),
 }
 
 impl Figure {
@@ -50,6 +54,8 @@ pub struct Totals {
     pub outside_phases: SecondsByCause,
     /// What other GPUs spun while these idled.
     pub peer_wait: SecondsByCause,
+    /// What they idled in a collective meanwhile.
+    pub peer_idle: SecondsByCause,
     pub suspects: SecondsByCause,
     pub doubts: SecondsByCause,
     pub examined: f64,
@@ -63,6 +69,9 @@ pub struct Totals {
     pub unwatched_stalls: SecondsByCause,
     pub untraced: BTreeMap<u32, f64>,
     pub throttled: BTreeMap<u32, f64>,
+    /// `add` sums them by number, and the summary then names them.
+    pub numbered_lines: BTreeMap<u8, f64>,
+    pub lines: Lines,
 }
 
 impl Totals {
@@ -82,6 +91,8 @@ impl Totals {
                 Figure::OutsidePhases(cause) => self.outside_phases[cause] += amount,
                 Figure::Idle(cause) => self.idle[cause] += amount,
                 Figure::PeerWait(cause) => self.peer_wait[cause] += amount,
+                Figure::PeerIdle(cause) => self.peer_idle[cause] += amount,
+                Figure::Line(number) => *self.numbered_lines.entry(number).or_default() += amount,
                 Figure::Suspect(cause) => self.suspects[cause] += amount,
                 Figure::Doubt(cause) => self.doubts[cause] += amount,
                 Figure::Waited(cause) => self.waited[cause] += amount,
@@ -104,6 +115,8 @@ impl Totals {
         self.idle += other.idle;
         self.outside_phases += other.outside_phases;
         self.peer_wait += other.peer_wait;
+        self.peer_idle += other.peer_idle;
+        self.lines.merge(&other.lines);
         self.suspects += other.suspects;
         self.doubts += other.doubts;
         self.examined += other.examined;
@@ -128,9 +141,28 @@ impl Totals {
         self.idle[cause] + self.peer_wait[cause]
     }
 
+    pub fn mostly_waits(&self) -> bool {
+        self.waiting >= self.observed() * 0.25 && self.waiting >= 5.0
+    }
+
+    /// What other GPUs spun or idled for these.
+    pub fn held_up(&self) -> SecondsByCause {
+        let mut all = self.peer_wait;
+        all += self.peer_idle;
+        all
+    }
+
+    /// Its cost, with the time in collectives put down to the rank that was late for them.
+    pub fn own_cost(&self, cause: Cause) -> f64 {
+        let explained = if cause == Cause::Peers { self.peer_idle.total() } else { 0.0 };
+        (self.cost(cause) + self.peer_idle[cause] - explained).max(0.0)
+    }
+
     /// The idle time that a stall which was not seen could still account for.
     pub fn open(&self) -> f64 {
-        self.idle[Cause::Unexplained] + self.idle[Cause::Input]
+        let inside = self.idle.iter().filter(|(cause, _)| cause.is_inside());
+        let inside: f64 = inside.map(|(_, seconds)| seconds).sum();
+        self.idle[Cause::Unexplained] + self.idle[Cause::Input] + inside
     }
 }
 
@@ -173,11 +205,11 @@ impl Summary {
         const NOTABLE: f64 = 0.02;
         let ranks = || self.ranks.iter().filter(|(owner, _)| is_among(owner));
         let (owner, late) =
-            ranks().max_by(|a, b| a.1.peer_wait.total().total_cmp(&b.1.peer_wait.total()))?;
+            ranks().max_by(|a, b| a.1.held_up().total().total_cmp(&b.1.held_up().total()))?;
         let fellows = || ranks().filter(|(other, _)| other.0 == owner.0).map(|(_, totals)| totals);
-        let waited: f64 = fellows().map(|totals| totals.peer_wait.total()).sum();
+        let waited: f64 = fellows().map(|totals| totals.held_up().total()).sum();
         let held: f64 = fellows().map(Totals::observed).sum();
-        (late.peer_wait.total() >= (waited * MOSTLY).max(held * NOTABLE).max(1.0))
+        (late.held_up().total() >= (waited * MOSTLY).max(held * NOTABLE).max(1.0))
             .then_some((owner, late))
     }
 

@@ -2,11 +2,13 @@
 
 use super::view::View;
 use crate::advice::causes::advise;
+use crate::diagnose::account::impact::PAUSES;
 use crate::diagnose::history::totals::Totals;
-use crate::model::cause::Cause;
-use crate::model::circumstances::Circumstances;
+use crate::model::cause::{Cause, Class};
+use crate::model::circumstances::{Circumstances, WorkloadFacts};
 use crate::model::finding::Severity::{Info, Warning};
 use crate::model::finding::{Finding, Kind};
+use crate::model::report::Hang;
 use crate::model::run::Run;
 use crate::model::text::{duration, percent, sentence};
 use crate::model::workload::TracedSummary;
@@ -18,12 +20,19 @@ const WARNING: f64 = 0.05;
 const LEAST_SECONDS: f64 = 0.5;
 /// For a trainer without a GPU, the share of the time waiting that makes the loader the bottleneck.
 const LOADER_BOUND: f64 = 0.2;
+/// For what the job does itself: the least share, and the least seconds lost and watched.
+const OWN_SHARE: f64 = 0.1;
+const OWN_SECONDS: (f64, f64) = (2.0, 12.0);
 
-pub fn find(view: &View<'_>, out: &mut Vec<Finding>) {
+pub fn find(view: &View<'_>, hangs: &[Hang], out: &mut Vec<Finding>) {
     for run in &view.snapshot.runs {
         let (workload, totals) = (&run.workload, view.last_five_minutes.of_run(run));
-        out.extend(Cause::all().filter_map(|cause| costly(view, run, &totals, cause)));
-        out.extend(starved(view, run));
+        // Of a hung run only a stall is still worth saying, as it may be why.
+        let is_hung = hangs.iter().any(|hang| hang.is_of(run));
+        let causes =
+            Cause::all().filter(|it| !is_hung || matches!(it.row().class, Class::Stall(_)));
+        out.extend(causes.filter_map(|cause| costly(view, run, &totals, cause)));
+        out.extend(starved(view, run).filter(|_| !is_hung));
         if workload.is_stopped() && !view.snapshot.gpus_of(workload).is_empty() {
             let advice = advise(
                 Cause::Stopped,
@@ -42,7 +51,9 @@ pub fn find(view: &View<'_>, out: &mut Vec<Finding>) {
 
 fn costly(view: &View<'_>, run: &Run, totals: &Totals, cause: Cause) -> Option<Finding> {
     let (workload, lost_to) = (&run.workload, cause.row().finding?.lost_to);
-    let (share, seconds, of) = if totals.gpus.is_empty() {
+    let (share, seconds, of) = if cause.is_inside() {
+        own_doing(view, run, totals, cause)?
+    } else if totals.gpus.is_empty() {
         let own = view.ranks.iter().filter(|rank| run.has(rank.pid) && rank.fresh);
         let share = own
             .filter_map(|rank| rank.loader_wait_share)
@@ -52,7 +63,7 @@ fn costly(view: &View<'_>, run: &Run, totals: &Totals, cause: Cause) -> Option<F
     } else {
         let idle = Some(totals.idle[cause]).filter(|idle| *idle > 0.0)?;
         // Peers spin through a rank's phases too.
-        let lost = totals.cost(cause) * (totals.outside_phases[cause] / idle).min(1.0);
+        let lost = totals.own_cost(cause) * (totals.outside_phases[cause] / idle).min(1.0);
         (lost / totals.observed(), lost / totals.gpus.len() as f64, "its GPU time")
     };
     if share < NOTE || seconds < LEAST_SECONDS {
@@ -67,6 +78,7 @@ fn costly(view: &View<'_>, run: &Run, totals: &Totals, cause: Cause) -> Option<F
         timed.merge(&record.timed);
         circumstances.waiter = record.circumstances.waiter.clone().or(circumstances.waiter);
     }
+    circumstances.lines = totals.lines.clone();
     let advice = advise(cause, &circumstances).traced(&timed);
     let severity = if share >= WARNING { Warning } else { Info };
     let summary =
@@ -85,6 +97,40 @@ fn costly(view: &View<'_>, run: &Run, totals: &Totals, cause: Cause) -> Option<F
     )
 }
 
+/// The share, the seconds for each GPU, and what they are of. Any job saves, compiles and runs code
+/// of its own, so only a habit that costs much is a finding.
+fn own_doing(
+    view: &View<'_>,
+    run: &Run,
+    totals: &Totals,
+    cause: Cause,
+) -> Option<(f64, f64, &'static str)> {
+    let (lost, whole, of) = if totals.gpus.is_empty() {
+        let seconds = Some(totals.waited[cause]).filter(|_| PAUSES.contains(&cause))?;
+        (seconds, view.last_five_minutes.seconds, "its time")
+    } else {
+        let (idle, gpus) =
+            (Some(totals.idle[cause]).filter(|it| *it > 0.0)?, totals.gpus.len() as f64);
+        // These two come back as regularly as any phase, and are judged by how often.
+        let is_episodic = matches!(cause, Cause::Checkpoint | Cause::Compile);
+        let counted =
+            if is_episodic { 1.0 } else { (totals.outside_phases[cause] / idle).min(1.0) };
+        (totals.own_cost(cause) * counted / gpus, totals.observed() / gpus, "its GPU time")
+    };
+    let least = if cause == Cause::Compile { OWN_SHARE / 2.0 } else { OWN_SHARE };
+    if lost < (whole * least).max(OWN_SECONDS.0) || whole < OWN_SECONDS.1 {
+        return None;
+    }
+    let code = WorkloadFacts::of(&run.workload, view.ranks).code;
+    let habit = match cause {
+        Cause::Checkpoint => code.checkpoints?.share(2)?,
+        Cause::Compile => code.compiles?.share(3)?,
+        Cause::Peers if view.is_imbalanced(run) => return None,
+        _ => 1.0,
+    };
+    (habit >= least).then_some((lost / whole, lost, of))
+}
+
 /// Checkpoints and evaluation also empty a GPU, but not every few seconds.
 fn starved(view: &View<'_>, run: &Run) -> Option<Finding> {
     let totals = Some(view.last_minute.of_run(run)).filter(|totals| !totals.gpus.is_empty())?;
@@ -101,7 +147,7 @@ fn starved(view: &View<'_>, run: &Run) -> Option<Finding> {
         view.ranks.iter().any(|rank| run.has(rank.pid) && rank.loader_wait_share.is_some());
     let fix = match measured {
         true => {
-            "The loader is not the cause. Look for work between steps, such as .item(), logging and copies, with torch.profiler."
+            "No wait for its DataLoader accounts for it. Look for work between steps, or another loader, with torch.profiler."
         }
         false => {
             "The usual cause is the data loader. To measure it, install the steadyd Python package and start the job with STEADYD_WATCH=1."

@@ -51,9 +51,12 @@ impl Tracker {
         }
         let gpus = self.gpus.view(now, rules.gpu_patience);
         let tick = if frame.has_fresh_tick { Arc::clone(&self.tick) } else { Arc::default() };
-        let live = || tick.workloads.iter().filter(|workload| !workload.ended);
-        let [runs, teams] = [ShellSiblings::Apart, ShellSiblings::Together]
-            .map(|siblings| live().flat_map(|workload| runs::of(workload, siblings)).collect());
+        let reported = |pid| self.ranks.get(pid).map(|rank| &*rank.latest.message);
+        let live = tick.workloads.iter().filter(|workload| !workload.ended);
+        let live: Vec<_> = live.map(|workload| runs::with_numbers(workload, reported)).collect();
+        let [runs, teams] = [ShellSiblings::Apart, ShellSiblings::Together].map(|siblings| {
+            live.iter().flat_map(|workload| runs::of(workload, siblings)).collect()
+        });
         let snapshot = Snapshot {
             at: frame.at,
             ready: frame.ready,

@@ -1,9 +1,11 @@
 //! Groups each workload's ranks into runs.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::model::run::Run;
+use crate::model::training::Message;
 use crate::model::workload::{LoaderCensus, Member, Workload, WorkloadProfile};
 
 /// A launcher starts its ranks within this many seconds of each other.
@@ -30,6 +32,22 @@ enum Bond {
         parent: u32,
         first_started: u64,
     },
+}
+
+/// A reporter knows its rank where the environment does not tell, or cannot be read.
+pub fn with_numbers<'a, 'm>(
+    workload: &'a Workload,
+    reported: impl Fn(u32) -> Option<&'m Message>,
+) -> Cow<'a, Workload> {
+    let mut numbered = Cow::Borrowed(workload);
+    for (at, member) in workload.profile.members.iter().enumerate() {
+        let is_untold = member.peering.rank.is_none() || member.peering.world_size.is_none();
+        if let Some(told) = reported(member.pid).filter(|it| is_untold && it.world_size.is_some()) {
+            let peering = &mut Arc::make_mut(&mut numbered.to_mut().profile).members[at].peering;
+            (peering.rank, peering.world_size) = (told.rank, told.world_size);
+        }
+    }
+    numbered
 }
 
 pub fn of(workload: &Workload, shell_siblings: ShellSiblings) -> Vec<Run> {

@@ -1,8 +1,9 @@
 //! The framework's own view, from the in-process reporter.
 
 use crate::model::histogram::Histogram;
+use crate::model::profile::{Activity, Profile};
 use crate::model::report::{Report, WorkloadReport};
-use crate::model::training::{Pool, RankReport, Receipt, STEP_BUCKETS};
+use crate::model::training::{MainLoader, Pool, RankReport, Receipt, STEP_BUCKETS};
 use crate::render::metric::{Metric, Scope, counter, gauge, histogram};
 
 fn exported(report: &Report) -> impl Iterator<Item = &RankReport> {
@@ -54,6 +55,10 @@ fn framework<'a>(report: &'a Report, each: &'a WorkloadReport) -> Option<[&'a st
     known.find_map(|(name, version)| Some([name.as_deref()?, version.as_deref().unwrap_or("")]))
 }
 
+fn sampled(rank: &RankReport) -> Option<&Profile> {
+    rank.message.profile.as_ref().filter(|profile| profile.sampled)
+}
+
 #[rustfmt::skip]
 pub fn metrics() -> Vec<Metric> {
     vec![
@@ -71,14 +76,29 @@ pub fn metrics() -> Vec<Metric> {
             }),
         gauge("step_slowdown_ratio", "Recent step time over the run's own good pace. Absent for its first minute or so.")
             .of(|rank: &RankReport| rank.slowdown.filter(|_| rank.fresh)),
-        counter("slow_steps_total", "Steps over three times the usual length that were not start-up or a phase known to recur.")
+        counter("slow_steps_total", "Steps over three times the usual length that were not start-up, a phase known to recur, or more work for a busy GPU.")
             .of(|rank: &RankReport| rank.message.steps.as_ref().map(|_| rank.slow_steps)),
-        counter("phase_seconds_total", "Time in phases that recur, such as checkpoints and evaluation.")
+        counter("phase_seconds_total", "Time in slow steps that come at a steady interval, as with evaluation.")
             .of(|rank: &RankReport| rank.message.steps.as_ref().map(|_| rank.phase_seconds)),
-        counter("loader_wait_seconds_total", "Time that a rank spent waiting for a DataLoader.")
-            .of(|rank: &RankReport| rank.message.loader_wait_seconds),
-        gauge("loader_workers", "The workers of the loader that a rank waits for longest.")
-            .of(|rank: &RankReport| rank.message.loaders.first().filter(|_| rank.fresh).and_then(|loader| loader.workers)),
+        counter("loader_wait_seconds_total", "Time that a rank spent waiting for a DataLoader, or was sampled waiting for another loader.")
+            .of(|rank: &RankReport| rank.message.waited_for_batches()),
+        gauge("loader_workers", "The workers of the DataLoader that a rank has lately waited for most.")
+            .of(|rank: &RankReport| match rank.main_loader.as_ref().filter(|_| rank.fresh) {
+                Some(MainLoader::DataLoader(loader)) => loader.workers,
+                _ => None,
+            }),
+        gauge("loader_worker_memory_bytes", "The resident memory of a rank's loader workers, without files and shared memory.")
+            .of(|rank: &RankReport| rank.message.worker_bytes().filter(|_| rank.fresh)),
+        counter("trainer_seconds_total", "What a rank's own thread was doing, whether or not its GPU waited. Without stack sampling, only `gc`.")
+            .by(&["activity"], |rank: &RankReport, out| if let Some(profile) = &rank.message.profile {
+                for (activity, name) in Activity::NAMES.iter().filter(|(it, _)| profile.sampled || *it == Activity::Gc) {
+                    out.add(&[name], profile.seconds.get(activity).copied().unwrap_or(0.0));
+                }
+            }),
+        counter("checkpoints_total", "Checkpoints that a rank was seen to save.")
+            .of(|rank: &RankReport| sampled(rank).map(|profile| profile.checkpoints.map_or(0, |saves| saves.count))),
+        counter("recompiles_total", "Times that a rank compiled a function again.")
+            .of(|rank: &RankReport| sampled(rank).map(Profile::recompile_count)),
         gauge("allocator_info", "Always 1. The allocator's backend and its effective configuration.")
             .by(&["backend", "config"], |rank: &RankReport, out| if let Some(backend) = rank.message.allocator.backend.as_ref().filter(|_| rank.fresh) {
                 out.add(&[backend, rank.message.allocator.config.as_deref().unwrap_or("")], 1);

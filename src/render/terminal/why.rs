@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::{BOLD, DIM, PLAIN, Page, Style, YELLOW};
-use crate::model::answer::{Answer, Incident, Recording};
+use crate::model::answer::{Answer, Incident, Recording, RunPace};
 use crate::model::cause::Cause;
 use crate::model::finding::{Finding, Severity};
 use crate::model::text::{duration, percent};
@@ -33,9 +33,11 @@ pub fn answer(why: &Answer, style: Style) -> String {
     if held > 0.0 {
         bars(&mut page, why, held);
     }
+    paces(&mut page, why);
     if let Some(advice) = &why.fix_first {
         let lead = if alarms.is_empty() { "Fix first" } else { "After that" };
-        page.end_line().paragraph(0, BOLD, &format!("{lead}: {}", advice.summary));
+        let id = advice.finding.as_ref().map(|id| format!(" [{id}]")).unwrap_or_default();
+        page.end_line().paragraph(0, BOLD, &format!("{lead}: {}{id}", advice.summary));
         page.steps(2, &advice.fix);
     }
     let others = others.into_iter().filter(|finding| !why.is_fixed_first(finding));
@@ -95,6 +97,39 @@ fn bars(page: &mut Page, why: &Answer, held: f64) {
             page.put(PLAIN, &format!("{}  {words}", " ".repeat(width - blocks(ratio))));
         }
         page.end_line();
+    }
+}
+
+fn paces(page: &mut Page, why: &Answer) {
+    let mut runs: Vec<&RunPace> = why.runs.iter().rev().collect();
+    runs.sort_by_key(|run| run.ended);
+    if !runs.is_empty() {
+        page.end_line();
+    }
+    for run in runs.iter().take(MOST_ROWS) {
+        let rate =
+            run.steps_per_second.map(|rate| format!(", {} steps a second", three_digits(rate)));
+        let pace = run
+            .step_seconds
+            .map(|step| format!("{} a step{}", step_time(step), rate.unwrap_or_default()));
+        let said = pace.or(run.no_steps.clone()).unwrap_or_default();
+        let ended = if run.ended { " (ended)" } else { "" };
+        page.paragraph(0, PLAIN, &format!("Steps of {}{ended}: {said}", run.title));
+    }
+    if runs.len() > MOST_ROWS {
+        page.line(DIM, &format!("and of {} more runs, which --json lists", runs.len() - MOST_ROWS));
+    }
+}
+
+fn three_digits(figure: f64) -> String {
+    let decimals = if figure > 0.0 { (2.0 - figure.log10().floor()).clamp(0.0, 4.0) } else { 0.0 };
+    format!("{figure:.*}", decimals as usize)
+}
+
+fn step_time(seconds: f64) -> String {
+    match seconds < 1.0 {
+        true => format!("{} ms", three_digits(seconds * 1e3)),
+        false => format!("{} s", three_digits(seconds)),
     }
 }
 
@@ -163,7 +198,7 @@ fn closing_notes(page: &mut Page, why: &Answer) {
         page.paragraph(
             0,
             PLAIN,
-            "No reporter is connected, so step time, loader wait and the allocator are not seen.",
+            "No reporter is connected, so the job's steps, its code and its allocator are not seen.",
         );
         page.steps(2, hint);
     }

@@ -110,6 +110,7 @@ impl AccessRules {
 pub struct Guard {
     path: Option<PathBuf>,
     rules: Mutex<Arc<AccessRules>>,
+    trusts_everyone: bool,
 }
 
 impl Guard {
@@ -118,7 +119,19 @@ impl Guard {
         let rules = file::load(path)
             .and_then(AccessRules::new)
             .map_err(|problem| format!("web config {}: {problem}", path.display()))?;
-        Ok(Self { path: Some(path.into()), rules: Mutex::new(Arc::new(rules)) })
+        Ok(Self { path: Some(path.into()), rules: Mutex::new(Arc::new(rules)), ..Self::default() })
+    }
+
+    pub fn trusting_everyone(self, trusts_everyone: bool) -> Self {
+        Self { trusts_everyone, ..self }
+    }
+
+    /// Whether a caller that `rules` have admitted may see places in jobs' code.
+    pub fn trusts(&self, rules: &AccessRules, peer: IpAddr, has_certificate: bool) -> bool {
+        self.trusts_everyone
+            || peer.to_canonical().is_loopback()
+            || has_certificate
+            || rules.passwords.is_some()
     }
 
     pub fn rules(&self) -> Arc<AccessRules> {
@@ -222,6 +235,34 @@ mod tests {
         let tries =
             ["ops:open:sesame", "ops:open:sesame", "ops:open", "eve:open:sesame", "ops", ""];
         assert_eq!(tries.map(admitted), [true, true, false, false, false, false]);
+    }
+
+    #[test]
+    fn code_locations_go_only_to_local_or_authenticated_callers() {
+        let (open, guarded) = (AccessRules::default(), rules(&with_user()).unwrap());
+        for (case, everyone, rules, peer, has_certificate, expected) in [
+            ("a stranger", false, &open, "10.0.0.2", false, false),
+            ("loopback", false, &open, "127.0.0.1", false, true),
+            (
+                "loopback, on a socket for both families",
+                false,
+                &open,
+                "::ffff:127.0.0.1",
+                false,
+                true,
+            ),
+            ("a stranger on that socket", false, &open, "::ffff:10.0.0.2", false, false),
+            ("a password", false, &guarded, "10.0.0.2", false, true),
+            ("a certificate", false, &open, "10.0.0.2", true, true),
+            ("the key says so", true, &open, "10.0.0.2", false, true),
+        ] {
+            let guard = Guard::default().trusting_everyone(everyone);
+            assert_eq!(
+                guard.trusts(rules, peer.parse().unwrap(), has_certificate),
+                expected,
+                "{case}"
+            );
+        }
     }
 
     proptest! {

@@ -6,6 +6,7 @@ mod chains;
 mod drivers;
 mod gpus;
 mod healthy;
+mod inside;
 mod loaders;
 mod lost_time;
 mod placement;
@@ -13,6 +14,7 @@ mod progress;
 mod ranks;
 mod runs;
 mod steps;
+mod stragglers;
 
 use crate::simulator::node::Node;
 

@@ -71,12 +71,14 @@ fn lost_datagrams_do_not_hide_a_phase() {
 #[test]
 fn many_random_pauses_do_not_pass_for_a_phase() {
     let _golden = Golden::start();
-    let is_pause = |number| number > 10 && noise(number) < 0.004;
-    let outcome = pausing(move |number| when(is_pause(number), 3.0)).run(1800);
-    let steps = outcome.metrics().get("step_duration_seconds_count").unwrap() as u64;
-    let pauses = (1..=steps).filter(|number| is_pause(*number)).count() as f64;
-    let as_phases = outcome.why.workloads[0].phase_seconds / 3.0;
-    assert!(pauses >= 20.0 && as_phases <= pauses / 3.0, "{as_phases} of {pauses}");
+    for rate in [0.004, 0.02, 0.06] {
+        let is_pause = move |number| number > 10 && noise(number) < rate;
+        let outcome = pausing(move |number| when(is_pause(number), 3.0)).run(1800);
+        let steps = outcome.metrics().get("step_duration_seconds_count").unwrap() as u64;
+        let pauses = (1..=steps).filter(|number| is_pause(*number)).count() as f64;
+        let as_phases = outcome.why.workloads[0].phase_seconds / 3.0;
+        assert!(pauses >= 20.0 && as_phases <= pauses / 10.0, "{as_phases} of {pauses}");
+    }
 }
 
 #[test]
@@ -195,7 +197,8 @@ fn a_step_that_cannot_have_happened_is_no_incident() {
 #[test]
 fn a_lasting_fall_in_pace_is_told_from_a_change_of_work() {
     let _golden = Golden::start();
-    let paced = |plan: fn(u64) -> Step| Job::default().stepping(move |_, number| plan(number));
+    // With no GPU to show that slower steps hold more work.
+    let paced = |plan: fn(u64) -> Step| pausing(|_| 0.0).stepping(move |_, number| plan(number));
     fn accumulating(batches: u64) -> Step {
         Step { batches, ..step(0.25 * batches as f64) }
     }

@@ -6,5 +6,6 @@ pub mod golden;
 pub mod job;
 pub mod node;
 pub mod parts;
+pub mod sampled;
 pub mod tasks;
 pub mod trainer;

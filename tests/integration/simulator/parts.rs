@@ -14,6 +14,7 @@ pub fn pci(index: u32) -> PciAddress {
     PciAddress { domain: 0, bus: index as u8 + 16, device: 0 }
 }
 
+#[derive(Clone)]
 pub struct SimulatedGpu {
     pub measures: BTreeMap<Measure, Reading<f64>>,
     pub processes: Vec<GpuProcess>,

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::loader_wait::LoaderWait;
+use super::main_loader::Loaders;
 use super::pace::Pace;
 use super::steps::{SlowStep, StepWatch, WARM_UP_STEPS};
+use super::worker_memory::WorkerMemory;
 use crate::model::gpu::Gpu;
 use crate::model::snapshot::Snapshot;
 use crate::model::time::Monotonic;
@@ -22,6 +24,8 @@ const WARM_UP_SECONDS: f64 = 60.0;
 const UNHEARD_SECONDS: f64 = 60.0;
 /// A process that an OOM kills has stopped reporting after this long.
 const DYING_SECONDS: f64 = 15.0;
+/// A loader has stopped, and is not just slow, after this many seconds and this many usual steps.
+const LOADER_SILENCE: (f64, f64) = (20.0, 10.0);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PoolSample {
@@ -46,13 +50,15 @@ pub struct Rank {
     /// The `gpu` and `uuid` labels by the job's device index. They outlast NVML's list of pids.
     joined: BTreeMap<u32, (String, String)>,
     pub steps: StepWatch,
-    pace: Pace,
+    pub pace: Pace,
     /// When a step or a batch last finished.
     pub progressed: Monotonic,
     /// By the job's device index, from the end of the warm-up.
     pub pools: BTreeMap<u32, VecDeque<PoolSample>>,
     /// Those that the latest frame brought.
     pub new_slow_steps: Vec<SlowStep>,
+    /// The same, each with the time of the message before it.
+    pub new_messages: Vec<(Monotonic, Received)>,
     /// The middle of the last slow step. One rank's steps cannot overlap, whatever it says.
     slow_until: Monotonic,
     pub first_heard: Monotonic,
@@ -60,6 +66,10 @@ pub struct Rank {
     pub under_way: Option<Monotonic>,
     last_oom: Option<Monotonic>,
     pub loader_wait: LoaderWait,
+    /// When it last did anything but wait for a batch.
+    not_loading_at: Monotonic,
+    loaders: Loaders,
+    pub worker_memory: WorkerMemory,
 }
 
 fn oom_count(message: &Message) -> u64 {
@@ -70,7 +80,7 @@ pub fn step_count(message: &Message) -> u64 {
     message.steps.as_ref().map_or(0, |steps| steps.count)
 }
 
-fn batch_count(message: &Message) -> u64 {
+pub fn batch_count(message: &Message) -> u64 {
     message.loaders.iter().map(|loader| loader.batches).sum()
 }
 
@@ -78,7 +88,7 @@ impl Rank {
     pub fn new(serial: u64, first: &Received) -> Self {
         Self {
             serial,
-            latest: Received { message: Arc::default(), ..first.clone() },
+            latest: Received { pid: first.pid, at: first.at - 1.0, message: Arc::default() },
             place: None,
             claim: None,
             joined: BTreeMap::new(),
@@ -88,10 +98,14 @@ impl Rank {
             progressed: first.at,
             pools: BTreeMap::new(),
             new_slow_steps: Vec::new(),
+            new_messages: Vec::new(),
             first_heard: first.at,
             under_way: None,
             last_oom: None,
             loader_wait: LoaderWait::default(),
+            not_loading_at: first.at,
+            loaders: Loaders::default(),
+            worker_memory: WorkerMemory::default(),
         }
     }
 
@@ -102,6 +116,13 @@ impl Rank {
         if (steps, batches) != (step_count(old), batch_count(old)) {
             self.progressed = now;
         }
+        self.new_messages.push((before.at, received.clone()));
+        let waited = [message, old].map(|each| each.waited_for_batches().unwrap_or(0.0));
+        if self.progressed == now || waited[0] - waited[1] < (now - before.at) * 0.8 {
+            self.not_loading_at = now;
+        }
+        self.loaders.absorb(message);
+        self.worker_memory.absorb(now, message.worker_bytes());
         if oom_count(message) > oom_count(old) {
             self.last_oom = Some(now);
         }
@@ -124,7 +145,7 @@ impl Rank {
 
         // The wait for the very first batches is start-up.
         self.under_way = self.under_way.or((batches >= 2 || steps >= 2).then_some(now));
-        self.loader_wait.absorb(now, self.under_way.and(message.loader_wait_seconds));
+        self.loader_wait.absorb(now, self.under_way.and(message.waited_for_batches()));
 
         self.pools.retain(|index, _| message.devices.iter().any(|pool| pool.index == *index));
         if steps > WARM_UP_STEPS || (steps == 0 && now - self.first_heard >= WARM_UP_SECONDS) {
@@ -174,6 +195,13 @@ impl Rank {
                 .filter(|labels| !self.joined.values().any(|taken| taken == labels));
             self.joined.extend(labels.map(|labels| (pool.index, labels)));
         }
+        let gpus = snapshot.gpus.devices.iter();
+        gpus.filter(|gpu| gpu.has_process(self.latest.pid)).for_each(|gpu| self.pace.note_gpu(gpu));
+    }
+
+    /// For how long it has done nothing but wait for one batch.
+    pub fn loading_for(&self) -> f64 {
+        self.latest.at - self.not_loading_at
     }
 
     pub fn is_fresh(&self, now: Monotonic) -> bool {
@@ -197,6 +225,11 @@ impl Rank {
             fresh: alive && self.is_fresh(snapshot.at.monotonic),
             gpus: message.devices.iter().map(labels).collect(),
             loader_wait_share: self.loader_wait.share,
+            main_loader: self.loaders.main().cloned(),
+            loader_silent_for: Some(self.loading_for()).filter(|seconds| {
+                let is_long = |usual: f64| *seconds >= usual * LOADER_SILENCE.1;
+                *seconds >= LOADER_SILENCE.0 && self.steps.usual().is_some_and(is_long)
+            }),
             slowdown: self.pace.slowdown(),
             slow_steps: 0,
             phase_seconds: 0.0,

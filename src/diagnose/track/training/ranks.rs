@@ -21,7 +21,10 @@ pub struct Ranks {
 impl Ranks {
     pub fn advance(&mut self, snapshot: &Snapshot, messages: &[Received]) {
         let now = snapshot.at.monotonic;
-        self.by_pid.values_mut().for_each(|rank| rank.new_slow_steps.clear());
+        for rank in self.by_pid.values_mut() {
+            rank.new_slow_steps.clear();
+            rank.new_messages.clear();
+        }
         for received in messages {
             // Counts that fell are those of a new process with the same pid.
             let restarted =
@@ -103,5 +106,9 @@ impl<T: Default> PerRank<T> {
 
     pub fn get(&self, rank: &Rank) -> Option<&T> {
         self.0.get(&rank.serial)
+    }
+
+    pub fn get_mut(&mut self, rank: &Rank) -> Option<&mut T> {
+        self.0.get_mut(&rank.serial)
     }
 }

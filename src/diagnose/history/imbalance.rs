@@ -1,0 +1,166 @@
+//! Tells one slow rank from uneven work, by how long each rank works before it waits for the others.
+
+use crate::model::imbalance::{Imbalance, Slowest};
+
+/// Between the tenth that healthy ranks differ by and the fifth that must be named.
+const SLOWER: f64 = 1.15;
+const UNEVEN: f64 = 1.2;
+/// A difference that makes the others wait less of the time is not worth a word.
+const LEAST_WAIT: f64 = 0.08;
+/// In this part of the blocks the slowest must be the same, which chance seldom gives.
+const CONSISTENT: f64 = 0.85;
+pub const LEAST_BLOCKS: usize = 10;
+
+/// Some whole steps. A round is a step, or one moment at which all the ranks were sampled.
+#[derive(Clone, Debug, Default)]
+pub struct Block {
+    /// By rank, summed over the rounds.
+    work: Vec<f64>,
+    /// The same of whichever worked longest in each round, and of the rounds' own lengths.
+    longest: f64,
+    length: f64,
+}
+
+impl Block {
+    pub fn add(&mut self, work: impl Iterator<Item = f64> + Clone, length: f64) {
+        self.work.resize(work.clone().count(), 0.0);
+        self.longest += work.clone().fold(0.0, f64::max);
+        self.length += length;
+        self.work.iter_mut().zip(work).for_each(|(sum, own)| *sum += own);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.longest <= 0.0
+    }
+
+    /// The share of the time that the rank which waited most did.
+    pub fn most_waited(&self) -> f64 {
+        1.0 - self.work.iter().copied().fold(self.length, f64::min) / self.length
+    }
+
+    /// For readings so noisy that the highest of each round would mean nothing.
+    pub fn as_one_round(&self) -> Self {
+        let longest = self.work.iter().copied().fold(0.0, f64::max);
+        Self { work: self.work.clone(), longest, length: longest }
+    }
+}
+
+/// `stages` has each rank's pipeline stage. `is_whole` says that the run has no rank elsewhere.
+pub fn judge(blocks: &[Block], stages: &[Option<u64>], is_whole: bool) -> Option<Imbalance<usize>> {
+    if blocks.len() < LEAST_BLOCKS {
+        return None;
+    }
+    let mean =
+        |of: &dyn Fn(&Block) -> f64| blocks.iter().map(of).sum::<f64>() / blocks.len() as f64;
+    let work: Vec<f64> = (0..stages.len()).map(|at| mean(&|it| it.work[at] / it.longest)).collect();
+    let anyone_works = mean(&|block| block.longest / block.length);
+    let mut order: Vec<usize> = (0..stages.len()).collect();
+    order.sort_by(|a, b| work[*b].total_cmp(&work[*a]));
+
+    let stands_out = |slow: &[usize], rest: &[usize]| {
+        let (least, next) = (work[*slow.last()?], work[*rest.first()?].max(0.01));
+        let is_ahead = |block: &&Block| {
+            let own = slow.iter().map(|at| block.work[*at]).sum::<f64>() / slow.len() as f64;
+            rest.iter().all(|at| block.work[*at] < own)
+        };
+        let wait_share = (least - next) * anyone_works;
+        // While all wait together for longer, the run's slowest rank may be on another node.
+        let is_elsewhere = !is_whole && 1.0 - anyone_works > wait_share;
+        (least >= next * SLOWER
+            && wait_share >= LEAST_WAIT
+            && !is_elsewhere
+            && blocks.iter().filter(is_ahead).count() as f64 >= blocks.len() as f64 * CONSISTENT)
+            .then_some((least / next, wait_share))
+    };
+    let found = |slowest, (factor, wait_share)| Imbalance { slowest, factor, wait_share };
+
+    let top = *order.first()?;
+    let twins = Vec::from_iter(order[1..].iter().copied().filter(|at| stages[*at] == stages[top]));
+    if let Some(gap) = stands_out(&[top], &twins) {
+        return Some(found(Slowest::Rank(top), gap));
+    }
+    let group = (1..order.len()).find_map(|count| {
+        let (slow, rest) = order.split_at(count);
+        // One light rank among many costs the run nothing.
+        let wasted = rest.iter().map(|at| work[top] - work[*at]).sum::<f64>() / order.len() as f64;
+        let gap = stands_out(slow, rest).filter(|_| wasted * anyone_works >= LEAST_WAIT)?;
+        Some(found(Slowest::Group(slow.to_vec()), gap))
+    });
+    // A pipeline's stages take turns by design.
+    let wait_share = (1.0 - work[top]) * anyone_works;
+    let is_changing = stages.iter().all(Option::is_none)
+        && work[top] * UNEVEN <= 1.0
+        && wait_share >= LEAST_WAIT * 1.5;
+    group.or(is_changing.then(|| found(Slowest::Changing, (1.0 / work[top], wait_share))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn noise(seed: usize) -> f64 {
+        let mix = |x: u64| (x ^ (x >> 31)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (mix(mix(mix(seed as u64 + 1))) >> 11) as f64 / (1_u64 << 53) as f64
+    }
+
+    /// Each step is a block, of which a tenth is communication.
+    fn steps(count: usize, ranks: usize, work: fn(usize, usize) -> f64) -> Vec<Block> {
+        let block = |step| {
+            let each =
+                (0..ranks).map(|rank| work(step, rank) * (1.0 + 0.02 * noise(step * 99 + rank)));
+            let mut block = Block::default();
+            block.add(each.clone(), each.fold(0.0, f64::max) / 0.9);
+            block
+        };
+        (0..count).map(block).collect()
+    }
+
+    fn slower(holds: bool, factor: f64) -> f64 {
+        if holds { factor } else { 1.0 }
+    }
+
+    #[test]
+    fn only_a_rank_that_is_the_slowest_step_after_step_is_named() {
+        let (flat, paired) = ([None; 8], [0, 0, 1, 1, 2, 2, 3, 3].map(Some));
+        let single = [0, 1, 2, 3, 4, 5, 6, 7].map(Some);
+        type Work = fn(usize, usize) -> f64;
+        let rows: [(&str, Work, _, &str); 12] = [
+            ("all alike", |_, _| 1.0, flat, ""),
+            ("a fifth slower", |_, rank| slower(rank == 3, 1.2), flat, "Rank(3)"),
+            ("a tenth slower", |_, rank| slower(rank == 3, 1.1), flat, ""),
+            ("one long step", |step, rank| slower(rank == 3 && step == 5, 30.0), flat, ""),
+            ("one light rank", |_, rank| slower(rank != 3, 1.3), flat, ""),
+            ("lengths vary", |step, rank| 1.0 + noise(step * 8 + rank), flat, "Changing"),
+            ("each in its turn", |step, rank| slower(rank == step % 8, 2.0), flat, "Changing"),
+            ("two heavy ranks", |_, rank| slower(rank >= 6, 1.6), flat, "Group(2)"),
+            ("a heavy stage", |_, rank| slower(rank >= 6, 1.6), paired, "Group(2)"),
+            ("a heavy stage of one rank", |_, rank| slower(rank == 7, 1.6), single, "Group(1)"),
+            ("one rank of a stage", |_, rank| slower(rank == 7, 1.6), paired, "Rank(7)"),
+            ("stages take turns", |step, rank| slower(rank == step % 8, 2.0), single, ""),
+        ];
+        for (case, work, stages, expected) in rows {
+            let found = judge(&steps(15, 8, work), &stages, true).map(|it| match it.slowest {
+                Slowest::Group(ranks) => format!("Group({})", ranks.len()),
+                other => format!("{other:?}"),
+            });
+            assert_eq!(found.unwrap_or_default(), expected, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_few_steps_are_too_few() {
+        let named = |count| judge(&steps(count, 2, |_, rank| 1.0 + rank as f64), &[None; 2], true);
+        assert_eq!(
+            (named(LEAST_BLOCKS - 1).is_some(), named(LEAST_BLOCKS).is_some()),
+            (false, true)
+        );
+    }
+
+    #[test]
+    fn a_rank_that_itself_waits_for_another_node_is_not_named() {
+        let mut block = Block::default();
+        block.add([0.3, 0.5].into_iter(), 1.0);
+        let named = |is_whole| judge(&vec![block.clone(); 15], &[None; 2], is_whole).is_some();
+        assert_eq!((named(true), named(false)), (true, false));
+    }
+}
