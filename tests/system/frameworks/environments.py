@@ -16,6 +16,14 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[3] / "python"
 SOURCES = ("pyproject.toml", "README.md", "steadyd.pth", "src/steadyd/*.py", "src/steadyd/py.typed")
+TRAINERS = (
+    "transformers==5.27.1",
+    "accelerate==1.16.0",
+    "lightning==2.6.6",
+    "ultralytics-opencv-headless==8.4.190",  # Ultralytics' own build for machines with no libGL.
+    "wandb==0.32.0",
+    "tensorboard==2.22.0",
+)
 
 
 class SetupError(Exception):
@@ -37,6 +45,14 @@ def old_torch_python() -> Path:
 @functools.cache
 def paddle_python() -> Path:
     return _with_reporter(_conda("paddle", ["python=3.11"], pip="paddlepaddle==3.3.1"))
+
+
+@functools.cache
+def trainers_python() -> Path:
+    """Hugging Face's Trainer, Lightning, Ultralytics and two loggers. CI does not use it."""
+    # pip then finds torch installed, and does not fetch its CUDA build.
+    packages = ["python=3.12", "pytorch-cpu=2.13", "torchvision=0.28=cpu*", "numpy"]
+    return _with_reporter(_conda("trainers", packages, pip=" ".join(TRAINERS)))
 
 
 @functools.cache
@@ -63,7 +79,7 @@ def _conda(name: str, packages: list[str], pip: str | None = None) -> Path:
                 "micromamba", "create", "-qy", "-r", root, "-p", folder, *channel, "pip", *packages
             )
         if pip:
-            _call(folder / "bin/python", "-m", "pip", "install", "--no-cache-dir", pip)
+            _call(folder / "bin/python", "-m", "pip", "install", "--no-cache-dir", *pip.split())
 
     return _once(name, (packages, pip), build) / "bin/python"
 

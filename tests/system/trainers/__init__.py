@@ -1,0 +1,1 @@
+"""Hugging Face's Trainer, Lightning and Ultralytics under the real daemon. CI does not run it."""
