@@ -120,6 +120,15 @@ def test_counters_go_on_rising_when_the_job_resets_its_statistics():
     assert (device["mallocs"], device["ooms"], device["reserved_bytes"]) == (43, 1, 0)
 
 
+@pytest.mark.parametrize(
+    ("version", "observers"), [("1.13.1", 0), ("2.0.1+cu118", 0), ("2.1.0", 1)]
+)
+def test_ooms_are_not_observed_where_that_can_deadlock(version, observers):
+    torch = fakes.torch(version)
+    [device] = Cuda(torch).devices()
+    assert (len(torch.cuda.observers), device["ooms"]) == (observers, 1)
+
+
 def test_an_oom_takes_a_snapshot_at_most_once_a_minute(clock):
     torch = fakes.torch()
     cuda = Cuda(torch)

@@ -6,6 +6,7 @@ keep time with the steps. That moment is the same in every process, so ranks can
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import deque
 from time import monotonic
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from ._guard import Fields, known
 from ._stack import Place, Sample
 from ._stillness import Stillness
 
-SLOT_SECONDS = 0.05
+SLOT_SECONDS = 0.1
 MAX_ROWS = 16
 MAX_SLOTS = 64
 # Once the trainer has waited for the GPU its queue is empty, as if the last launch were long ago.
@@ -44,8 +45,9 @@ class Profile:
         self.checkpoints = Episodes()
         self.compiles = Episodes()
         self.is_pipeline = False
-        # The next one to sample, once sampling has begun.
+        # The next one to account for, once sampling has begun.
         self.slot: int | None = None
+        self._unsettled: list[tuple[float, Sample, Progress]] = []
         self._other_loader: Fields = {}
         self._longest_collection = 0.0
         self._launched_at = self._marked_at = float("-inf")
@@ -56,12 +58,27 @@ class Profile:
         self.stillness = Stillness()
 
     def next_due(self, now: float) -> float:
+        slot = int(now / SLOT_SECONDS)
+        slot += due(slot) <= now
         if self.slot is None:
-            self.slot = int(now / SLOT_SECONDS) + 1
+            self.slot = slot
             self._totals.append((now, dict(self.seconds)))
-        return due(self.slot)
+        return due(slot)
 
-    def add(
+    def add(self, now: float, sample: Sample, progress: Progress) -> None:
+        """The thread wakes to cold caches, so the books are kept in one go, by `settle`."""
+        self._unsettled.append((now, sample, progress))
+
+    def settle(self, collections: list[tuple[float, float]]) -> None:
+        """`collections` are those since the last call, oldest first."""
+        samples, self._unsettled = self._unsettled, []
+        done = 0
+        for now, sample, progress in samples:
+            before, done = done, bisect_left(collections, (now, now))
+            self._settle(now, sample, progress, collections[before:done])
+        self._add_collections(collections[done:])
+
+    def _settle(
         self, now: float, sample: Sample, progress: Progress, collections: list[tuple[float, float]]
     ) -> None:
         """The sample stands for every slot that fell due, as whatever held the GIL kept us out."""
@@ -71,7 +88,7 @@ class Profile:
         # These make garbage of their own, and would not be rid of it by tuning the collector.
         if activity in (CHECKPOINT, COMPILE, INPUT):
             collections = []
-        self.add_collections(collections)
+        self._add_collections(collections)
         seconds = self._pass_slots(now, sample, collections)
         self.stillness.note(now, sample, progress)
         self.is_pipeline = self.is_pipeline or sample.is_pipeline
@@ -90,7 +107,7 @@ class Profile:
             waited = round(self._other_loader.get("wait_seconds", 0) + seconds, 3)
             self._other_loader = {"library": sample.other_loader, "wait_seconds": waited}
 
-    def add_collections(self, collections: list[tuple[float, float]]) -> None:
+    def _add_collections(self, collections: list[tuple[float, float]]) -> None:
         if collections:
             lengths = [stop - start for start, stop in collections]
             self._longest_collection = max(self._longest_collection, *lengths)

@@ -116,8 +116,7 @@ class Reporter:
             has_peers = self._latest.get("world_size", 1) > 1
             framework = self._steps_with or self.loads_with
             sample = self.sampler.sample(framework, has_peers, self.loaders.is_waiting())
-            collections = self._collections.take()
-            self.profile.add(monotonic(), sample or Sample(None), self._progress(), collections)
+            self.profile.add(monotonic(), sample or Sample(None), self._progress())
 
     def _progress(self) -> Progress:
         return Progress(self.steps.marks, self.loaders.batches, self.steps.marked_at)
@@ -129,6 +128,7 @@ class Reporter:
         if not self._reporting.acquire(timeout=INTERVAL):
             return None
         try:
+            self.profile.settle(self._collections.take())
             return _stats.flatten(self.steps, self.loaders, self.profile, self._latest)
         finally:
             self._reporting.release()
@@ -178,8 +178,7 @@ class Reporter:
     @quiet
     def _inside(self, framework: Framework | None, has_peers: bool) -> Fields:
         """Where the time went, and after a whole interval with no progress, where the job is."""
-        if self.profile.slot is None:
-            self.profile.add_collections(self._collections.take())
+        self.profile.settle(self._collections.take())
         profile = {
             **self.profile.report(has_peers),
             "recompiles": framework and framework.recompiles(),

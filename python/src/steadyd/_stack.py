@@ -25,6 +25,8 @@ from ._code import (
 )
 
 MAX_DEPTH = 256
+# A loader or a save that calls back into the job's code lies no further above it than this.
+MAX_CALLERS = 24
 DATA_LOADER_FILES = ("dataloader.py", "dataloader_iter.py")
 
 # A function, its file's base name and a line. Never source text, and never a value.
@@ -83,7 +85,8 @@ def read(innermost: FrameType, job_packages: frozenset[str]) -> Sample:
     phase: Function | None = None
     collective = framework_call = None
     in_plumbing, in_forward, in_data_loader, is_pipeline = True, False, False, False
-    for _ in range(MAX_DEPTH):
+    depth, deepest = 0, MAX_DEPTH
+    while (depth := depth + 1) <= deepest:
         function = known.get(id(frame.f_code)) or _code.learn(frame.f_code)
         role = function.role
         if function.package not in PLUMBING:
@@ -92,6 +95,7 @@ def read(innermost: FrameType, job_packages: frozenset[str]) -> Sample:
             in_forward = in_forward or is_forward
             if place is None and (is_forward or function.package in job_packages):
                 place = function.name, function.file, frame.f_lineno or 0
+                deepest = depth + MAX_CALLERS
         if role is not None and (role != MODEL or in_plumbing):
             # The outermost decides: a checkpoint's barrier is a part of the checkpoint.
             if role in (CHECKPOINT, COMPILE, INPUT):

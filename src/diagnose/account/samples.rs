@@ -13,7 +13,7 @@ use crate::model::profile::Activity;
 use crate::model::time::Monotonic;
 
 /// The driver tells of idle time a moment late, and a second's samples are few.
-const CARRIED_SECONDS: f64 = 2.0;
+const CARRIED_SECONDS: f64 = 3.0;
 const MOST_KEPT: usize = 1024;
 /// A copy mostly waits for kernels. It is blamed only for outlasting them, by this share of the time.
 const LEAST_FOR_COPIES: f64 = 0.2;
@@ -83,7 +83,7 @@ impl Samples {
     pub fn explain(&mut self, idle: &Idle) -> (Lines, f64) {
         self.forget_before(idle.start);
         let order = self.longest_lag_first(idle.end);
-        let copying = self.seconds_in(Activity::Copy, idle) - idle.busy;
+        let copying = self.least_seconds_in(Activity::Copy, idle) - idle.busy;
         let mut lines = Lines::default();
         let mut spend = |wanted: &dyn Fn(Activity) -> bool, most: f64, lines: &mut Lines| {
             let mut left = most;
@@ -116,13 +116,18 @@ impl Samples {
         (lines, stored)
     }
 
-    /// Each datagram's time is taken to be spread evenly.
-    fn seconds_in(&self, activity: Activity, idle: &Idle) -> f64 {
-        let part = |each: &Sampled| {
-            let overlap = each.until.min(idle.end) - each.from.max(idle.start);
-            if overlap > 0.0 { each.seconds * overlap / (each.until - each.from) } else { 0.0 }
-        };
-        self.0.iter().filter(|each| each.line.activity == activity).map(part).sum()
+    /// By the datagram that has least of it, since they do not say when in their time it was.
+    fn least_seconds_in(&self, activity: Activity, idle: &Idle) -> f64 {
+        let overlap = |each: &Sampled| each.until.min(idle.end) - each.from.max(idle.start);
+        let own =
+            self.0.iter().filter(|each| each.line.activity == activity && overlap(each) > 0.0);
+        let (mut covered, mut least_share) = (0.0, 1.0_f64);
+        for rows in Vec::from_iter(own).chunk_by(|a, b| a.until == b.until) {
+            let seconds: f64 = rows.iter().map(|each| each.seconds).sum();
+            covered += overlap(rows[0]);
+            least_share = least_share.min(seconds / (rows[0].until - rows[0].from));
+        }
+        if covered >= (idle.end - idle.start) * 0.99 { covered * least_share } else { 0.0 }
     }
 
     fn longest_lag_first(&self, end: Monotonic) -> Vec<Line> {

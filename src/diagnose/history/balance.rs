@@ -15,8 +15,8 @@ use crate::model::measure::Measure;
 use crate::model::snapshot::Snapshot;
 use crate::model::time::Monotonic;
 
-const BLOCK_SECONDS: f64 = 1.5;
-const BLOCKS: usize = 12;
+const BLOCK_SECONDS: f64 = 1.8;
+const BLOCKS: usize = 15;
 const MOST_RANKS: usize = 64;
 const MOST_OPEN_SLOTS: usize = 256;
 /// Hosts that wait less than this do not block in their collectives.

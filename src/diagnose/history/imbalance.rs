@@ -4,7 +4,10 @@ use crate::model::imbalance::{Imbalance, Slowest};
 
 /// Between the tenth that healthy ranks differ by and the fifth that must be named.
 const SLOWER: f64 = 1.15;
+/// For the slowest of each round to be changing, it must take this many times as long as the
+/// ranks do on average, and as the one does that is slowest on average.
 const UNEVEN: f64 = 1.2;
+const CHANGES: f64 = 1.1;
 /// A difference that makes the others wait less of the time is not worth a word.
 const LEAST_WAIT: f64 = 0.08;
 /// In this part of the blocks the slowest must be the same, which chance seldom gives.
@@ -19,6 +22,7 @@ pub struct Block {
     /// The same of whichever worked longest in each round, and of the rounds' own lengths.
     longest: f64,
     length: f64,
+    is_noisy: bool,
 }
 
 impl Block {
@@ -38,10 +42,14 @@ impl Block {
         1.0 - self.work.iter().copied().fold(self.length, f64::min) / self.length
     }
 
+    fn mean_of(&self, ranks: &[usize]) -> f64 {
+        ranks.iter().map(|at| self.work[*at]).sum::<f64>() / ranks.len() as f64
+    }
+
     /// For readings so noisy that the highest of each round would mean nothing.
     pub fn as_one_round(&self) -> Self {
         let longest = self.work.iter().copied().fold(0.0, f64::max);
-        Self { work: self.work.clone(), longest, length: longest }
+        Self { work: self.work.clone(), longest, length: longest, is_noisy: true }
     }
 }
 
@@ -60,8 +68,11 @@ pub fn judge(blocks: &[Block], stages: &[Option<u64>], is_whole: bool) -> Option
     let stands_out = |slow: &[usize], rest: &[usize]| {
         let (least, next) = (work[*slow.last()?], work[*rest.first()?].max(0.01));
         let is_ahead = |block: &&Block| {
-            let own = slow.iter().map(|at| block.work[*at]).sum::<f64>() / slow.len() as f64;
-            rest.iter().all(|at| block.work[*at] < own)
+            let own = block.mean_of(slow);
+            match slow {
+                [_] => rest.iter().all(|at| block.work[*at] < own),
+                _ => block.mean_of(rest) < own,
+            }
         };
         let wait_share = (least - next) * anyone_works;
         // While all wait together for longer, the run's slowest rank may be on another node.
@@ -86,12 +97,19 @@ pub fn judge(blocks: &[Block], stages: &[Option<u64>], is_whole: bool) -> Option
         let gap = stands_out(slow, rest).filter(|_| wasted * anyone_works >= LEAST_WAIT)?;
         Some(found(Slowest::Group(slow.to_vec()), gap))
     });
-    // A pipeline's stages take turns by design.
-    let wait_share = (1.0 - work[top]) * anyone_works;
-    let is_changing = stages.iter().all(Option::is_none)
-        && work[top] * UNEVEN <= 1.0
-        && wait_share >= LEAST_WAIT * 1.5;
-    group.or(is_changing.then(|| found(Slowest::Changing, (1.0 / work[top], wait_share))))
+    // A pipeline's stages take turns by design, so there only the ranks of one are compared.
+    let stage = [&[top][..], &twins].concat();
+    let longest = mean(&|block| match stages[top] {
+        None => 1.0,
+        Some(_) => stage.iter().map(|at| block.work[*at]).fold(0.0, f64::max) / block.longest,
+    });
+    let usual = mean(&|block| block.mean_of(&stage) / block.longest);
+    let wait_share = (longest - usual) * anyone_works;
+    let is_changing = longest >= (usual * UNEVEN).max(work[top] * CHANGES)
+        && twins.first().is_some_and(|next| work[top] < work[*next] * SLOWER)
+        && wait_share >= LEAST_WAIT * 1.5
+        && !blocks.iter().any(|block| block.is_noisy);
+    is_changing.then(|| found(Slowest::Changing, (longest / usual, wait_share))).or(group)
 }
 
 #[cfg(test)]
@@ -124,13 +142,19 @@ mod tests {
         let (flat, paired) = ([None; 8], [0, 0, 1, 1, 2, 2, 3, 3].map(Some));
         let single = [0, 1, 2, 3, 4, 5, 6, 7].map(Some);
         type Work = fn(usize, usize) -> f64;
-        let rows: [(&str, Work, _, &str); 12] = [
+        let rows: [(&str, Work, _, &str); 13] = [
             ("all alike", |_, _| 1.0, flat, ""),
             ("a fifth slower", |_, rank| slower(rank == 3, 1.2), flat, "Rank(3)"),
             ("a tenth slower", |_, rank| slower(rank == 3, 1.1), flat, ""),
             ("one long step", |step, rank| slower(rank == 3 && step == 5, 30.0), flat, ""),
             ("one light rank", |_, rank| slower(rank != 3, 1.3), flat, ""),
             ("lengths vary", |step, rank| 1.0 + noise(step * 8 + rank), flat, "Changing"),
+            (
+                "and one may be slow",
+                |step, rank| (1.0 + noise(step * 8 + rank)) * slower(rank == 3, 1.3),
+                flat,
+                "",
+            ),
             ("each in its turn", |step, rank| slower(rank == step % 8, 2.0), flat, "Changing"),
             ("two heavy ranks", |_, rank| slower(rank >= 6, 1.6), flat, "Group(2)"),
             ("a heavy stage", |_, rank| slower(rank >= 6, 1.6), paired, "Group(2)"),

@@ -17,7 +17,7 @@ const LONGEST_SECONDS: f64 = 900.0;
 /// The least loss worth an incident, in seconds and as a share of a window.
 const LEAST_SECONDS: f64 = 0.1;
 const LEAST_SHARE: f64 = 0.03;
-const LEAST_SAMPLED_SHARE: f64 = 0.08;
+const LEAST_SAMPLED_SHARE: f64 = 0.11;
 const MOST_KEPT: usize = 2048;
 
 /// An incident, with monotonic times: the wall clock can jump before it is shown.

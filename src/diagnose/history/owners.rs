@@ -9,7 +9,7 @@ use crate::model::time::Monotonic;
 /// For each rank, so that one job cannot crowd out another's. The rest are for lines with no place.
 const MOST_PLACES: usize = 240;
 /// A place that one sample has hit says nothing, and must not use up a number.
-const LEAST_SECONDS: f64 = 0.06;
+const LEAST_SECONDS: f64 = 0.11;
 
 pub struct Numbered {
     pub index: u32,

@@ -65,7 +65,7 @@ pub fn describe(
             return uneven(
                 "the slowest changes from step to step",
                 format!(
-                    "The slowest of each step takes {longer} as any one rank does on average, so each waits {waiting} of the time. No rank is at fault."
+                    "The slowest of each step takes {longer} as the ranks do on average, so each waits {waiting} of the time. No rank is at fault."
                 ),
                 "Give each rank's batch about the same amount of work: sort or pack the samples by length.",
             );
@@ -96,7 +96,7 @@ pub fn describe(
         )
     };
     let evidence = format!(
-        "Its work takes {longer} as that of any other rank, which wait {waiting} of the time. {why}"
+        "Its work takes {longer} as that of any other rank, so the others wait {waiting} of the time. {why}"
     );
     let peers = record.pids.len().saturating_sub(1) as f64;
     let culprit = Culprit {

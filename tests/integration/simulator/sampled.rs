@@ -16,7 +16,7 @@ use super::node::Node;
 use super::tasks;
 
 const TICKS: u64 = 100;
-const TICKS_A_SLOT: u64 = 5;
+const TICKS_A_SLOT: u64 = 10;
 pub const FOR_EVER: f64 = 1e6;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -151,7 +151,7 @@ impl SampledJob {
             spinning += if part.gpu == GpuDoes::Spin { share } else { 0.0 };
             part.stall.into_iter().for_each(|cause| *stalled.entry(cause).or_default() += share);
             // Datagrams do not keep time with the daemon's ticks.
-            if tick % TICKS == 39 + 5 * u64::from(number) && (self.is_heard)(number, second) {
+            if tick % TICKS == 39 + 10 * u64::from(number) && (self.is_heard)(number, second) {
                 let mut message = rank.report(tick);
                 (message.rank, message.world_size) = (Some(number), Some(world_size));
                 (self.edit)(number, second, &mut message);
