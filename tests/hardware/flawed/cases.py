@@ -63,7 +63,7 @@ _TABLE = [
     C("changing-shapes", "compile", "compile", Plan(recompiles="shape"),
       finds={"compile": "size|shape"}),
     C("changing-number", "compile", "compile", Plan(recompiles="number"),
-      finds={"compile": "offset|number"}),
+      finds={"compile": "offset|number|Python value"}),
     C("many-cycles", "gc", "gc", Plan(objects=80_000), finds=GC),
 
     C("previews", "host-code", "host_code", PREVIEWS, place="draw_previews", finds=HOST_CODE),

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import shutil
 import time
 from contextlib import AbstractContextManager, redirect_stdout
@@ -18,7 +17,7 @@ from frameworks.gpus import SimulatedGpus
 from harness import Node, public_directory
 
 from ..verdict import Verdict
-from .pythons import packages_for, python_for
+from .pythons import python_for
 from .truth import truth_of
 from .verdict import judge
 
@@ -38,10 +37,7 @@ def play(case: Case, steadyd: Path, standin_dir: Path, keep: Path | None = None)
 
         def start(plan: Plan) -> AbstractContextManager[Job]:
             env = job_environment(node.flags["--path.runtime"] / "reporter.sock", **gpus.env)
-            path = os.pathsep.join([env["PYTHONPATH"], *map(str, packages_for(plan))])
-            return launch(
-                plan, str(python_for(plan)), env | {"PYTHONPATH": path, "HOME": str(home)}
-            )
+            return launch(plan, str(python_for(plan)), env | {"HOME": str(home)})
 
         node.write("etc/steadyd/steadyd.toml", CONFIG)
         daemon = node.start()

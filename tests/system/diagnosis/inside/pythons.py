@@ -5,7 +5,7 @@ from pathlib import Path
 
 from flawed.plan import Plan
 
-from frameworks import torch_python
+from frameworks import torch_python, wheel
 from frameworks.environments import _call, _once
 from frameworks.training import PYTHONS
 
@@ -14,17 +14,15 @@ LOADERS = ("torchdata==0.11.0", "webdataset==1.0.2", "braceexpand==0.1.7", "pyya
 
 
 def python_for(plan: Plan) -> Path:
-    return PYTHONS[plan.framework]()
-
-
-def packages_for(plan: Plan) -> list[Path]:
-    """Folders to add to its path."""
-    return [] if plan.loader == "DataLoader" else [_loaders()]
+    return PYTHONS[plan.framework]() if plan.loader == "DataLoader" else _loaders_python()
 
 
 @functools.cache
-def _loaders() -> Path:
-    def build(folder: Path) -> None:
-        _call(torch_python(), "-m", "pip", "install", "--no-deps", "--target", folder, *LOADERS)
+def _loaders_python() -> Path:
+    base = torch_python().resolve()
 
-    return _once("loaders", (torch_python().resolve(), LOADERS), build)
+    def build(folder: Path) -> None:
+        _call(base, "-m", "venv", "--system-site-packages", "--without-pip", folder)
+        _call(folder / "bin/python", "-m", "pip", "install", "--no-deps", wheel(), *LOADERS)
+
+    return _once("loaders", (base, wheel(), LOADERS), build) / "bin/python"
