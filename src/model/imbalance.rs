@@ -36,5 +36,8 @@ pub enum Slowest<R> {
     /// Several that are alike, or a pipeline's stage.
     Group(Vec<R>),
     /// It is another one from step to step.
-    Changing,
+    Changing {
+        /// One that is slower on average than chance would make it.
+        ahead: Option<R>,
+    },
 }

@@ -82,7 +82,7 @@ impl Balance {
             slowest: match found.slowest {
                 Slowest::Rank(at) => Slowest::Rank(name(at)),
                 Slowest::Group(all) => Slowest::Group(all.into_iter().map(name).collect()),
-                Slowest::Changing => Slowest::Changing,
+                Slowest::Changing { ahead } => Slowest::Changing { ahead: ahead.map(name) },
             },
             factor: found.factor,
             wait_share: found.wait_share,

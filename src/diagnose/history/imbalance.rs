@@ -12,6 +12,8 @@ const CHANGES: f64 = 1.1;
 const LEAST_WAIT: f64 = 0.08;
 /// In this part of the blocks the slowest must be the same, which chance seldom gives.
 const CONSISTENT: f64 = 0.85;
+/// A lead of this many standard errors over the other ranks is more than a run of long batches.
+const BEYOND_CHANCE: f64 = 3.0;
 pub const LEAST_BLOCKS: usize = 10;
 
 /// Some whole steps. A round is a step, or one moment at which all the ranks were sampled.
@@ -106,10 +108,20 @@ pub fn judge(blocks: &[Block], stages: &[Option<u64>], is_whole: bool) -> Option
     let usual = mean(&|block| block.mean_of(&stage) / block.longest);
     let wait_share = (longest - usual) * anyone_works;
     let is_changing = longest >= (usual * UNEVEN).max(work[top] * CHANGES)
-        && twins.first().is_some_and(|next| work[top] < work[*next] * SLOWER)
         && wait_share >= LEAST_WAIT * 1.5
         && !blocks.iter().any(|block| block.is_noisy);
-    is_changing.then(|| found(Slowest::Changing, (longest / usual, wait_share))).or(group)
+    let Some(next) = twins.first().filter(|_| is_changing) else { return group };
+    let ahead = (work[top] >= work[*next] * SLOWER && leads(blocks, top, &twins)).then_some(top);
+    Some(found(Slowest::Changing { ahead }, (longest / usual, wait_share)))
+}
+
+/// Where lengths vary much, some rank is always well ahead over a few steps.
+fn leads(blocks: &[Block], rank: usize, others: &[usize]) -> bool {
+    let lead = |block: &Block| (block.work[rank] - block.mean_of(others)) / block.longest;
+    let count = blocks.len() as f64;
+    let mean = blocks.iter().map(lead).sum::<f64>() / count;
+    let squares: f64 = blocks.iter().map(|block| (lead(block) - mean).powi(2)).sum();
+    mean >= BEYOND_CHANCE * (squares / (count - 1.0) / count).sqrt()
 }
 
 #[cfg(test)]
@@ -142,7 +154,7 @@ mod tests {
         let (flat, paired) = ([None; 8], [0, 0, 1, 1, 2, 2, 3, 3].map(Some));
         let single = [0, 1, 2, 3, 4, 5, 6, 7].map(Some);
         type Work = fn(usize, usize) -> f64;
-        let rows: [(&str, Work, _, &str); 13] = [
+        let rows: [(&str, Work, _, &str); 14] = [
             ("all alike", |_, _| 1.0, flat, ""),
             ("a fifth slower", |_, rank| slower(rank == 3, 1.2), flat, "Rank(3)"),
             ("a tenth slower", |_, rank| slower(rank == 3, 1.1), flat, ""),
@@ -155,6 +167,12 @@ mod tests {
                 flat,
                 "",
             ),
+            (
+                "one has most of the long steps",
+                |step, rank| slower(rank == if step % 3 > 0 { 3 } else { step % 8 }, 3.0),
+                flat,
+                "Changing(3)",
+            ),
             ("each in its turn", |step, rank| slower(rank == step % 8, 2.0), flat, "Changing"),
             ("two heavy ranks", |_, rank| slower(rank >= 6, 1.6), flat, "Group(2)"),
             ("a heavy stage", |_, rank| slower(rank >= 6, 1.6), paired, "Group(2)"),
@@ -165,10 +183,22 @@ mod tests {
         for (case, work, stages, expected) in rows {
             let found = judge(&steps(15, 8, work), &stages, true).map(|it| match it.slowest {
                 Slowest::Group(ranks) => format!("Group({})", ranks.len()),
+                Slowest::Changing { ahead: None } => "Changing".into(),
+                Slowest::Changing { ahead: Some(rank) } => format!("Changing({rank})"),
                 other => format!("{other:?}"),
             });
             assert_eq!(found.unwrap_or_default(), expected, "{case}");
         }
+    }
+
+    #[test]
+    fn a_rank_that_has_more_long_batches_by_chance_leaves_the_work_uneven() {
+        let blocks = steps(1000, 4, |step, rank| slower(rank == (noise(step) * 4.0) as usize, 4.0));
+        let verdicts = Vec::from_iter(blocks.windows(15).map(|it| judge(it, &[None; 4], true)));
+        let found = || verdicts.iter().flatten().map(|it| &it.slowest);
+        assert!(!found().any(|it| matches!(it, Slowest::Rank(_))));
+        let changing = found().filter(|it| matches!(it, Slowest::Changing { ahead: None })).count();
+        assert!(changing * 100 >= verdicts.len() * 95, "{changing} of {}", verdicts.len());
     }
 
     #[test]

@@ -61,11 +61,16 @@ pub fn describe(
     };
     let name = match slowest {
         Slowest::Rank(name) => *name,
-        Slowest::Changing => {
+        Slowest::Changing { ahead } => {
+            let fault = ahead.map_or("No rank is at fault.".into(), |name| {
+                format!(
+                    "Lately {name} has taken longest on average, which its batches may explain."
+                )
+            });
             return uneven(
                 "the slowest changes from step to step",
                 format!(
-                    "The slowest of each step takes {longer} as the ranks do on average, so each waits {waiting} of the time. No rank is at fault."
+                    "The slowest of each step takes {longer} as the ranks do on average, so each waits {waiting} of the time. {fault}"
                 ),
                 "Give each rank's batch about the same amount of work: sort or pack the samples by length.",
             );
