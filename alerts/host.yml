@@ -10,6 +10,18 @@ groups:
           summary: "OOM kills on {{ $labels.instance }} in 15 minutes: {{ $value }}"
           runbook: docs/runbook.md#steadydoomkills
 
+      # Large workers are normal, and so is a cache that fills. The finding knows the limit and the slope.
+      - alert: SteadydLoaderMemory
+        expr: |
+          steadyd_workload_info * on (job, instance, workload) group_left ()
+            sum by (job, instance, workload) (steadyd_loader_worker_memory_bytes)
+          and on (instance, workload) label_replace(last_over_time(steadyd_finding{id="loader_memory"}[2m]), "workload", "$1", "subject", "(.*)")
+        for: 5m
+        labels: {severity: warning, area: run}
+        annotations:
+          summary: "The loader workers of workload {{ $labels.workload }} on {{ $labels.instance }} hold {{ $value | humanize1024 }}B, and are growing towards an OOM kill"
+          runbook: docs/runbook.md#steadydloadermemory
+
       # Such a run dies in seconds, so the alert does not wait, and outlives it.
       - alert: SteadydShmSmall
         expr: |

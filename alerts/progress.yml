@@ -5,7 +5,8 @@ groups:
   - name: steadyd-progress
     rules:
       # A run that has just lost a GPU hangs on every node, and that GPU has already paged.
-      # Unrelated units and cgroups can share a name, so they always page.
+      # Unrelated units and cgroups can share a name, so they always page. The GPUs may spin or idle,
+      # but a job that holds none wakes nobody.
       - alert: SteadydJobHung
         expr: |
           steadyd_workload_info * on (job, instance, workload) group_left ()
@@ -37,7 +38,7 @@ groups:
         for: 10m
         labels: {severity: warning, area: run}
         annotations:
-          summary: "Workload {{ $labels.workload }} spins at low power on {{ $value }} of the GPUs on {{ $labels.instance }}"
+          summary: "Workload {{ $labels.workload }} is probably hung, and holds {{ $value }} of the GPUs on {{ $labels.instance }}"
           runbook: docs/runbook.md#steadydjobprobablyhung
 
       # Every node has the same step time and utilization. The slow one has a GPU that does not wait:
@@ -66,25 +67,47 @@ groups:
           summary: "The rest of run {{ $labels.group }} waits for {{ $labels.instance }} {{ $value | humanizePercentage }} of the time"
           runbook: docs/runbook.md#steadydslownode
 
+      # Within one node, where the daemon can name the rank. Uneven work has no rank to mend.
+      - alert: SteadydSlowRank
+        expr: |
+          steadyd_workload_info * on (job, instance, workload) group_left ()
+            count by (job, instance, workload) (steadyd_workload_gpu_info)
+          and on (instance, workload) label_replace(last_over_time(steadyd_finding{id="slow_rank"}[2m]), "workload", "$1", "subject", "(.*)")
+        for: 15m
+        labels: {severity: warning, area: run}
+        annotations:
+          summary: "One slow rank holds up workload {{ $labels.workload }}, which has {{ $value }} of the GPUs on {{ $labels.instance }}"
+          runbook: docs/runbook.md#steadydslowrank
+
       # What a cause costs: the GPU time that ranks idled for it, and that their peers spun meanwhile.
       # Stall time is no guide, as prefetching may hide it or it may be a bystander's. `for` outlasts
-      # the window, so that one burst cannot fire. Checkpoints wait for storage too, so its two causes
-      # count only with their findings, which leave a run's own phases out.
+      # the window, so that one burst cannot fire. Any job waits for storage, saves, compiles and runs
+      # code of its own, so those causes count only with their findings, which leave its phases out.
+      # Checkpoints may be further apart than 5 minutes, and their finding already takes two of them.
       - alert: SteadydGpuTimeLost
         expr: |
           (
             (
-              rate(steadyd_workload_gpu_idle_seconds_total{cause=~"compaction|reclaim|swap|memory_limit|cpu_limit|cpu_contention"}[5m])
-              or rate(steadyd_workload_gpu_idle_seconds_total[5m]) and on (instance, workload, cause) label_replace(
-                label_replace(
-                  last_over_time(steadyd_finding{id=~"disk_io|network_storage", severity="warning"}[2m]),
+              (
+                rate(steadyd_workload_gpu_idle_seconds_total{cause=~"compaction|reclaim|swap|memory_limit|cpu_limit|cpu_contention"}[5m])
+                or rate(steadyd_workload_gpu_idle_seconds_total[5m]) and on (instance, workload, cause) label_replace(
+                  label_replace(
+                    last_over_time(steadyd_finding{id=~"disk_io|network_storage|compile|gc|host_code|peers", severity="warning"}[2m]),
+                    "workload", "$1", "subject", "(.*)"
+                  ),
+                  "cause", "$1", "id", "(.*)"
+                )
+              ) + (rate(steadyd_workload_gpu_waiting_seconds_total[5m]) or 0 * rate(steadyd_workload_gpu_idle_seconds_total[5m]))
+              or (
+                rate(steadyd_workload_gpu_idle_seconds_total{cause="checkpoint"}[30m]) + (
+                  rate(steadyd_workload_gpu_waiting_seconds_total{cause="checkpoint"}[30m])
+                  or 0 * rate(steadyd_workload_gpu_idle_seconds_total{cause="checkpoint"}[30m])
+                )
+                and on (instance, workload) label_replace(
+                  last_over_time(steadyd_finding{id="checkpoint", severity="warning"}[30m]),
                   "workload", "$1", "subject", "(.*)"
-                ),
-                "cause", "$1", "id", "(.*)"
+                )
               )
-            ) / on (job, instance, workload) group_left () count by (job, instance, workload) (steadyd_workload_gpu_info)
-            + (
-              rate(steadyd_workload_gpu_waiting_seconds_total[5m]) or 0 * rate(steadyd_workload_gpu_idle_seconds_total[5m])
             ) / on (job, instance, workload) group_left () count by (job, instance, workload) (steadyd_workload_gpu_info)
             > 0.05
           ) * on (job, instance, workload) group_left (kind, group, user, namespace, pod, container)
@@ -95,13 +118,22 @@ groups:
           summary: "Workload {{ $labels.workload }} on {{ $labels.instance }} loses {{ $value | humanizePercentage }} of its GPU time to {{ $labels.cause }}"
           runbook: docs/runbook.md#steadydgputimelost
 
-      # Checkpoints and evaluation idle a GPU too, but raise neither finding.
+      # Checkpoints and evaluation idle a GPU too, but raise neither finding. What the reporter has
+      # taken out of `unexplained` adds to the figure only while it has a finding of its own.
       - alert: SteadydGpuStarved
         expr: |
           steadyd_workload_info * on (job, instance, workload) group_left () (
             sum by (job, instance, workload) (
-              rate(steadyd_workload_gpu_idle_seconds_total{cause=~"input|unexplained|disk_io|network_storage"}[5m])
-              + (rate(steadyd_workload_gpu_waiting_seconds_total[5m]) or 0 * rate(steadyd_workload_gpu_idle_seconds_total[5m]))
+              (
+                rate(steadyd_workload_gpu_idle_seconds_total{cause=~"input|unexplained|disk_io|network_storage"}[5m])
+                or rate(steadyd_workload_gpu_idle_seconds_total[5m]) and on (instance, workload, cause) label_replace(
+                  label_replace(
+                    last_over_time(steadyd_finding{id=~"checkpoint|compile|gc|host_code|peers", severity="warning"}[2m]),
+                    "workload", "$1", "subject", "(.*)"
+                  ),
+                  "cause", "$1", "id", "(.*)"
+                )
+              ) + (rate(steadyd_workload_gpu_waiting_seconds_total[5m]) or 0 * rate(steadyd_workload_gpu_idle_seconds_total[5m]))
             ) / count by (job, instance, workload) (steadyd_workload_gpu_info)
           ) > 0.15
           and on (instance, workload) label_replace(
@@ -125,11 +157,16 @@ groups:
           summary: "Workload {{ $labels.workload }} holds {{ $value }} of the GPUs on {{ $labels.instance }} and runs nothing on them"
           runbook: docs/runbook.md#steadydgpuheldidle
 
-      # Slower to fire than the causes above, which inhibit it.
+      # Slower to fire than the causes above, which inhibit it. The ratio also rises when steps only
+      # hold more work, so a finding must agree. The last two take the place of the first.
       - alert: SteadydStepRateFell
         expr: |
           steadyd_workload_info * on (job, instance, workload) group_left ()
             quantile by (job, instance, workload) (0.5, steadyd_step_slowdown_ratio - 1) > 0.2
+          and on (instance, workload) label_replace(
+            max by (instance, subject) (last_over_time(steadyd_finding{id=~"step_rate_fell|slow_rank|uneven_work"}[2m])),
+            "workload", "$1", "subject", "(.*)"
+          )
         for: 20m
         labels: {severity: warning, area: run}
         annotations:

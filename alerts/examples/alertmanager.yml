@@ -49,20 +49,24 @@ inhibit_rules:
     target_matchers: [alertname="SteadydGpuSlow"]
     equal: [instance, uuid]
   - source_matchers: ['alertname=~"SteadydGpuThrottled|SteadydGpuSlow|SteadydPcieDegraded|SteadydNvlinkDown"']
-    target_matchers: ['alertname=~"SteadydSlowNode|SteadydStepRateFell"']
+    target_matchers: ['alertname=~"SteadydSlowNode|SteadydSlowRank|SteadydStepRateFell"']
     equal: [instance]
 
   # SteadydSlowNode stays: in a hang it names the node to look at.
   - source_matchers: [alertname="SteadydJobHung"]
     target_matchers: [severity="warning", area="run", alertname!="SteadydSlowNode"]
     equal: [job, namespace, group]
-  - source_matchers: ['alertname=~"SteadydSlowNode|SteadydGpuTimeLost|SteadydGpuStarved|SteadydJobProbablyHung"']
+  - source_matchers: ['alertname=~"SteadydSlowNode|SteadydSlowRank|SteadydGpuTimeLost|SteadydGpuStarved|SteadydJobProbablyHung"']
     target_matchers: [alertname="SteadydStepRateFell"]
+    equal: [job, namespace, group]
+  # While one node is late, every other one loses time to its peers.
+  - source_matchers: ['alertname=~"SteadydSlowNode|SteadydSlowRank|SteadydGpuTimeLost|SteadydGpuStarved"', cause!="peers"]
+    target_matchers: [alertname="SteadydGpuTimeLost", cause="peers"]
     equal: [job, namespace, group]
   - source_matchers: [alertname="SteadydAllocatorFragmented"]
     target_matchers: [alertname="SteadydAllocatorHeadroom"]
     equal: [instance, workload]
-  - source_matchers: [alertname="SteadydGpuTimeLost"]
+  - source_matchers: [alertname="SteadydGpuTimeLost", 'cause!~"checkpoint|compile|gc|host_code|peers"']
     target_matchers: [alertname="SteadydLatencySpikes"]
     equal: [instance]
 

@@ -78,3 +78,25 @@ tests:
             exp_annotations:
               summary: "Late wake-ups cost a thread on sick 5% of its time"
               runbook: docs/runbook.md#steadydlatencyspikes
+
+  # Larger workers that stay as they are, and a cache that fills and levels off.
+  - name: SteadydLoaderMemory
+    interval: 1m
+    input_series:
+      - {series: 'steadyd_workload_info{instance="sick", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_loader_worker_memory_bytes{instance="sick", workload="7", rank="0"}', values: "4294967296+1073741824x30"}
+      - {series: 'steadyd_loader_worker_memory_bytes{instance="sick", workload="7", rank="1"}', values: "4294967296+1073741824x30"}
+      - {series: 'steadyd_finding{instance="sick", id="loader_memory", severity="warning", subject="7"}', values: "1x60"}
+      - {series: 'steadyd_workload_info{instance="well", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_loader_worker_memory_bytes{instance="well", workload="7", rank="0"}', values: "68719476736x30"}
+      - {series: 'steadyd_workload_info{instance="well-cache", workload="7", group="7"}', values: "1x60"}
+      - {series: 'steadyd_loader_worker_memory_bytes{instance="well-cache", workload="7", rank="0"}', values: "4294967296+1073741824x2 6442450944x30"}
+      - {series: 'steadyd_finding{instance="well-cache", id="loader_memory", severity="warning", subject="7"}', values: "1x2 stale"}
+    alert_rule_test:
+      - alertname: SteadydLoaderMemory
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: run, instance: sick, workload: "7", group: "7"}
+            exp_annotations:
+              summary: "The loader workers of workload 7 on sick hold 20GiB, and are growing towards an OOM kill"
+              runbook: docs/runbook.md#steadydloadermemory
