@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from steadyd import _stack
+from steadyd._loaders import Loaders, Wait
 from steadyd._sampler import Sampler
 
 SITE = "/env/lib/python3.12/site-packages/"
@@ -19,7 +20,7 @@ def function(path, name, body="inner()"):
     """A function in that file, whose line 2 is `body`."""
     scope = {}
     source = f"def {name}(inner, gpu):\n    {body}"
-    exec(compile(source, path if path.startswith("/") else SITE + path, "exec"), scope)
+    exec(compile(source, path if path.startswith(("/", "<")) else SITE + path, "exec"), scope)
     return scope[name]
 
 
@@ -52,6 +53,8 @@ CALL = function("torch/nn/modules/module.py", "_call_impl")
 SAVE = function("torch/serialization.py", "save")
 REDUCE = function("torch/distributed/distributed_c10d.py", "all_reduce")
 NEXT = function("torch/utils/data/dataloader.py", "__next__")
+COMPILE = function("torch/_dynamo/convert_frame.py", "_compile")
+TRACE = function("torch/fx/interpreter.py", "run_node")
 BACKWARD = function("torch/autograd/__init__.py", "backward")
 
 
@@ -72,7 +75,11 @@ def own(body):
         ([MAIN, function("torch/serialization.py", "load")], "host_code", "main"),
         ([MAIN, function("/job/io.py", "save_checkpoint")], "host_code", "save_checkpoint"),
         ([MAIN, function("torch/storage.py", "__reduce__"), SAVE], "host_code", "main"),
-        ([MAIN, CALL, function("torch/_dynamo/convert_frame.py", "_compile")], "compile", "main"),
+        ([MAIN, CALL, COMPILE], "compile", "main"),
+        ([MAIN, COMPILE, *[TRACE] * 40, DRAW], "compile", "draw"),
+        ([MAIN, *[TRACE] * 40, CALL], "model", "main"),
+        ([MAIN, function("<string>", "__init__")], "host_code", "main"),
+        ([MAIN, function("<ipython-input-3-9f>", "draw")], "host_code", "draw"),
         ([MAIN, function("torch/_dynamo/eval_frame.py", "_fn")], "model", "main"),
         ([MAIN, NEXT, DRAW], "input", "draw"),
         ([MAIN, function("webdataset/pipeline.py", "iterator")], "input", "main"),
@@ -134,7 +141,7 @@ def test_a_wait_for_peers_is_claimed_only_where_it_shows(functions, has_peers, p
     sampler, framework = Sampler(), SimpleNamespace(waits_in_backward=lambda: pending)
     with blocked_in(*functions) as (thread, _):
         sampler._thread = thread.ident
-        assert sampler.sample(framework, has_peers, False).activity == activity
+        assert sampler.sample(framework, has_peers, lambda: False).activity == activity
 
 
 @pytest.mark.parametrize(("is_loading", "activity"), [(True, "input"), (False, "host_code")])
@@ -142,7 +149,24 @@ def test_a_wait_for_a_thread_that_prefetches_is_a_wait_for_the_loader(is_loading
     sampler = Sampler()
     with blocked_in(MAIN, function(threading.__file__, "wait")) as (thread, _):
         sampler._thread = thread.ident
-        assert sampler.sample(None, False, is_loading).activity == activity
+        assert sampler.sample(None, False, lambda: is_loading).activity == activity
+
+
+@pytest.mark.parametrize(("was_loading", "activity"), [(True, "input"), (False, None)])
+def test_a_loader_that_only_ended_anothers_hold_on_the_gil_is_not_blamed(was_loading, activity):
+    sampler = Sampler()
+    with blocked_in(MAIN, NEXT) as (thread, _):
+        sampler._thread = thread.ident
+        assert sampler.sample(None, False, lambda: was_loading).activity == activity
+
+
+def test_a_wait_covers_only_the_moments_between_its_start_and_its_end():
+    loaders, wait = Loaders(), Wait(time.monotonic(), None, False)
+    loaders.begin(wait)
+    during = time.monotonic()
+    assert (loaders.was_waiting(wait.start - 1), loaders.was_waiting(during)) == (False, True)
+    loaders.end(wait)
+    assert (loaders.was_waiting(during), loaders.was_waiting(during + 60)) == (True, False)
 
 
 @pytest.mark.parametrize("enabled", [True, False])

@@ -47,11 +47,14 @@ _ROLES = [
     )
 ]
 _PIPELINE = re.compile("/(pipelining|pipeline_parallel|runtime/pipe)[/.]")
+_COMPILER = re.compile("torch/(fx|_dynamo|_inductor|_functorch|_subclasses)/")
 _POINT_TO_POINT = frozenset(("send", "recv", "isend", "irecv", "batch_isend_irecv"))
 _INSTALLED = re.compile(".*/(?:site|dist)-packages/(.+)")
 _GENERATED = re.compile("<eval_with_key>|.*/torchinductor_")
+# Code with no file was made by a library, as a dataclass's methods are, unless it was typed.
+_TYPED = ("<stdin>", "<python-input", "<ipython-input")
 # The standard library, and the scripts that pip writes to start a package.
-_STANDARD = ("<frozen ", os.path.dirname(os.__file__) + "/", os.path.join(sys.prefix, "bin/"))
+_STANDARD = ("<", os.path.dirname(os.__file__) + "/", os.path.join(sys.prefix, "bin/"))
 
 # Native calls leave no frame, so only the caller's bytecode shows them.
 _BLOCKING = {
@@ -63,7 +66,7 @@ _LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_GLOBAL", "LOAD_NAME")
 
 
 class Function:
-    __slots__ = ("_waits", "code", "file", "is_pipeline", "name", "package", "role")
+    __slots__ = ("_waits", "code", "file", "is_compiler", "is_pipeline", "name", "package", "role")
 
     def __init__(self, code: CodeType) -> None:
         self.code = code  # Kept, so that its id stays its own.
@@ -72,6 +75,7 @@ class Function:
         path = _library_path(code.co_filename)
         self.package = path.partition("/")[0]
         self.role = _role(path, code.co_name) if self.package not in (OWN, PYTHON) else None
+        self.is_compiler = bool(_COMPILER.match(path))
         self.is_pipeline = bool(_PIPELINE.search(code.co_filename)) or (
             self.role == PEERS and self.name in _POINT_TO_POINT
         )
@@ -108,6 +112,8 @@ def _library_path(file: str) -> str:
         folder = os.path.dirname(getattr(sys.modules.get(name), "__file__", None) or "")
         if folder and file.startswith(folder + "/"):
             return name + file[len(folder) :]
+    if file.startswith(_TYPED) or (file == "<string>" and sys.argv[:1] == ["-c"]):
+        return OWN
     return PYTHON if file.startswith(_STANDARD) else OWN
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections import deque
 from collections.abc import Callable
+from itertools import islice
 from time import monotonic
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from ._workers import Workers
 
 MAX_LOADERS = 8
 MAX_PENDING = 1 << 17
+MAX_LOOKED_BACK = 64
 
 
 class Loader:
@@ -102,8 +104,12 @@ class Loaders:
             "loaders": [loader.report() for loader in live[:MAX_LOADERS]],
         }
 
-    def is_waiting(self) -> bool:
-        return bool(self._open)
+    def was_waiting(self, moment: float) -> bool:
+        """`moment` must be later than the last report."""
+        if any(wait.start <= moment for wait in self._open.copy().values()):
+            return True
+        latest = list(islice(reversed(self._closed), MAX_LOOKED_BACK))
+        return any(wait.start <= moment <= end for wait, end in latest)
 
     def waited(self) -> float:
         self._settle()

@@ -104,18 +104,19 @@ class Reporter:
         may_sample = self.sampler.is_on()
         while (now := monotonic()) < until and not self._finished.is_set():
             if may_sample and (self._latest or self.steps.marks or self.loaders.used):
-                sleep(max(self.profile.next_due(now) - now, 0))
+                due = self.profile.next_due(now)
+                sleep(max(due - now, 0))
                 with self._reporting:
-                    self._sample()
+                    self._sample(due)
             else:
                 sleep(min(until - now, INTERVAL / 4 if may_sample else INTERVAL))
 
     @quiet
-    def _sample(self) -> None:
+    def _sample(self, due: float) -> None:
         if not self._finished.is_set():
             has_peers = self._latest.get("world_size", 1) > 1
             framework = self._steps_with or self.loads_with
-            sample = self.sampler.sample(framework, has_peers, self.loaders.is_waiting())
+            sample = self.sampler.sample(framework, has_peers, lambda: self.loaders.was_waiting(due))
             self.profile.add(monotonic(), sample or Sample(None), self._progress())
 
     def _progress(self) -> Progress:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from collections.abc import Callable
 
 from . import _stack
 from ._code import BACKWARD, COMPILE, HOST, INPUT, MODEL, OWN, PEERS
@@ -36,7 +37,10 @@ class Sampler:
             self._job_packages = _stack.loop_packages(sys._getframe())
 
     @quiet
-    def sample(self, framework: Framework | None, has_peers: bool, is_loading: bool) -> Sample:
+    def sample(
+        self, framework: Framework | None, has_peers: bool, was_loading: Callable[[], bool]
+    ) -> Sample:
+        """`was_loading` tells whether a DataLoader was waited for when this sample fell due."""
         frames = _stack.current_frames()
         # Our own frame would make a cycle, which would keep the job's locals alive.
         frames.pop(threading.get_ident(), None)
@@ -45,8 +49,11 @@ class Sampler:
             return Sample(None)
         sample = _stack.read(frame, self._job_packages)
         # Another thread prefetches for it, and is itself waiting for the DataLoader.
-        if sample.is_parked and is_loading:
+        if sample.is_parked and was_loading():
             return sample._replace(activity=INPUT)
+        # Something else held the GIL at that moment, and the loader was only the first to let go.
+        if sample.activity == INPUT and not sample.other_loader and not was_loading():
+            return Sample(None)
         if sample.activity == PEERS and not has_peers:
             return sample._replace(activity=HOST, collective=None)
         if sample.activity != BACKWARD:

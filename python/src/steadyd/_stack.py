@@ -25,7 +25,8 @@ from ._code import (
 )
 
 MAX_DEPTH = 256
-# A loader or a save that calls back into the job's code lies no further above it than this.
+# A loader or a save that calls back into the job's code lies no further above it than this. The
+# start of a compile can.
 MAX_CALLERS = 24
 DATA_LOADER_FILES = ("dataloader.py", "dataloader_iter.py")
 
@@ -108,6 +109,8 @@ def read(innermost: FrameType, job_packages: frozenset[str]) -> Sample:
             elif in_plumbing and framework_call in (None, MODEL):
                 framework_call = role
         is_pipeline = is_pipeline or function.is_pipeline
+        if function.is_compiler:
+            deepest = MAX_DEPTH
         if (caller := frame.f_back) is None:
             break
         frame = caller

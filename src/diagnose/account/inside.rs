@@ -28,6 +28,8 @@ pub struct RunInterval {
     pub start: Monotonic,
     pub end: Monotonic,
     pub gpus: Vec<GpuInterval>,
+    /// The same, as history has them until they are settled.
+    pub provisional: Vec<GpuInterval>,
     pub chains: BTreeMap<u32, Chain>,
 }
 
@@ -64,16 +66,24 @@ impl Inside {
         samples.map(|samples| Lines { whole: window, ..samples.take_all() }).unwrap_or_default()
     }
 
+    /// A wait for the loader that has been hidden behind kernels is not blamed ahead of its samples.
+    pub fn provisional(&self, gpu: &GpuInterval, ranks: &Ranks) -> GpuInterval {
+        let mut gpu = gpu.clone();
+        let rank = sampling(ranks, gpu.pid).filter(|rank| rank.latest.message.is_sampled());
+        if rank.and_then(|rank| self.samples.get(rank)).is_some_and(|own| own.hides_loader) {
+            for seconds in [&mut gpu.idle, &mut gpu.peer_wait] {
+                seconds[Cause::Unexplained] += std::mem::take(&mut seconds[Cause::Input]);
+            }
+        }
+        gpu
+    }
+
     pub fn hold(&mut self, interval: RunInterval) {
         self.unsettled.push(interval);
     }
 
-    /// Those that are ready, each with its GPUs as they first were.
-    pub fn settle(
-        &mut self,
-        snapshot: &Snapshot,
-        ranks: &Ranks,
-    ) -> Vec<(RunInterval, Vec<GpuInterval>)> {
+    /// Those that are ready.
+    pub fn settle(&mut self, snapshot: &Snapshot, ranks: &Ranks) -> Vec<RunInterval> {
         let now = snapshot.at.monotonic;
         let mut waiting = Vec::new();
         let is_ready = |interval: &mut RunInterval| {
@@ -99,11 +109,7 @@ impl Inside {
         settled
     }
 
-    fn explain(
-        &mut self,
-        mut interval: RunInterval,
-        ranks: &Ranks,
-    ) -> (RunInterval, Vec<GpuInterval>) {
+    fn explain(&mut self, mut interval: RunInterval, ranks: &Ranks) -> RunInterval {
         let before = interval.gpus.clone();
         for rank in interval.run.pids().filter_map(|pid| sampling(ranks, Some(pid))) {
             let pid = rank.latest.pid;
@@ -148,7 +154,7 @@ impl Inside {
             }
         }
         peers::charge_idle(&mut interval.gpus);
-        (interval, before)
+        interval
     }
 }
 

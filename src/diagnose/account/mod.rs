@@ -109,10 +109,12 @@ impl Accounts {
         for run in &snapshot.runs {
             if self.inside.must_wait(run, &gpus, ranks) {
                 let own: Vec<_> = gpus.extract_if(.., |gpu| gpu.is_of(run)).collect();
-                held.extend(own.iter().cloned());
+                let provisional =
+                    Vec::from_iter(own.iter().map(|gpu| self.inside.provisional(gpu, ranks)));
+                held.extend(provisional.iter().cloned());
                 let chains = run.pids().filter_map(|pid| Some((pid, chains.get(&pid)?.clone())));
                 let (run, start, chains) = (run.clone(), end - seconds, chains.collect());
-                self.inside.hold(RunInterval { run, start, end, gpus: own, chains });
+                self.inside.hold(RunInterval { run, start, end, gpus: own, provisional, chains });
             }
         }
         (gpus, held)
@@ -125,12 +127,12 @@ impl Accounts {
         impacts: &mut Vec<Impact>,
     ) -> Vec<Amendment> {
         let mut amendments = Vec::new();
-        for (mut interval, before) in self.inside.settle(snapshot, ranks) {
+        for mut interval in self.inside.settle(snapshot, ranks) {
             interval.gpus.iter_mut().for_each(|gpu| self.book(gpu, ranks));
-            let RunInterval { run, start, end, gpus, chains } = interval;
+            let RunInterval { run, start, end, gpus, provisional, chains } = interval;
             let own = impact::on_gpus(&run, &chains, &gpus).into_iter();
             impacts.extend(own.map(|impact| Impact { span: Some((start, end)), ..impact }));
-            let pairs = before.into_iter().zip(gpus);
+            let pairs = provisional.into_iter().zip(gpus);
             amendments.extend(pairs.map(|(before, after)| Amendment { end, before, after }));
         }
         amendments

@@ -7,7 +7,6 @@ use std::collections::VecDeque;
 
 use crate::diagnose::series::push_within;
 use crate::diagnose::track::training::rank::Rank;
-use crate::model::cause::Cause;
 use crate::model::lines::{Line, Lines};
 use crate::model::profile::Activity;
 use crate::model::time::Monotonic;
@@ -17,6 +16,10 @@ const CARRIED_SECONDS: f64 = 3.0;
 const MOST_KEPT: usize = 1024;
 /// A copy mostly waits for kernels. It is blamed only for outlasting them, by this share of the time.
 const LEAST_FOR_COPIES: f64 = 0.2;
+/// By chance, the samples of what kept the GPU idle fall short of its idle time by up to this part
+/// of themselves, and these seconds. That rest is not for what may have been hidden behind kernels.
+const SHORTFALL: (f64, f64) = (0.25, 0.2);
+const REMEMBERED_SECONDS: f64 = 10.0;
 
 struct Sampled {
     from: Monotonic,
@@ -29,7 +32,14 @@ struct Sampled {
 
 /// One rank's.
 #[derive(Default)]
-pub struct Samples(VecDeque<Sampled>);
+pub struct Samples {
+    kept: VecDeque<Sampled>,
+    /// Fading sums of the idle time that surely exposed lines got, and of what they left.
+    exposed: f64,
+    left_over: f64,
+    /// The last wait for the loader cost the GPU nothing.
+    pub hides_loader: bool,
+}
 
 /// The idle time of one interval that is still to be explained.
 pub struct Idle {
@@ -53,21 +63,21 @@ impl Samples {
             let (from, until) = (*from, received.at);
             let claimed: f64 = rows.clone().map(|row| row.seconds).sum();
             let scale = ((until - from).max(0.0) * 1.2 / claimed).min(1.0);
-            for row in rows.filter(|row| row.activity.cause() != Cause::Unexplained) {
+            for row in rows.filter(|row| row.activity != Activity::Other) {
                 let line = Line { activity: row.activity, place: row.place.clone() };
                 let (lag, seconds) = (row.lag, row.seconds * scale);
                 let each = Sampled { from, until, line, lag, seconds, unspent: seconds };
-                push_within(&mut self.0, each, MOST_KEPT);
+                push_within(&mut self.kept, each, MOST_KEPT);
             }
         }
     }
 
     /// But for the loader, which is timed, and the model, which is the work itself.
     pub fn take_all(&mut self) -> Lines {
-        use Activity::{Copy, Forward, Input, Model};
+        use Activity::{Copy, Forward, Input, Model, Sync};
         let mut lines = Lines::default();
-        for each in self.0.drain(..) {
-            if !matches!(each.line.activity, Input | Model | Forward | Copy) {
+        for each in self.kept.drain(..) {
+            if !matches!(each.line.activity, Input | Model | Forward | Copy | Sync) {
                 lines.add(&each.line, each.unspent);
             }
         }
@@ -76,7 +86,7 @@ impl Samples {
 
     /// No interval that starts earlier is still to come.
     pub fn forget_before(&mut self, start: Monotonic) {
-        while self.0.pop_front_if(|oldest| oldest.until < start - CARRIED_SECONDS).is_some() {}
+        while self.kept.pop_front_if(|oldest| oldest.until < start - CARRIED_SECONDS).is_some() {}
     }
 
     /// Gives the lines that get the time, and how much of it was a checkpoint's wait for storage.
@@ -84,22 +94,22 @@ impl Samples {
         self.forget_before(idle.start);
         let order = self.longest_lag_first(idle.end);
         let copying = self.least_seconds_in(Activity::Copy, idle) - idle.busy;
-        let mut lines = Lines::default();
-        let mut spend = |wanted: &dyn Fn(Activity) -> bool, most: f64, lines: &mut Lines| {
-            let mut left = most;
-            for line in order.iter().filter(|line| wanted(line.activity)) {
-                let spent = self.spend(line, idle.end, left);
-                if spent > 0.0 {
-                    lines.add(line, spent);
-                    left -= spent;
-                }
-            }
-            most - left
-        };
-        let stored = spend(&|it| it == Activity::Checkpoint, idle.storage, &mut lines);
+        let awaits_gpu = |activity| matches!(activity, Activity::Copy | Activity::Sync);
         let launches = |activity| matches!(activity, Activity::Model | Activity::Forward);
+        let own_work = |activity| !launches(activity) && !awaits_gpu(activity);
+        // A trainer that goes on to wait for its GPU had left it with work to do.
+        let first_wait = order.iter().position(|line| awaits_gpu(line.activity));
+        let (exposed, maybe_hidden) = order.split_at(first_wait.unwrap_or(order.len()));
+
+        let mut lines = Lines::default();
+        let saves = |activity| activity == Activity::Checkpoint;
+        let stored = self.spend_on(&order, saves, idle, idle.storage, &mut lines);
         let mut left = idle.seconds;
-        left -= spend(&|it| !launches(it) && it != Activity::Copy, left, &mut lines);
+        left -= self.spend_on(exposed, own_work, idle, left, &mut lines);
+        let may_go_on = self.is_beyond_chance(idle, left);
+        if may_go_on {
+            left -= self.spend_on(maybe_hidden, own_work, idle, left, &mut lines);
+        }
         // Samples that fall short of a wait that was timed have only missed a part of it.
         let sampled_wait = lines.seconds_in(&[Activity::Input]);
         let missed = (idle.loader_wait - sampled_wait).min(left);
@@ -107,20 +117,50 @@ impl Samples {
             lines.add(&Line { activity: Activity::Input, place: None }, missed);
             left -= missed;
         }
-        if idle.is_one_gpu {
-            left -= spend(&launches, left, &mut lines);
+        if idle.is_one_gpu && may_go_on {
+            left -= self.spend_on(&order, launches, idle, left, &mut lines);
             if copying >= (idle.end - idle.start) * LEAST_FOR_COPIES {
-                spend(&|it| it == Activity::Copy, left.min(copying), &mut lines);
+                let copies = |it| it == Activity::Copy;
+                self.spend_on(&order, copies, idle, left.min(copying), &mut lines);
             }
         }
+        self.hides_loader = sampled_wait == 0.0 && left < idle.loader_wait;
         (lines, stored)
+    }
+
+    /// Whether more has lately been `left` of the idle time than too few samples would leave.
+    fn is_beyond_chance(&mut self, idle: &Idle, left: f64) -> bool {
+        let fading = (-(idle.end - idle.start) / REMEMBERED_SECONDS).exp();
+        self.exposed = self.exposed * fading + (idle.seconds - left);
+        self.left_over = self.left_over * fading + left;
+        self.left_over > self.exposed * SHORTFALL.0 + SHORTFALL.1.min(self.exposed)
+    }
+
+    /// Adds up to `most` to `lines`, and gives how much.
+    fn spend_on(
+        &mut self,
+        among: &[Line],
+        wanted: impl Fn(Activity) -> bool,
+        idle: &Idle,
+        most: f64,
+        lines: &mut Lines,
+    ) -> f64 {
+        let mut left = most;
+        for line in among.iter().filter(|line| wanted(line.activity)) {
+            let spent = self.spend(line, idle.end, left);
+            if spent > 0.0 {
+                lines.add(line, spent);
+                left -= spent;
+            }
+        }
+        most - left
     }
 
     /// By the datagram that has least of it, since they do not say when in their time it was.
     fn least_seconds_in(&self, activity: Activity, idle: &Idle) -> f64 {
         let overlap = |each: &Sampled| each.until.min(idle.end) - each.from.max(idle.start);
         let own =
-            self.0.iter().filter(|each| each.line.activity == activity && overlap(each) > 0.0);
+            self.kept.iter().filter(|each| each.line.activity == activity && overlap(each) > 0.0);
         let (mut covered, mut least_share) = (0.0, 1.0_f64);
         for rows in Vec::from_iter(own).chunk_by(|a, b| a.until == b.until) {
             let seconds: f64 = rows.iter().map(|each| each.seconds).sum();
@@ -132,7 +172,7 @@ impl Samples {
 
     fn longest_lag_first(&self, end: Monotonic) -> Vec<Line> {
         let mut sums: Vec<(&Line, f64, f64)> = Vec::new();
-        for each in self.0.iter().filter(|each| each.from <= end && each.unspent > 0.0) {
+        for each in self.kept.iter().filter(|each| each.from <= end && each.unspent > 0.0) {
             match sums.iter_mut().find(|(line, ..)| **line == each.line) {
                 Some((_, seconds, lags)) => {
                     (*seconds, *lags) = (*seconds + each.unspent, *lags + each.lag * each.unspent)
@@ -147,7 +187,7 @@ impl Samples {
     /// The oldest first, as it is the first to lapse.
     fn spend(&mut self, line: &Line, end: Monotonic, most: f64) -> f64 {
         let mut spent = 0.0;
-        for each in self.0.iter_mut().filter(|each| each.from <= end && each.line == *line) {
+        for each in self.kept.iter_mut().filter(|each| each.from <= end && each.line == *line) {
             let part = each.unspent.min(most - spent).max(0.0);
             each.unspent -= part;
             spent += part;

@@ -33,7 +33,9 @@ def hang(name: str, truth: str, plan: Plan, **expected: Any) -> C:
 def slow(name: str, truth: str, plan: Plan, because: str, **expected: Any) -> C:
     first = "peers" if because == "unexplained" else because
     expected |= {"first": first, "because": because, "finds": SLOW_RANK, "seconds": LONG}
-    return C(name, "slow-rank", truth, plan, culprit=1, lead=plan.after + 3, **expected)
+    # The steps from before it fell behind must first leave the last 30 s.
+    lead = plan.after + (9 if plan.after else 3)
+    return C(name, "slow-rank", truth, plan, culprit=1, lead=lead, **expected)
 
 
 # fmt: off

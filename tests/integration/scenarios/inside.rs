@@ -110,6 +110,18 @@ fn the_line_that_the_gpu_waited_for_is_named_and_not_a_longer_one_that_it_did_no
 }
 
 #[test]
+fn time_that_samples_miss_by_chance_does_not_go_to_what_the_queue_hid() {
+    for (behind_kernels, cause) in [(Input, Cause::Input), (Model, Cause::HostCode)] {
+        let job = always(&[hidden(behind_kernels, 0.12), work(0.03), idle(Gc, 0.08)]).run(20);
+        let why = job.why();
+        let blamed =
+            why.idle.iter().find(|share| share.cause == cause).map_or(0.0, |it| it.seconds);
+        assert!(blamed < why.held_seconds * 0.01, "{cause}: {blamed}");
+        assert_eq!(job.raised(), "gc");
+    }
+}
+
+#[test]
 fn a_window_names_only_its_own_lines() {
     let line = |step| if step < 300 { previews(0.1) } else { idle(HostCode, 0.1).at("plot", 7) };
     let job = SampledJob::alone(move |step| vec![work(0.1), line(step)]).run(90);

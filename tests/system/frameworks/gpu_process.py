@@ -18,6 +18,8 @@ from time import monotonic
 
 # NVML's sampling period.
 PERIOD = 1 / 6
+# GPM gives the mean between two polls.
+POLL_SECONDS = 1
 IDLE_WATTS, SPINNING_WATTS, WORKING_WATTS = 100, 128, 600
 BYTES_HELD = 20 << 30
 
@@ -131,6 +133,8 @@ class Gpus:
             watts = IDLE_WATTS + working * (WORKING_WATTS - IDLE_WATTS)
             watts += spinning * (SPINNING_WATTS - IDLE_WATTS)
             gpu.joules += watts * (now - then)
+            worked = _share(gpu.worked, now - POLL_SECONDS, now)
+            spun = min(_share(self._spins(gpu, now), now - POLL_SECONDS, now), 1 - worked)
             pids = [stream.pid for stream in self.streams.values() if stream.gpu is gpu]
             figures = {
                 "memory_used": BYTES_HELD * len(pids),
@@ -138,9 +142,9 @@ class Gpus:
                 "memory_utilization": 40 * working,
                 "power_mw": 1000 * watts,
                 "energy_mj": 1000 * gpu.joules,
-                "gpm.sm_utilization": 90 * working + 12 * spinning,
-                "gpm.tensor": 50 * working,
-                "gpm.dram": 40 * working,
+                "gpm.sm_utilization": 90 * worked + 12 * spun,
+                "gpm.tensor": 50 * worked,
+                "gpm.dram": 40 * worked,
             }
             lines += [f"gpu.{index}.{key} = {round(value)}" for key, value in figures.items()]
             if pids:

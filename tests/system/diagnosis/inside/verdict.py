@@ -22,6 +22,8 @@ def judge(case: Case, truth: JobTruth, answer: Answer) -> Verdict:
     false_alarms = [name for name in verdict.findings if name not in expected.NODE_NOTES]
     if case.is_healthy and not case.before:
         false_alarms += [f"an incident of {cause}" for cause in sorted(set(incidents))]
+    # A spin is counted only against a GPU that idles. For one that works on, the culprit has it.
+    shows_spin = case.culprit is not None and case.plan.exchange == "nccl" and bool(case.truth)
     return replace(
         verdict,
         unstaged=staging_faults(case, truth),
@@ -29,7 +31,7 @@ def judge(case: Case, truth: JobTruth, answer: Answer) -> Verdict:
         findings=false_alarms,
         details=[
             *verdict.details,
-            *spin_faults(truth, answer, case.culprit is not None and case.plan.exchange == "nccl"),
+            *spin_faults(truth, answer, shows_spin),
             *expected.faults(case, answer, truth.pids),
             *_culprit(case, truth, answer),
             *_pace(case, truth, answer),
