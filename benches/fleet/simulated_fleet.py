@@ -20,8 +20,13 @@ LOSSES = {
     "network_storage": 0.01,
     "machine_pause": 0.001,
     "input": 0.06,
+    "checkpoint": 0.015,
+    "compile": 0.003,
+    "gc": 0.004,
+    "host_code": 0.02,
+    "peers": 0.005,
     "stopped": 0.001,
-    "unexplained": 0.03,
+    "unexplained": 0.01,
 }
 RULES = {"thp.defrag": "never", "kernel.numa_balancing": "0", "vm.zone_reclaim_mode": "0"}
 RULES |= {"vm.swappiness": "10", "gpu.persistence": "on"}

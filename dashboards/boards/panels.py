@@ -1,7 +1,7 @@
 """The kinds of panel. None can be made without a description, a unit and a reason for no data."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
@@ -12,6 +12,19 @@ Json = dict[str, Any]
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 # Generated from the table in src/model/cause.rs.
 CAUSES: dict[str, str] = json.loads(Path(__file__).with_name("colours.json").read_text())
+# An activity that is a cause has its colour. The others are a trainer at work, in shades of green.
+ACTIVITIES = {
+    **{
+        name: CAUSES[name]
+        for name in ("input", "checkpoint", "compile", "gc", "host_code", "peers")
+    },
+    "forward": "#1B5E28",
+    "model": CAUSES["busy"],
+    "copy": "#7C9A82",
+    "sync": "#B4CDB9",
+}
+# The legends that are stacked, with their colours.
+PALETTES = {"{{cause}}": CAUSES, "{{activity}}": ACTIVITIES}
 SEVERITIES = {"critical": "red", "warning": "orange", "info": "blue"}
 LAST_VALUE = {"calcs": ["lastNotNull"], "values": False}
 # Bounds the points of a query over the whole range, and of a graph of many nodes.
@@ -46,8 +59,8 @@ def graph(
 ) -> Json:
     """`queries` are by legend. With `ranked`, the "highest" or "lowest" leads a side legend."""
     panel = _panel("timeseries", title, unit, about, absent, _targets(queries, instant=False))
-    by_cause = "{{cause}}" in queries
-    stacked |= by_cause
+    palette = next((PALETTES[legend] for legend in queries if legend in PALETTES), None)
+    stacked |= palette is not None
     defaults = panel["fieldConfig"]["defaults"]
     defaults |= {"color": {"mode": "palette-classic"}, "links": [link] if link else []}
     # From zero, the gap between one GPU and its siblings would be too small to see.
@@ -69,7 +82,8 @@ def graph(
         legend |= {"sortBy": "Mean", "sortDesc": ranked == "highest"}
     tooltip = {"mode": "multi", "sort": "asc" if ranked == "lowest" else "desc"}
     panel["options"] = {"legend": legend, "tooltip": tooltip}
-    panel["fieldConfig"]["overrides"] = _cause_colours(CAUSES if by_cause else queries)
+    named = {name: CAUSES[name] for name in queries if name in CAUSES}
+    panel["fieldConfig"]["overrides"] = _colours(palette or named)
     return panel
 
 
@@ -91,7 +105,7 @@ def cause_bars(title: str, unit: str, query: str, *, about: str, absent: str) ->
     targets = _targets({"{{cause}}": f"sort_desc({query})"}, instant=True)
     panel = _panel("bargauge", title, unit, about, absent, targets)
     panel["fieldConfig"]["defaults"] |= {"min": 0}
-    panel["fieldConfig"]["overrides"] = _cause_colours(CAUSES)
+    panel["fieldConfig"]["overrides"] = _colours(CAUSES)
     panel["options"] = {
         "reduceOptions": LAST_VALUE,
         "orientation": "horizontal",
@@ -156,11 +170,10 @@ def _override(name: str, properties: Json) -> Json:
     }
 
 
-def _cause_colours(names: Iterable[str]) -> list[Json]:
+def _colours(palette: Mapping[str, str]) -> list[Json]:
     return [
-        _override(name, {"color": {"mode": "fixed", "fixedColor": CAUSES[name]}})
-        for name in names
-        if name in CAUSES
+        _override(name, {"color": {"mode": "fixed", "fixedColor": colour}})
+        for name, colour in palette.items()
     ]
 
 

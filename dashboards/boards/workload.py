@@ -9,6 +9,7 @@ NODES = 'instance=~"$member"'
 RUN = (NODES, 'workload=~"$workload"')
 
 NO_REPORTER = "No reporter in this run: start it with STEADYD_WATCH=1"
+NO_SAMPLES = "No reporter in this run (STEADYD_WATCH=1), or it samples no stacks"
 NO_POOL = "No reporter in this run (STEADYD_WATCH=1), or its allocator does not tell"
 NO_GPU = "This run holds no GPU that reports this"
 NO_CGROUP = "This run's cgroup files cannot be read"
@@ -93,10 +94,18 @@ PACE = [
         NO_REPORTER,
     ),
     each_node(
+        "Steps a second",
+        "short",
+        per_node(rate("step_duration_seconds_count", *RUN), "min"),
+        "Of each node's slowest rank, with its pauses. In a hang it is 0, and step time has a gap.",
+        NO_REPORTER,
+        ranked="lowest",
+    ),
+    each_node(
         "Loader wait",
         "percentunit",
         LOADER,
-        "The share of time that each node's worst rank waited for its DataLoader.",
+        "The share of time that each node's worst rank waited for its loader.",
         NO_REPORTER,
         top=0.1,
     ),
@@ -132,6 +141,59 @@ LOSSES = [
     )
     | COARSE,
 ]
+
+DOING = rate("trainer_seconds_total", *RUN)
+
+
+def doing(title: str, activities: str) -> Column:
+    own = rate("trainer_seconds_total", *RUN, f'activity=~"{activities}"')
+    return mean(title, "percentunit", f"sum by (instance, rank) ({own})")
+
+
+TRAINERS = [
+    graph(
+        "What trainers do",
+        "percentunit",
+        {"{{activity}}": f"avg by (activity) ({DOING}) > 0"},
+        about="The mean over all ranks, whether or not a GPU waited: what that cost is in Idle "
+        "GPUs, by cause. forward and model launch kernels, and copy and sync wait for the GPU.",
+        absent=NO_SAMPLES,
+        top=1,
+    )
+    | COARSE,
+    graph(
+        "Checkpoints and recompiles",
+        "short",
+        {
+            "checkpoints": f"max({increase('checkpoints_total', *RUN)})",
+            "recompiles": f"max({increase('recompiles_total', *RUN)})",
+        },
+        about="In each interval, for the rank with the most. Recompiles should end soon after "
+        "the start: `steadyd why` gives their reason.",
+        absent=NO_SAMPLES,
+        top=1,
+    )
+    | COARSE,
+]
+RANKS = table(
+    "What each rank's trainer does",
+    [
+        Column("Node", "instance", link=to_node(), width=260),
+        Column("Rank", "rank", width=70),
+        doing("Own code", "host_code"),
+        doing("Loader", "input"),
+        doing("Checkpoint", "checkpoint"),
+        doing("Compile", "compile"),
+        doing("GC", "gc"),
+        doing("Collectives", "peers"),
+        doing("Model", "forward|model"),
+        doing("Waiting for its GPU", "copy|sync"),
+    ],
+    about="Shares of each rank's time in this range, the one most in its own code first. A slow "
+    "rank waits less than the others, in collectives or for its GPU. `steadyd why` on its node "
+    "names the lines.",
+    absent=NO_SAMPLES,
+)
 
 GPUS = [
     each_node(
@@ -213,6 +275,14 @@ LIMITS = [
         top=1,
     ),
     each_node(
+        "Loader worker memory",
+        "bytes",
+        per_node(series("loader_worker_memory_bytes", *RUN), "sum"),
+        "Of all the run's loader workers on each node, without files and shared memory. A rise "
+        "that does not level off ends in an OOM kill.",
+        "No reporter in this run (STEADYD_WATCH=1), or its loaders have no workers",
+    ),
+    each_node(
         "Time held by the CPU quota",
         "percentunit",
         per_node(rate("workload_stall_seconds_total", *RUN, 'cause="cpu_limit"')),
@@ -277,6 +347,9 @@ BOARD = board(
         Line(8, [OUTLIERS]),
         Line(7, PACE),
         Line(8, LOSSES),
+        "Inside the job",
+        Line(7, TRAINERS, (14, 10)),
+        Line(8, [RANKS]),
         "GPUs",
         Line(7, GPUS),
         "The allocator's pool",

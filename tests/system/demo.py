@@ -8,20 +8,24 @@ docs/page.png comes from `--seconds 300 --screenshot docs/page.png`.
 """
 
 import argparse
+import json
 import os
 import random
 import re
 import shlex
 import shutil
 import signal
+import subprocess
+import sys
 import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from selenium.webdriver import Chrome, ChromeOptions, ChromeService
 
@@ -39,6 +43,23 @@ CHANNELS = {
     "stopped": "do_signal_stop",
 }
 PRESSURES = {"cpu": "cpu_limit", "io": "disk_io", "memory": "compaction"}
+STEP_SECONDS, SLOT_SECONDS = 0.4, 0.05
+# Where a reporter finds its trainer, by activity.
+PLACES = {
+    "checkpoint": ("save", "train.py", 120),
+    "compile": ("forward", "model.py", 41),
+    "gc": ("collate", "data.py", 17),
+    "host_code": ("<module>", "train.py", 88),
+    "peers": ("reduce_loss", "train.py", 64),
+}
+# The kernel names the sender of a datagram, so each reporting rank is a process of its own.
+RELAY = """
+import contextlib, socket, sys
+sender = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+for line in sys.stdin.buffer:
+    with contextlib.suppress(OSError):
+        sender.sendto(line, socket.MSG_DONTWAIT, sys.argv[1])
+"""
 
 
 @dataclass(frozen=True)
@@ -60,6 +81,12 @@ class Job:
     cgroup: str
     gpus: range
     spells: Sequence[Spell] = ()
+    # How many ranks have a reporter: none or all. With them, a job needs no GPU.
+    reporters: int = 0
+    has_steps: bool = True
+    # This rank stays in its own code, and the others in a collective, under idle GPUs.
+    hung_rank: int | None = None
+    pids: list[int] = field(default_factory=list)
     # Microseconds lost so far, by cause: by any of its ranks, and by each.
     lost: Counter[str] = field(default_factory=Counter)
     lost_by_rank: defaultdict[int, Counter[str]] = field(
@@ -80,7 +107,7 @@ def demo_jobs() -> list[Job]:
     ]
 
 
-def gpu_lines(gpu: int, busy: int, working: int) -> list[str]:
+def gpu_lines(gpu: int, pid: int, busy: int, working: int) -> list[str]:
     """Both in per cent. A GPU that is busy and not working spins."""
     memory = (62 + gpu % 3) * GIB
     readings = {
@@ -91,13 +118,73 @@ def gpu_lines(gpu: int, busy: int, working: int) -> list[str]:
         "power_mw": 110_000 + working * (5200 + gpu * 40),
         "temperature": 58 + gpu * 5 % 9,
         "memory_used": memory,
-        "processes": f"{FIRST_PID + gpu}:{memory}",
+        "processes": f"{pid}:{memory}",
     }
     return [f"gpu.{gpu}.{key} = {value}" for key, value in readings.items()]
 
 
 def stat_line(pid: int, state: str, kernel_ticks: int = 0) -> str:
     return f"{pid} (python) {state} 1 7 7 0 -1 4194304 5 0 0 0 30 {kernel_ticks} 0 0 20 0 1 0 999\n"
+
+
+class Reporter:
+    """Plays the reporter of one rank."""
+
+    def __init__(self, node: Node, job: Job, rank: int) -> None:
+        self._job, self._rank = job, rank
+        path = str(node.root / "run/steadyd/reporter.sock")
+        command = [sys.executable, "-I", "-S", "-c", RELAY, path]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
+        self._slot = self._first_slot = int(time.monotonic() / SLOT_SECONDS)
+        self._steps, self._still = 0, 0.0
+
+    def report(self, spell: Spell | None) -> None:
+        """Sends at most twice a second."""
+        slots = range(self._slot, int(time.monotonic() / SLOT_SECONDS))
+        if len(slots) * SLOT_SECONDS < 0.5:
+            return
+        self._slot, job, before = slots.stop, self._job, self._steps
+        if job.hung_rank is None:
+            self._steps = int((slots.stop - self._first_slot) * SLOT_SECONDS / STEP_SECONDS)
+        else:
+            spell = Spell("host_code", 0, CYCLE_SECONDS, 1, job.hung_rank)
+        message: dict[str, Any] = {
+            "v": 1,
+            "framework": "torch",
+            "version": "2.6.0",
+            "rank": self._rank,
+            "world_size": job.reporters,
+            "loaders": [{"workers": 4, "batches": 100 + self._steps}],
+            "profile": self._profile(spell, slots[-64:]),
+        }
+        if job.has_steps:
+            message["steps"] = {
+                "count": self._steps,
+                "seconds": self._steps * STEP_SECONDS,
+                "buckets": [0] * 5 + [self._steps] + [0] * 6,
+                "recent": [[STEP_SECONDS, 0]] * min(self._steps - before, 64),
+            }
+        if job.hung_rank is not None:
+            self._still += len(slots) * SLOT_SECONDS
+            [row] = message["profile"]["recent"]
+            collective = "all_reduce" if row["activity"] == "peers" else None
+            message["stuck"] = row | {"collective": collective, "still_seconds": self._still}
+        assert self.process.stdin
+        self.process.stdin.write(f"{json.dumps(message)}\n".encode())
+
+    def _profile(self, spell: Spell | None, slots: range) -> dict[str, Any]:
+        if not spell or spell.cause not in PLACES:
+            return {"sampled": True}
+        activity = spell.cause if spell.rank in (None, self._rank) else "peers"
+        seconds = len(slots) * SLOT_SECONDS * spell.share
+        waited = spell.share * STEP_SECONDS / SLOT_SECONDS * (activity == "peers")
+        step = round(STEP_SECONDS / SLOT_SECONDS)
+        row = {"activity": activity, "seconds": seconds, "lag": 0.2, "place": PLACES[activity]}
+        return {
+            "sampled": True,
+            "recent": [row],
+            "waits": [slots.start, "".join("w" if at % step < waited else "." for at in slots)],
+        }
 
 
 class Simulation:
@@ -108,6 +195,7 @@ class Simulation:
         # More lines for the stand-in, such as a fault.
         self.driver: Sequence[str] = ()
         self._written: dict[str, str] = {}
+        self._reporters: dict[int, Reporter] = {}
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run)
         node.load_snapshot("6.12-idle")
@@ -125,6 +213,8 @@ class Simulation:
     def __exit__(self, *_: object) -> None:
         self._stop.set()
         self._thread.join()
+        for reporter in self._reporters.values():
+            reporter.process.communicate()
 
     def _write(self, path: str, text: str) -> None:
         if self._written.get(path) != text:
@@ -142,7 +232,10 @@ class Simulation:
         write("dev/kmsg", "")
 
     def _describe(self, job: Job) -> None:
-        pids = [FIRST_PID + gpu for gpu in job.gpus]
+        reporters = [Reporter(self._node, job, rank) for rank in range(job.reporters)]
+        self._reporters |= {each.process.pid: each for each in reporters}
+        pids = [each.process.pid for each in reporters] or [FIRST_PID + gpu for gpu in job.gpus]
+        job.pids = pids
         for rank, pid in enumerate(pids):
             for name, text in {
                 "status": "Uid:\t1000\t1000\t1000\t1000\n",
@@ -188,17 +281,22 @@ class Simulation:
         share = 0.0
         if spell:
             share = 1 if spell.cause == "stopped" else spell.share * noise.uniform(0.8, 1.2)
+        if job.hung_rank is not None:
+            spell, share = None, 1
         lost = Counter({spell.cause: round(share * seconds * 1e6)} if spell else {})
         job.lost += lost
         lines = []
-        for rank, gpu in enumerate(job.gpus):
+        for rank, (pid, gpu) in enumerate(zip_longest(job.pids, job.gpus)):
             working = max(0, round(99 - share * 100) - noise.randrange(2))
             spins = spell is not None and spell.rank not in (None, rank)
-            lines += gpu_lines(gpu, 100 if spins else working, working)
+            if gpu is not None:
+                lines += gpu_lines(gpu, pid, 100 if spins else working, working)
+            if pid in self._reporters:
+                self._reporters[pid].report(spell)
             if not spins:
                 job.lost_by_rank[rank] += lost
             cause = spell.cause if spell and not spins else ""
-            self._write_task(FIRST_PID + gpu, elapsed, job.lost_by_rank[rank], cause)
+            self._write_task(pid, elapsed, job.lost_by_rank[rank], cause)
         group, throttled = f"sys/fs/cgroup/{job.cgroup}", job.lost["cpu_limit"]
         self._write_pressure(f"{group}/{{}}.pressure", job.lost)
         cpu_stat = {

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+import demo
 from harness import Alertmanager, Node, Prometheus, Receiver, prometheus3, wait_until
 from harness.alerts import ALERTS, RULES, fast_routing, load, write_fast_rules
 
@@ -148,6 +149,26 @@ def test_a_lost_gpu_and_a_fleets_drift_each_arrive_once_and_then_resolve(new_nod
             "SteadydSettingDrift"
         }
         assert tickets[-1].status == "resolved"
+
+
+def test_a_hang_under_idle_gpus_pages_and_a_neighbours_own_code_is_a_ticket(new_node, watch):
+    node, jobs = new_node(), "system.slice/slurmstepd.scope"
+    node.env["STEADYD_FINDINGS__HANG_AFTER"] = "3s"
+    hanging = demo.Job(f"{jobs}/job_7", range(2), reporters=2)
+    drawing = [demo.Spell("host_code", 0, demo.CYCLE_SECONDS, 0.4)]
+    with demo.Simulation(node, [hanging, demo.Job(f"{jobs}/job_8", range(2, 3), drawing, 1)]):
+        monitors = watch({"a": node.start()})
+        monitors[0].prometheus.wait_for('steadyd_step_duration_seconds_count{workload="7"} > 20')
+        hanging.hung_rank = 1
+
+        def has_both(monitor):
+            told = "\n".join(f"{to}: {each}" for to, _, said in monitor.told() for each in said)
+            lost = re.search(
+                r"ticket: Workload 8 on a loses .*% of its GPU time to host_code", told
+            )
+            return lost and "page: Workload 7 is hung, and holds 2 of the GPUs on a" in told
+
+        wait_until("both notifications", lambda: all(map(has_both, monitors)))
 
 
 class Job:

@@ -51,6 +51,21 @@ FAULTS = {
         on([0], "GpuTimeLost", "SlowNode", "LatencySpikes") + on(range(64), "StepRateFell"),
         ["ticket GpuTimeLost SlowNode"],
     ),
+    "a slow rank holds up every node": (
+        on([0], "SlowRank")
+        + on(range(1, 64), "GpuTimeLost", cause="peers")
+        + on(range(64), "StepRateFell"),
+        ["ticket SlowRank"],
+    ),
+    "every node waits for the network": (
+        on(range(64), "GpuTimeLost", cause="peers"),
+        ["ticket GpuTimeLost"],
+    ),
+    "a hot GPU slows one rank": (on([0], "GpuThrottled", "SlowRank"), ["ticket GpuThrottled"]),
+    "a job's own code does not explain late wake-ups": (
+        on([0], "GpuTimeLost", cause="host_code") + on([0], "LatencySpikes"),
+        ["ticket GpuTimeLost", "ticket LatencySpikes"],
+    ),
     "a fragmented pool": (
         on(range(8), "AllocatorFragmented", "AllocatorHeadroom"),
         ["ticket AllocatorFragmented"],

@@ -10,12 +10,13 @@ from contextlib import suppress
 import pytest
 
 from grafana import lint, model
-from grafana.cluster import MOUNT, OTHER_RUN, ROUND_TRIP_MS, RUN, cluster
+from grafana.cluster import GIB, MOUNT, OTHER_RUN, ROUND_TRIP_MS, RUN, STEP_SECONDS, cluster
 from grafana.schema import type_errors
 from grafana.view import View, ask
 from harness import ROOT, get, wait_until
 
 BOARDS = {name: model.load(name) for name in model.NAMES}
+RANKS = "What each rank's trainer does"
 each_board = pytest.mark.parametrize("name", BOARDS)
 
 
@@ -253,6 +254,41 @@ def test_the_late_ranks_wait_is_blamed_and_a_cgroups_stall_is_not(live, name, ti
     settles(lambda: stalls - set(causes("workload", "Stalls, by cause")), set())
     settles(lambda: causes(name, title)[:1], ["network_storage"])
     assert stalls.isdisjoint(causes(name, title))
+
+
+def test_every_activity_has_a_column_and_a_colour_which_is_that_of_its_cause(live):
+    board = BOARDS["workload"]
+    exported = live.prometheus.wait_for("steadyd_trainer_seconds_total")
+    activities = {each.labels["activity"] for each in exported}
+    colours = palette(model.panel(board, "What trainers do"))
+    assert colours.keys() == activities and len(set(colours.values())) == len(activities)
+    causes = palette(model.panel(board, "Idle GPUs, by cause"))
+    assert all(colours[name] == causes[name] for name in activities & causes.keys())
+    queries = [each["expr"] for each in model.panel(board, RANKS)["targets"]]
+    columns = re.findall(r'activity=~"(.*?)"', "".join(queries))
+    assert sorted("|".join(columns).split("|")) == sorted(activities)
+
+
+def test_the_rank_that_is_most_in_its_own_code_leads_and_is_not_blamed_while_its_gpus_work(live):
+    def ranks():
+        found = rows(live, "workload", RANKS, "Own code")
+        return [(labels["rank"], share > 0.1) for labels, share in found[:2]]
+
+    settles(lambda: ranks()[:1], [("2", True)])
+    assert not ranks()[1][1]
+    idle = rows(live, "workload", "Idle GPUs, by cause", "{{cause}}")
+    assert "host_code" not in [labels["cause"] for labels, _ in idle]
+
+
+def test_a_run_has_its_pace_its_saves_and_its_workers_memory(live):
+    def values(title, legend="{{instance}}"):
+        return [value for _, value in rows(live, "workload", title, legend)]
+
+    settles(lambda: values("Steps a second"), [pytest.approx(1 / STEP_SECONDS, rel=0.25)] * 3)
+    settles(lambda: values("Loader worker memory"), [4 * GIB, 3 * GIB, 2 * GIB])
+    settles(lambda: any(values("Checkpoints and recompiles", "checkpoints")), True)
+    # Those from before the range are not news.
+    assert values("Checkpoints and recompiles", "recompiles") == [0]
 
 
 def test_an_nfs_mount_that_reads_with_read_plus_has_its_round_trip(live):

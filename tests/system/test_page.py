@@ -9,13 +9,15 @@ from urllib.parse import quote
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
-from demo import CYCLE_SECONDS, Job, Simulation, Spell, chromium, emulate
+from demo import CYCLE_SECONDS, PLACES, STEP_SECONDS, Job, Simulation, Spell, chromium, emulate
 from harness import Node, wait_until
 
 pytestmark = pytest.mark.slow
 
 TAG = "<img src=x onerror=window.injected=1>.service"
 JOBS = "system.slice/slurmstepd.scope"
+# A browser would take its start for a tag.
+LINE = "<module> (train.py:88)"
 
 
 class Page:
@@ -377,3 +379,89 @@ def test_a_late_rank_is_named_with_what_its_peers_spun_for_it(page, node):
         page.press("#plot", Keys.END, Keys.ARROW_LEFT)
         page.shows("#readout .idle [data-cause=waiting]", "waiting")
         assert page.each("img, [onerror]", "e.outerHTML") == []
+
+
+@pytest.fixture(scope="module")
+def reporting(steadyd, standin_dir):
+    """A job for each cause that only a reporter sees, and one whose steps cannot be seen."""
+    jobs = [
+        Job(f"{JOBS}/job_{gpu}", range(gpu, gpu + 1), always(cause, share), reporters=1)
+        for gpu, cause in enumerate(PLACES)
+        for share in [0.7 if cause == "host_code" else 0.3]
+    ]
+    jobs.append(Job(f"{JOBS}/job_5", range(5, 6), reporters=1, has_steps=False))
+    with Node(steadyd, standin_dir) as node, simulated(node, jobs) as (_, daemon):
+        yield daemon
+
+
+def test_causes_inside_a_job_have_colours_and_lines_that_stay_text(page, reporting):
+    page.open(reporting)
+    wait_until("every cause", lambda: page.shares().keys() >= PLACES.keys())
+    assert re.search(rf"host_code\s+\d+%\s+{re.escape(LINE)} \d+%", page.text(".shares"))
+    assert "save (train.py:120)" in page.text(".shares")
+    page.shows("#advice .steps", LINE)
+    page.shows("#incidents", LINE)
+    assert page.each("module", "1") == []
+    fills = dict(page.each("#chart .idle", "[e.dataset.cause, getComputedStyle(e).fill]"))
+    assert len({fills[cause] for cause in PLACES}) == len(PLACES)
+
+
+def test_each_run_has_its_pace_or_the_reason_for_none_also_on_a_phone(page, reporting):
+    def rates():
+        pace = r"Steps of Slurm job (\d): 400 ms a step, (\d\.\d\d) steps a second"
+        return {job: float(rate) for job, rate in re.findall(pace, page.text("#runs"))}
+
+    page.open(reporting)
+    page.shows("#runs summary", "2 more runs")
+    page.press("#runs summary", Keys.ENTER)
+    expected = dict.fromkeys("01234", pytest.approx(1 / STEP_SECONDS, rel=0.2))
+    wait_until("every pace", lambda: rates() == expected)
+    assert re.search(r"Slurm job 5: .*call steadyd\.step\(\)", page.text("#runs"))
+    emulate(page.browser, width=360)
+    assert page.run("return document.documentElement.scrollWidth") == 360
+
+    page.press("#runs a[href$='workload=3']", Keys.ENTER)
+    wait_until("one run", lambda: list(rates()) == ["3"])
+
+
+def test_a_hang_under_idle_gpus_leads_and_is_told_once(page, node):
+    node.env["STEADYD_FINDINGS__HANG_AFTER"] = "3s"
+    hanging = Job(f"{JOBS}/job_7", range(2), reporters=2)
+    jobs = [hanging, Job(f"{JOBS}/job_8", range(2, 8), always("compaction"))]
+    with simulated(node, jobs) as (_, daemon):
+        page.open(daemon)
+        page.shows("#runs", "400 ms a step")
+        assert page.each("#alarms", "1") == []
+
+        hanging.hung_rank = 1
+        rank = f"rank 1 (pid {hanging.pids[1]}, GPU 1)"
+        page.shows("#headline", rank)
+        assert page.text("#headline").startswith(f"Slurm job 7 is hung, and waits for {rank}")
+        page.shows("#alarms", f"has not joined the collective: it is in its own code, at {LINE}")
+        assert page.text("#answer h2") == "Fix first"
+        assert page.text("main").count("has not joined") == 1
+        assert "hung" not in page.text("#findings")
+        assert page.each("#culprit, module", "1") == []
+        assert not page.is_green_anywhere()
+
+        page.open(daemon, "?since=1m&workload=8")
+        page.shows("#answer h2", "Fix first: Slurm job 8")
+        assert "hung" not in page.text("main")
+
+
+def test_a_slow_rank_with_no_gpu_is_named_once_and_so_is_its_hang(page, node):
+    node.env["STEADYD_FINDINGS__HANG_AFTER"] = "3s"
+    job = Job(f"{JOBS}/job_7", range(0), always("host_code", rank=1), reporters=3)
+    with Simulation(node, [job]):
+        page.open(node.start())
+        page.shows("#advice", "The other ranks of Slurm job 7 wait for rank 1")
+        named = f"Rank 1 of Slurm job 7 (pid {job.pids[1]}) held the others up."
+        assert page.text("#culprit").strip() == named
+        assert page.text("main").count("as long as") == 1
+        assert "slow_rank" not in page.text("#findings")
+        assert "400 ms a step" in page.text("#runs")
+
+        job.hung_rank = 2
+        page.shows("#alarms", f"Rank 2 (pid {job.pids[2]}) has not joined")
+        assert page.each("#culprit, #advice", "1") == []
+        assert "null" not in page.text("main")

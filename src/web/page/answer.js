@@ -1,16 +1,18 @@
 // The answer. The daemon sends its headline and notes, so they are those of `steadyd why`.
 
 import { fill, html } from "./dom.js";
-import { findingRow, isAlarm } from "./findings.js";
-import { percent, sum } from "./format.js";
-import { bar, cause, empty, muted, steps, workloadLink } from "./parts.js";
+import { findingRow, isAdvice, isAlarm } from "./findings.js";
+import { count, percent, stepTime, sum, threeDigits } from "./format.js";
+import { bar, cause, empty, fold, muted, steps, workloadLink } from "./parts.js";
 
 const NEGLIGIBLE = 0.005;
+const MOST_RUNS = 4;
 
 export function showAnswer({ why, report }) {
   const held = why.held_seconds;
   const alarms = why.findings.filter((finding) => isAlarm(why, finding));
-  const advice = fixFirst(why, alarms.length > 0 ? "After that" : "Fix first");
+  const isSaid = alarms.some((finding) => isAdvice(why, finding));
+  const advice = !isSaid && fixFirst(why, alarms.length > 0 ? "After that" : "Fix first");
   document.body.toggleAttribute("data-alarm", alarms.length > 0);
   if (!report.ready || why.history_seconds < 2) {
     const critical = why.headline_parts.filter(({ tone }) => tone === "critical").map(part);
@@ -20,7 +22,7 @@ export function showAnswer({ why, report }) {
     fill("answer", headline(why), unread(why), urgent(alarms), columns(why, held, advice));
   } else {
     const noGpu = report.gpus.length === 0 && alarms.length === 0 && empty(whyNoGpu(report));
-    fill("answer", headline(why), unread(why), noGpu, urgent(alarms), advice);
+    fill("answer", headline(why), unread(why), noGpu, urgent(alarms), culprit(why), paces(why), advice);
   }
 }
 
@@ -80,23 +82,50 @@ function columns(why, held, advice) {
     html(
       "div",
       { class: "columns" },
-      html("div", {}, html("ul", { class: "shares" }, rows), culprit(why), why.notes.map(empty)),
+      html("div", {}, html("ul", { class: "shares" }, rows), culprit(why), paces(why), why.notes.map(empty)),
       advice,
     ),
   ];
 }
 
-function culprit({ culprit: late, workloads }) {
-  if (!late) return null;
+function culprit({ culprit: late, workloads, fix_first: advice }) {
+  // A hang's alarm names its rank.
+  if (!late || late.hung) return null;
   const job = workloads.find((each) => each.workload === late.workload);
+  const gpu = late.gpu == null ? "" : `, GPU ${late.gpu}`;
   return html(
     "p",
     { id: "culprit" },
     html("b", {}, late.rank == null ? "The late rank" : `Rank ${late.rank}`),
     " of ",
     workloadLink(late.workload, job?.title),
-    ` (pid ${late.pid}, GPU ${late.gpu}${late.node ? ` of ${late.node}` : ""}) held the others up. `,
-    muted(late.evidence),
+    ` (pid ${late.pid}${gpu}${late.node ? ` on ${late.node}` : ""}) held the others up. `,
+    !advice?.summary.includes(late.evidence) && muted(late.evidence),
+  );
+}
+
+/** Those that still run come first, and among them the newest. */
+function paces({ runs }) {
+  if (runs.length === 0) return null;
+  const rows = [...runs].reverse().sort((a, b) => a.ended - b.ended).map(pace);
+  const rest = rows.slice(MOST_RUNS);
+  return html(
+    "div",
+    { id: "runs", "data-key": "runs" },
+    rows.slice(0, MOST_RUNS),
+    rest.length > 0 && fold("rest", false, muted(count(rest.length, "more run")), rest),
+  );
+}
+
+function pace({ workload, title, pid, ended, step_seconds: step, steps_per_second: rate, no_steps: reason }) {
+  const perSecond = rate != null && [", ", html("b", {}, threeDigits(rate)), " steps a second"];
+  return html(
+    "p",
+    { "data-key": `${workload} ${pid}` },
+    "Steps of ",
+    workloadLink(workload, title),
+    ended ? " (ended): " : ": ",
+    step == null ? muted(reason) : [html("b", {}, stepTime(step)), " a step", perSecond],
   );
 }
 

@@ -5,9 +5,14 @@ import { clock, count, duration } from "./format.js";
 import { badge, cause, empty, fold, heading, muted, steps } from "./parts.js";
 
 const MOST_ROWS = 8;
+const HANGS = ["hang", "probable_hang"];
 
 /** It matters more than any share of the time, so the answer shows it. */
-export const isAlarm = (why, finding) => finding.severity === "critical" || finding.summary === why.driver_trouble;
+export const isAlarm = (why, { id, severity, summary }) =>
+  severity === "critical" || summary === why.driver_trouble || HANGS.includes(id);
+
+/** The advice is this finding, word for word. */
+export const isAdvice = ({ fix_first: advice }, { id, subject }) => id === advice?.finding && subject === advice.workload;
 
 export const findingRow = (finding, open) =>
   fold(
@@ -19,15 +24,16 @@ export const findingRow = (finding, open) =>
   );
 
 export function showFindings({ why, report }) {
-  const others = why.findings.filter((finding) => !isAlarm(why, finding));
-  const hasAlarm = others.length < why.findings.length;
+  const others = why.findings.filter((finding) => !isAlarm(why, finding) && !isAdvice(why, finding));
+  const hasAlarm = why.findings.some((finding) => isAlarm(why, finding));
+  const hasMore = others.length < why.findings.length;
   const answered = ({ id, subject }) => id === why.fix_first?.cause && subject === why.fix_first.workload;
   // Opening every warning would push the timeline off the screen.
   const next = !hasAlarm && others.find((finding) => finding.severity !== "info" && !answered(finding));
-  const none = report.ready ? `Nothing ${hasAlarm ? "else " : ""}needs attention now.` : "Waiting for the first samples.";
+  const none = report.ready ? `Nothing ${hasMore ? "else " : ""}needs attention now.` : "Waiting for the first samples.";
   fill(
     "findings",
-    heading(hasAlarm ? "Other findings" : "Findings", "as of now"),
+    heading(hasMore ? "Other findings" : "Findings", "as of now"),
     others.length ? others.map((finding) => findingRow(finding, finding === next)) : empty(none),
   );
 }

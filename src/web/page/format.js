@@ -15,6 +15,13 @@ export const duration = orDash((seconds) => {
   return `${(seconds / 3600).toFixed(1)} h`;
 });
 
+export function threeDigits(figure) {
+  const decimals = figure > 0 ? 2 - Math.floor(Math.log10(figure)) : 0;
+  return figure.toFixed(Math.min(Math.max(decimals, 0), 4));
+}
+
+export const stepTime = (seconds) => (seconds < 1 ? `${threeDigits(seconds * 1000)} ms` : `${threeDigits(seconds)} s`);
+
 export const bytes = orDash((size) => {
   const units = ["B", "KiB", "MiB", "GiB", "TiB"];
   const power = Math.min(Math.floor(Math.log2(Math.max(size, 1)) / 10), units.length - 1);

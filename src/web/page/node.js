@@ -107,6 +107,6 @@ export function showUnseen({ why, report }) {
     html("h3", {}, "Not examined"),
     html("ul", { class: "bullets" }, why.not_examined.map((blind) => html("li", {}, blind))),
     why.reporter_hint &&
-      fold("reporter", false, "Step time, loader wait and the allocator need the reporter", steps(why.reporter_hint)),
+      fold("reporter", false, "The job's steps, its code and its allocator need the reporter", steps(why.reporter_hint)),
   );
 }

@@ -27,6 +27,7 @@ PID = os.getpid()
 NEIGHBOUR, PEER = PID + 1, PID + 2
 MOUNT = "/datasets"
 ROUND_TRIP_MS = 40
+SAVE_EVERY_SECONDS = 5
 
 
 class Trainer:
@@ -39,10 +40,11 @@ class Trainer:
         *gpus: str,
         loader: float = 0.01,
         nfs: float = 0,
+        own_code: float = 0.02,
         **pressure: float,
     ) -> None:
         self.node, self.rank, self.loader, self.pressure = node, rank, loader, pressure
-        self.nfs = nfs
+        self.nfs, self.own_code = nfs, own_code
         self.oom_kills = 0
         node.load_snapshot("6.12-idle")
         self._vmstat = (node.root / "proc/vmstat").read_text()
@@ -122,6 +124,14 @@ class Trainer:
             "retries": 0,
             "ooms": 0,
         }
+        doing = {"input": self.loader, "host_code": self.own_code, "checkpoint": 0.04, "gc": 0.01}
+        doing |= {"model": 0.2, "copy": 0.8 - sum(doing.values())}
+        profile = {
+            "sampled": True,
+            "seconds": {activity: share * elapsed for activity, share in doing.items()},
+            "checkpoints": {"count": int(elapsed / SAVE_EVERY_SECONDS), "seconds": 0.2},
+            "recompiles": {"count": 2},
+        }
         uuid = "GPU-00000000-0000-0000-0000-00000000000"
         message = {
             "v": 1,
@@ -129,6 +139,8 @@ class Trainer:
             "rank": self.rank,
             "steps": steps | {"recent": recent, "since_last": 0},
             "loader_wait_seconds": self.loader * elapsed,
+            "loaders": [{"workers": 4, "worker_bytes": (2 + self.rank) * GIB}],
+            "profile": profile,
             "devices": [{"index": gpu, "uuid": f"{uuid}{gpu}", **pool} for gpu in range(6)],
         }
         return json.dumps(message).encode()
@@ -166,7 +178,7 @@ def cluster(steadyd: Path, standin_dir: Path, directory: Path) -> Iterator[Clust
         # Always busy, and yet it gets no more done than the late rank's GPUs.
         spinning = f"gpu.5.processes = {PEER}:{60 * GIB}", "gpu.5.utilization = 100"
         slow = Trainer(nodes[1], 1, *starved, *spinning, loader=0.4, nfs=0.45, memory=0.25)
-        absorbing = Trainer(nodes[2], 2, io=0.6)
+        absorbing = Trainer(nodes[2], 2, own_code=0.3, io=0.6)
         trainers = [shared, slow, absorbing]
         nodes[3].load_snapshot("6.12-idle")
         down = nodes[3].start()
