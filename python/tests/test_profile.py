@@ -82,7 +82,7 @@ def test_ranks_that_began_apart_tell_of_the_same_slots():
 def test_any_number_of_places_fits_a_datagram_and_loses_no_time():
     rng, profile, now = random.Random(15), Profile(), 5.0
     for _ in range(500):
-        place = ("𝔣" * 64, "\x01" * 64, rng.randrange(10**6))
+        place = ("函" * 64, "\x01" * 64, rng.randrange(10**6))
         sample = Sample(rng.choice(["host_code", "forward", "input"]), place)
         profile.add(now := profile.next_due(now), sample, Progress(0, 0, 0))
     profile.settle([])

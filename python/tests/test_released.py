@@ -59,6 +59,13 @@ def test_steps_reach_the_chosen_socket_in_the_released_format(daemon):
     assert report["steps"]["count"] == sum(report["steps"]["buckets"]) == 3
 
 
+def test_what_is_new_lies_in_fields_that_a_released_daemon_ignores(daemon):
+    run(THREE_STEPS + "\nimport time; time.sleep(2.5)")
+    report = last_report(daemon)
+    released = {name for line in DATAGRAMS.read_text().splitlines() for name in json.loads(line)}
+    assert (report["v"], set(report) - released) == (1, {"profile", "stuck"})
+
+
 @pytest.mark.parametrize(
     ("rank", "size"),
     [

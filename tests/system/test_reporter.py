@@ -75,7 +75,7 @@ def test_the_wheel_works_alone_in_a_clean_venv(inbox: Inbox, tmp_path: Path) -> 
     call(inbox, *pip, "install", "--no-index", wheel())
     source = "import sys; steadyd = sys.modules['steadyd']; steadyd.step(); steadyd.step()"
     report = last_report(inbox, python, source)
-    assert (set(report), report["v"], report["steps"]["count"]) == ({"v", "steps"}, 1, 1)
+    assert (set(report), report["v"], report["steps"]["count"]) == ({"v", "steps", "profile"}, 1, 1)
     assert (tmp_path / "lib/python3.9/site-packages/steadyd/py.typed").exists()
 
 

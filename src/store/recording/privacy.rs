@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::advice::allocator::{Environment, complaints, fragmentation_fix};
 use crate::model::frame::Frame;
+use crate::model::profile::Activity;
 use crate::model::setting::Home;
 use crate::model::training::{Message, release};
 use crate::model::workload::Details;
@@ -40,6 +41,10 @@ fn redact_details(details: &mut Details) {
 }
 
 fn redact_message(message: &mut Message) {
+    // Only the metrics show these totals. An answer asks only whether the job has compiled.
+    if let Some(profile) = &mut message.profile {
+        profile.seconds.retain(|activity, _| *activity == Activity::Compile);
+    }
     let framework = message.framework.as_deref().unwrap_or_default();
     let version = message.version.as_deref().and_then(release);
     let has_fraction = Some(message.allocator.memory_fraction.is_some());
