@@ -7,7 +7,7 @@ as many random digits as its source gives, and the jobs lose time in every other
 import itertools
 import json
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +20,14 @@ GIB = 1 << 30
 WORKERS = 8
 # The jobs lose time in every other spell, and are looked at until a minute after it.
 SPELL, LINGER = 300, 60
+SAMPLES_A_SECOND = 10
+# Where a trainer is while it does not wait for its loader, and how often.
+PLACES: dict[tuple[str, tuple[str, str, int] | None], float] = {
+    ("model", None): 5.0,
+    ("copy", ("train", "train.py", 141)): 3.0,
+    ("host_code", ("log_metrics", "train.py", 88)): 0.5,
+    **{("forward", ("forward", "model.py", line)): 0.15 for line in range(50, 60)},
+}
 
 
 class NoisyNode:
@@ -167,4 +175,19 @@ class NoisyNode:
             "loaders": [loader],
             "allocator": {"backend": "native", "environment": {}},
             "devices": [pool],
+            "profile": self._profile(lost),
         }
+
+    def _profile(self, lost: float) -> Json:
+        places = {**PLACES, ("input", ("train", "train.py", 133)): sum(PLACES.values()) * lost}
+        samples = self._random.choices(list(places), list(places.values()), k=SAMPLES_A_SECOND)
+        rows = [
+            {
+                "activity": activity,
+                "seconds": count / SAMPLES_A_SECOND,
+                "lag": round(self._random.uniform(0, 1 / STEPS_A_SECOND), 3),
+                **({"place": place} if place else {}),
+            }
+            for (activity, place), count in Counter(samples).most_common()
+        ]
+        return {"sampled": True, "seconds": {}, "recent": rows, "longest_gc_seconds": 0.12}

@@ -52,6 +52,11 @@ def usage(thread: threading.Thread) -> tuple[float, int]:
     return time.clock_gettime(time.pthread_getcpuclockid(thread.ident or 0)), switches
 
 
+def queued_seconds() -> float:
+    """For how long the calling thread has waited for a CPU."""
+    return int(Path("/proc/thread-self/schedstat").read_text().split()[1]) / 1e9
+
+
 def measure(loop: str, seconds: float, step_seconds: float) -> dict[str, Any]:
     # The thread sleeps until there is a timetable, but the loader is made with the hooks in place.
     reporter: Any = sys.modules["steadyd._reporter"]
@@ -65,6 +70,7 @@ def measure(loop: str, seconds: float, step_seconds: float) -> dict[str, Any]:
     start_thread()
     [thread] = (each for each in threading.enumerate() if each.name == "steadyd")
     cpu_before, switches_before = usage(thread)
+    queued_before = queued_seconds()
 
     times: dict[str, list[float]] = {arm: [] for arm in ARMS}
     for block, arm in enumerate(timetable.arms):
@@ -81,6 +87,7 @@ def measure(loop: str, seconds: float, step_seconds: float) -> dict[str, Any]:
     return {
         "versions": f"Python {sys.version.split()[0]}, torch {torch.__version__}",
         "times": times,
+        "queued_share": (queued_seconds() - queued_before) / seconds,
         "thread_cpu_share": (cpu - cpu_before) / on_seconds,
         "thread_switches_per_second": (switches - switches_before) / on_seconds,
         "sampled_share": sum(steadyd._reporter.profile.seconds.values()) / on_seconds,

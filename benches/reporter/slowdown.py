@@ -22,6 +22,9 @@ from frameworks import Inbox, job_environment, torch_python
 
 TARGET = 0.003
 CASES = [(loop, cpus) for loop in ("tiny_ops", "deep_stack") for cpus in (2, 1)]
+# Where the trainer queues for a CPU, the figure has been off by 3% either way, which was outside
+# its interval.
+MAX_QUEUED = 0.02
 RESAMPLES = 2000
 ROW = "{:11}{:>5}{:>9}{:>25}{:>25}{:>25}{:>12}{:>12}  {}"
 HEADINGS = ("loop", "CPUs", "step", "added, %", "untrimmed, %", "control, %", "thread CPU")
@@ -64,10 +67,12 @@ def run(loop: str, cpus: int, seconds: float, step_seconds: float) -> dict[str, 
     return measured
 
 
-def judge(added: Estimate, control: Estimate) -> str:
+def judge(added: Estimate, control: Estimate, queued: float) -> str:
+    if queued > MAX_QUEUED:
+        return f"cannot tell: it queued for a CPU {queued:.0%} of the time"
     if added.low > TARGET:
         return "MISSED"
-    is_clear = added.high < TARGET and control.low <= 0 <= control.high
+    is_clear = 0 <= added.high < TARGET and control.low <= 0 <= control.high
     return "met" if is_clear else "too noisy to tell"
 
 
@@ -87,7 +92,7 @@ def main() -> int:
         step = median(off for _, off, _ in rounds)
         shares = [(on - (off + control) / 2) / step for on, off, control in rounds]
         added, noise = estimate(shares), estimate([(b - a) / step for _, a, b in rounds])
-        verdicts.append(judge(added, noise))
+        verdicts.append(judge(added, noise, measured["queued_share"]))
         figures = (str(added), str(estimate(shares, trim=0)), str(noise))
         thread = f"{measured['thread_cpu_share']:.3%}"
         switches = round(measured["thread_switches_per_second"])
