@@ -13,6 +13,7 @@ import pytest
 from steadyd import _profile, _torch_compile, _torch_groups, _wire
 from steadyd._profile import Profile, Progress
 from steadyd._stack import Sample
+from steadyd._stillness import Stillness
 
 DRAW = Sample("host_code", ("draw", "train.py", 88))
 
@@ -153,6 +154,54 @@ def test_stats_are_flat_numbers_and_need_no_daemon():
     assert stats["steadyd/steps"] == 29
     assert stats["steadyd/step_seconds"] >= 0.05 and 0 < stats["steadyd/steps_per_second"] <= 20
     assert stats["steadyd/host_code_seconds"] > 0 and stats["steadyd/gc_seconds"] > 0
+
+
+@pytest.mark.parametrize(("other", "is_named"), [("pass", False), ("time.sleep(0.01)", True)])
+def test_no_line_is_blamed_while_another_thread_takes_the_gil(other, is_named):
+    source = f"""
+        import threading, time, steadyd
+        from steadyd import _rivals
+
+        def beside():
+            while True:
+                {other}
+
+        # However busy the machine is, a thread that never rests gets this much.
+        _rivals.BUSY = 0.05
+        threading.Thread(target=beside, daemon=True).start()
+        for step in range(2):
+            steadyd.step()
+            before = steadyd.stats().get("steadyd/host_code_seconds", 0)
+            time.sleep(2.5)
+        print(steadyd.stats()["steadyd/host_code_seconds"] > before)
+    """
+    assert run(source) == f"{is_named}\n"
+
+
+def test_an_interrupt_inside_stats_leaves_them_to_other_threads():
+    source = """
+        import concurrent.futures, signal, steadyd
+
+        steadyd.step()
+        steadyd.stats()
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for turn in range(1000):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.001 + turn / 1e6)
+                while True:
+                    steadyd.stats()
+            except KeyboardInterrupt:
+                pass
+        print(bool(concurrent.futures.ThreadPoolExecutor().submit(steadyd.stats).result()))
+    """
+    assert run(source) == "True\n"
+
+
+@pytest.mark.parametrize(("thread_cpu", "is_running"), [(0.0, False), (60.0, True)])
+def test_a_trainer_is_running_only_if_its_own_thread_is(thread_cpu, is_running):
+    stillness = Stillness()
+    stillness.note(0, Sample("host_code"), progress=1)
+    assert stillness.report(thread_cpu)["is_running"] == is_running
 
 
 @pytest.mark.parametrize(("stacks", "is_named"), [("1", True), ("0", False)])

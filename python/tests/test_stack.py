@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import os
 import threading
 import time
 from contextlib import contextmanager
@@ -31,6 +32,7 @@ def blocked_in(*functions):
     lock.acquire()
     block = functools.partial(lock.acquire, True, 30)
     gpu = SimpleNamespace(item=block, to=lock.acquire, synchronize=block, wait=block, other=block)
+    gpu.input = block
     call = block
     for each in reversed(functions):
         call = functools.partial(each, call, gpu)
@@ -56,6 +58,10 @@ NEXT = function("torch/utils/data/dataloader.py", "__next__")
 COMPILE = function("torch/_dynamo/convert_frame.py", "_compile")
 TRACE = function("torch/fx/interpreter.py", "run_node")
 BACKWARD = function("torch/autograd/__init__.py", "backward")
+
+
+def standard(file, name):
+    return function(f"{os.path.dirname(os.__file__)}/{file}", name)
 
 
 def own(body):
@@ -96,6 +102,10 @@ def own(body):
         ([own("gpu.item, len(''); gpu.other()")], "host_code", "main"),
         ([own("gpu.other().real and inner.item")], "host_code", "main"),
         ([function("ipykernel/kernelapp.py", "start")], None, None),
+        ([MAIN, standard("pdb.py", "_cmdloop"), standard("cmd.py", "cmdloop")], None, None),
+        ([MAIN, standard("socketserver.py", "serve_forever")], None, None),
+        ([MAIN, standard("pickle.py", "save_state")], "host_code", "main"),
+        ([own("gpu.input()")], None, None),
     ],
 )
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
@@ -144,10 +154,17 @@ def test_a_wait_for_peers_is_claimed_only_where_it_shows(functions, has_peers, p
         assert sampler.sample(framework, has_peers, lambda: False).activity == activity
 
 
-@pytest.mark.parametrize(("is_loading", "activity"), [(True, "input"), (False, "host_code")])
-def test_a_wait_for_a_thread_that_prefetches_is_a_wait_for_the_loader(is_loading, activity):
+@pytest.mark.parametrize(
+    ("file", "is_loading", "activity"),
+    [
+        ("queue.py", True, "input"),
+        ("queue.py", False, "host_code"),
+        ("concurrent/futures/_base.py", True, "host_code"),
+    ],
+)
+def test_a_wait_for_a_thread_that_prefetches_is_a_wait_for_the_loader(file, is_loading, activity):
     sampler = Sampler()
-    with blocked_in(MAIN, function(threading.__file__, "wait")) as (thread, _):
+    with blocked_in(MAIN, standard(file, "get"), standard("threading.py", "wait")) as (thread, _):
         sampler._thread = thread.ident
         assert sampler.sample(None, False, lambda: is_loading).activity == activity
 

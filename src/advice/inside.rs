@@ -141,7 +141,8 @@ pub fn gc(facts: &Circumstances) -> Advice {
 
 pub fn peers(facts: &Circumstances) -> Advice {
     let mut steps = vec![
-        "Communicate less often, with gradient accumulation under no_sync(), and use NCCL if the run uses gloo.",
+        "If one rank evaluates or prepares data while the others wait, share that work among them.",
+        "If all wait alike, communicate less often, with gradient accumulation under no_sync(), and use NCCL if the run uses gloo.",
     ];
     if code(facts).has_remote_ranks {
         steps.insert(
@@ -162,7 +163,9 @@ pub fn host_code(facts: &Circumstances) -> Advice {
     let own =
         lines.seconds_in(&[Activity::HostCode, Activity::Copy, Activity::Forward, Activity::Model])
             - launching;
-    let share = |seconds: f64| (seconds / lines.whole.max(1e-3)).min(1.0);
+    // A slow step's lines include some from the steps around it.
+    let whole = lines.whole.max(own + launching).max(1e-3);
+    let share = |seconds: f64| seconds / whole;
     let mut parts: Vec<(String, f64)> =
         named.iter().map(|(place, seconds)| (place.to_string(), *seconds)).collect();
     parts.extend((launching > 0.0).then(|| ("launching kernels".into(), launching)));
@@ -192,14 +195,17 @@ pub fn host_code(facts: &Circumstances) -> Advice {
     let what = named.first().map_or("that work".into(), |(place, _)| place.to_string());
     let first =
         format!("Do {what} less often, make it cheaper, or hand it to another thread or process.");
-    let mut steps = vec![first.as_str()];
+    let mut steps = vec![
+        first.as_str(),
+        "If that line waits for a queue, a thread or a server, speed up what it waits for.",
+    ];
     if lines.seconds_in(&[Activity::Copy]) >= own / 4.0 {
         steps.push("Keep figures on the GPU, and fetch them together: each .item() or .cpu() empties its queue.");
     }
     if lines.seconds_in(&[Activity::Forward]) >= own / 2.0 {
         steps.extend(["If that line only launches small kernels, raise the batch size.", graphs]);
     }
-    Advice::new(evidence, "The GPU has nothing to do while the job runs its own Python.", &steps)
+    Advice::new(evidence, "Training waits while the job is in its own Python code.", &steps)
 }
 
 /// The job's own places, longest first, and the time that went to launching kernels.

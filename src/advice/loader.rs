@@ -29,8 +29,8 @@ const CHEAPER: &str =
 /// For a loader that delivers nothing at all.
 pub fn stopped_fix(pid: u32) -> String {
     format!(
-        "See where its workers are: py-spy dump --subprocesses --pid {pid}\n\
-         A worker that was forked while a thread held a lock never gets it. To rule that out, try num_workers=0."
+        "See where it is, with any workers: py-spy dump --subprocesses --pid {pid}\n\
+         If it has workers: one that was forked while a thread held a lock never gets it. To rule that out, try num_workers=0."
     )
 }
 

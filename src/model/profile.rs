@@ -162,6 +162,8 @@ pub struct Stuck {
     pub still_seconds: f64,
     /// How many its process keeps busy.
     pub cpus: f64,
+    /// The thread that steps is on a CPU. Others may be without it, as NCCL's are while they wait.
+    pub is_running: bool,
     /// By process group: how many it has begun.
     pub collectives: BTreeMap<String, u64>,
 }

@@ -14,6 +14,8 @@ HOST, FORWARD, MODEL, COPY, SYNC = "host_code", "forward", "model", "copy", "syn
 ACTIVITIES = (CHECKPOINT, COMPILE, GC, INPUT, PEERS, HOST, FORWARD, MODEL, COPY, SYNC)
 # Roles that only help to tell those apart.
 BACKWARD, PICKLE = "backward", "pickle"
+# It waits for a person or a client, as at a debugger's prompt.
+REST = "rest"
 
 # The owners of code that is in no installed package.
 OWN, PYTHON = "", "<python>"
@@ -29,9 +31,15 @@ _ROLES = [
     for role, path, function in (
         # Pickling a tensor, as for a queue, calls `torch.save` too.
         (PICKLE, r"torch/storage\.py", "__reduce__"),
+        (REST, f"{PYTHON}/(pdb|code|socketserver)", "_cmdloop|interact|serve_forever"),
+        (
+            REST,
+            "debugpy/|_pydevd_|IPython/.*debugger|ipykernel/",
+            "do_wait_suspend|cmdloop|raw_input",
+        ),
         (CHECKPOINT, r"torch/serialization\.py|paddle/framework/io\.py", "(async_)?save"),
         (CHECKPOINT, "safetensors/|(torch|paddle)/distributed/.*checkpoint", r"(async_)?save\w*"),
-        (CHECKPOINT, "", "_?save_(checkpoint|pretrained|model|state)"),
+        (CHECKPOINT, "[^<]", "_?save_(checkpoint|pretrained|model|state)"),
         (COMPILE, r"torch/_dynamo/convert_frame\.py", "_compile"),
         (COMPILE, r"torch/_inductor/compile_fx\.py", "compile_fx(_inner)?"),
         (COMPILE, r"paddle/jit/", "_build_once|start_translate"),
@@ -61,6 +69,7 @@ _BLOCKING = {
     **dict.fromkeys(("item", "tolist", "cpu", "numpy", "to", "cuda", "nonzero", "float"), COPY),
     "synchronize": SYNC,
     "wait": PEERS,
+    "input": REST,
 }
 _LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_GLOBAL", "LOAD_NAME")
 
@@ -74,7 +83,7 @@ class Function:
         self.file = os.path.basename(code.co_filename)[-MAX_NAME:]
         path = _library_path(code.co_filename)
         self.package = path.partition("/")[0]
-        self.role = _role(path, code.co_name) if self.package not in (OWN, PYTHON) else None
+        self.role = _role(path, code.co_name) if path else None
         self.is_compiler = bool(_COMPILER.match(path))
         self.is_pipeline = bool(_PIPELINE.search(code.co_filename)) or (
             self.role == PEERS and self.name in _POINT_TO_POINT
@@ -114,7 +123,7 @@ def _library_path(file: str) -> str:
             return name + file[len(folder) :]
     if file.startswith(_TYPED) or (file == "<string>" and sys.argv[:1] == ["-c"]):
         return OWN
-    return PYTHON if file.startswith(_STANDARD) else OWN
+    return f"{PYTHON}/{os.path.basename(file)}" if file.startswith(_STANDARD) else OWN
 
 
 def _role(path: str, name: str) -> str | None:

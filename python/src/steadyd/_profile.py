@@ -11,7 +11,19 @@ from collections import deque
 from time import monotonic
 from typing import NamedTuple
 
-from ._code import ACTIVITIES, CHECKPOINT, COMPILE, COPY, GC, INPUT, MODEL, PEERS, SYNC
+from ._code import (
+    ACTIVITIES,
+    CHECKPOINT,
+    COMPILE,
+    COPY,
+    FORWARD,
+    GC,
+    HOST,
+    INPUT,
+    MODEL,
+    PEERS,
+    SYNC,
+)
 from ._episodes import Episodes
 from ._guard import Fields, known
 from ._stack import Place, Sample
@@ -25,6 +37,7 @@ DRAINED_SECONDS = 1.0
 SHARE_REPORTS = 30
 # Any compiled job compiles in this many first steps or batches.
 WARM_UP = 3
+RUNS_PYTHON = (HOST, FORWARD, MODEL)
 
 
 class Progress(NamedTuple):
@@ -45,6 +58,8 @@ class Profile:
         self.checkpoints = Episodes()
         self.compiles = Episodes()
         self.is_pipeline = False
+        # Other threads are busy. Where the trainer waits for their GIL is not what takes the time.
+        self.has_rivals = False
         # The next one to account for, once sampling has begun.
         self.slot: int | None = None
         self._unsettled: list[tuple[float, Sample, Progress]] = []
@@ -92,7 +107,7 @@ class Profile:
         seconds = self._pass_slots(now, sample, collections)
         self.stillness.note(now, sample, progress)
         self.is_pipeline = self.is_pipeline or sample.is_pipeline
-        if activity is None or not seconds:
+        if activity is None or not seconds or (self.has_rivals and activity in RUNS_PYTHON):
             return
         self._book(activity, None if activity == MODEL else sample.place, seconds, now)
         if activity == MODEL:

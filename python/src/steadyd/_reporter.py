@@ -9,6 +9,7 @@ import sys
 import threading
 import weakref
 import zlib
+from functools import partial
 from time import monotonic, sleep
 from typing import Any
 
@@ -45,7 +46,7 @@ class Reporter:
         self._steps_with: Framework | None = None
         self._started = False
         self._starting = threading.Lock()
-        self._reporting = threading.Lock()
+        self._reporting = threading.RLock()
         self._finished = threading.Event()
 
     def follow_forks(self) -> None:
@@ -116,7 +117,8 @@ class Reporter:
         if not self._finished.is_set():
             has_peers = self._latest.get("world_size", 1) > 1
             framework = self._steps_with or self.loads_with
-            sample = self.sampler.sample(framework, has_peers, lambda: self.loaders.was_waiting(due))
+            was_loading = partial(self.loaders.was_waiting, due)
+            sample = self.sampler.sample(framework, has_peers, was_loading)
             self.profile.add(monotonic(), sample or Sample(None), self._progress())
 
     def _progress(self) -> Progress:
@@ -125,14 +127,17 @@ class Reporter:
     @quiet
     def stats(self) -> dict[str, float] | None:
         self.start()
-        # A signal handler may have interrupted this very call, so it must not wait for ever.
-        if not self._reporting.acquire(timeout=INTERVAL):
-            return None
+        # A Ctrl-C can arrive as `acquire` returns, so that is inside the block too.
         try:
+            if not self._reporting.acquire(timeout=INTERVAL):
+                return None
             self.profile.settle(self._collections.take())
             return _stats.flatten(self.steps, self.loaders, self.profile, self._latest)
         finally:
-            self._reporting.release()
+            try:  # noqa: SIM105 - a call of Python's could be interrupted before the release.
+                self._reporting.release()
+            except RuntimeError:
+                pass
 
     @quiet
     def finish(self) -> None:
@@ -179,6 +184,7 @@ class Reporter:
     @quiet
     def _inside(self, framework: Framework | None, has_peers: bool) -> Fields:
         """Where the time went, and after a whole interval with no progress, where the job is."""
+        self.profile.has_rivals = self.sampler.has_had_rivals()
         self.profile.settle(self._collections.take())
         profile = {
             **self.profile.report(has_peers),
@@ -186,7 +192,7 @@ class Reporter:
             "stage": self._pipeline_stage(),
         }
         before, self._reported_progress = self._reported_progress, self._progress()
-        stuck = self.profile.stillness.report()
+        stuck = self.profile.stillness.report(self.sampler.cpu_seconds())
         if before != self._reported_progress:
             return {"profile": known(profile)}
         stuck["collectives"] = framework.collectives() if framework and has_peers else None

@@ -20,6 +20,7 @@ from ._code import (
     PEERS,
     PICKLE,
     PLUMBING,
+    REST,
     SYNC,
     Function,
 )
@@ -42,8 +43,8 @@ class Sample(NamedTuple):
     is_pipeline: bool = False
     # The library that a batch is awaited from, unless that is a DataLoader.
     other_loader: str | None = None
-    # It sleeps until another thread wakes it.
-    is_parked: bool = False
+    # It sleeps until another thread puts something in a queue.
+    awaits_queue: bool = False
 
 
 def can_sample() -> bool:
@@ -97,6 +98,8 @@ def read(innermost: FrameType, job_packages: frozenset[str]) -> Sample:
             if place is None and (is_forward or function.package in job_packages):
                 place = function.name, function.file, frame.f_lineno or 0
                 deepest = depth + MAX_CALLERS
+        if role == REST:
+            return Sample(None)
         if role is not None and (role != MODEL or in_plumbing):
             # The outermost decides: a checkpoint's barrier is a part of the checkpoint.
             if role in (CHECKPOINT, COMPILE, INPUT):
@@ -121,11 +124,15 @@ def read(innermost: FrameType, job_packages: frozenset[str]) -> Sample:
     if collective is not None:
         return Sample(PEERS, place, collective, is_pipeline)
     blocked = SYNC if first.name == "synchronize" else first.blocked_in(innermost.f_lasti)
-    if place is None and framework_call is None:
+    if blocked == REST or (place is None and framework_call is None):
         return Sample(None)
     activity = blocked or framework_call or (FORWARD if in_forward else HOST)
-    is_parked = first.name == "wait" and first.file == "threading.py"
-    return Sample(activity, place, None, is_pipeline, is_parked=is_parked)
+    return Sample(activity, place, None, is_pipeline, awaits_queue=_awaits_queue(innermost))
+
+
+def _awaits_queue(frame: FrameType) -> bool:
+    caller = frame.f_back if frame.f_code.co_name == "wait" else None
+    return caller is not None and caller.f_code.co_filename.endswith("/queue.py")
 
 
 def is_compiling(frames: dict[int, FrameType]) -> bool:

@@ -93,7 +93,6 @@ impl Samples {
     pub fn explain(&mut self, idle: &Idle) -> (Lines, f64) {
         self.forget_before(idle.start);
         let order = self.longest_lag_first(idle.end);
-        let copying = self.least_seconds_in(Activity::Copy, idle) - idle.busy;
         let awaits_gpu = |activity| matches!(activity, Activity::Copy | Activity::Sync);
         let launches = |activity| matches!(activity, Activity::Model | Activity::Forward);
         let own_work = |activity| !launches(activity) && !awaits_gpu(activity);
@@ -119,9 +118,13 @@ impl Samples {
         }
         if idle.is_one_gpu && may_go_on {
             left -= self.spend_on(&order, launches, idle, left, &mut lines);
-            if copying >= (idle.end - idle.start) * LEAST_FOR_COPIES {
-                let copies = |it| it == Activity::Copy;
-                self.spend_on(&order, copies, idle, left.min(copying), &mut lines);
+            // Each line by itself: of two that outlast the kernels together, either may only wait.
+            for line in order.iter().filter(|line| line.activity == Activity::Copy) {
+                let copying = self.least_seconds_in(line, idle) - idle.busy;
+                if copying >= (idle.end - idle.start) * LEAST_FOR_COPIES {
+                    let only = std::slice::from_ref(line);
+                    left -= self.spend_on(only, |_| true, idle, left.min(copying), &mut lines);
+                }
             }
         }
         self.hides_loader = sampled_wait == 0.0 && left < idle.loader_wait;
@@ -157,10 +160,9 @@ impl Samples {
     }
 
     /// By the datagram that has least of it, since they do not say when in their time it was.
-    fn least_seconds_in(&self, activity: Activity, idle: &Idle) -> f64 {
+    fn least_seconds_in(&self, line: &Line, idle: &Idle) -> f64 {
         let overlap = |each: &Sampled| each.until.min(idle.end) - each.from.max(idle.start);
-        let own =
-            self.kept.iter().filter(|each| each.line.activity == activity && overlap(each) > 0.0);
+        let own = self.kept.iter().filter(|each| each.line == *line && overlap(each) > 0.0);
         let (mut covered, mut least_share) = (0.0, 1.0_f64);
         for rows in Vec::from_iter(own).chunk_by(|a, b| a.until == b.until) {
             let seconds: f64 = rows.iter().map(|each| each.seconds).sum();

@@ -81,8 +81,11 @@ impl Blame<'_> {
         let title = owner
             .as_ref()
             .map(|(id, pid)| run::title(&self.title(id), shares_workload.then_some(*pid)));
+        let has_ended = shares_workload
+            && owner.as_ref().is_some_and(|(_, pid)| self.report.snapshot.run_of(*pid).is_none());
         let is_one_of_several = shares_workload || self.summary.workloads.len() > 1;
         let summary = match title.as_ref().filter(|_| is_one_of_several) {
+            Some(title) if has_ended => format!("{} (ended): {summary}", sentence(title)),
             Some(title) => format!("{}: {summary}", sentence(title)),
             None => summary,
         };

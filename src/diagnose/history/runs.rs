@@ -8,7 +8,7 @@ use crate::diagnose::track::training::ranks::Ranks;
 use crate::model::answer::{HISTORY_SECONDS, RunPace};
 use crate::model::imbalance::Imbalance;
 use crate::model::profile::{Activity, Profile};
-use crate::model::run::Run;
+use crate::model::run::{self, Run};
 use crate::model::snapshot::Snapshot;
 use crate::model::time::Monotonic;
 use crate::model::workload::WorkloadId;
@@ -19,6 +19,8 @@ const NOTICED_SECONDS: f64 = 20.0;
 const COUNT_SECONDS: f64 = 5.0;
 /// Gradient accumulation seldom takes more batches for a step.
 const STEPLESS_BATCHES: u64 = 64;
+/// For a compiled job that has no DataLoader.
+const STEPLESS_SECONDS: f64 = 60.0;
 
 /// A time for which a run's ranks were imbalanced.
 pub struct Spell {
@@ -64,6 +66,13 @@ impl RunLog {
 
     /// A run's ranks are found one by one, and end one by one.
     fn record_of(&mut self, run: &Run, now: Monotonic) -> &mut RunRecord {
+        // Its ranks may each have seemed a run of their own at first.
+        let is_absorbed = |record: &RunRecord| {
+            record.is_of(run) && record.pids.iter().all(|pid| run.has(*pid)) && record.last < now
+        };
+        while self.0.iter().filter(|record| is_absorbed(record)).count() > 1 {
+            self.0.remove(self.0.iter().rposition(is_absorbed).unwrap_or(0));
+        }
         let known = self.0.iter().rposition(|record| record.last < now && record.is_of(run));
         let at = known.unwrap_or(self.0.len());
         if known.is_none() {
@@ -93,7 +102,14 @@ impl RunLog {
     }
 
     pub fn paces(&self, from: Monotonic, now: Monotonic) -> Vec<RunPace> {
-        self.since(from).filter_map(|record| record.pace(from, now)).collect()
+        let pace = |record: &RunRecord| {
+            let mut pace = record.pace(from, now)?;
+            // Runs that followed each other had the same title.
+            let alike = self.since(from).filter(|other| other.title == record.title);
+            pace.title = run::title(&record.title, (alike.count() > 1).then_some(pace.pid));
+            Some(pace)
+        };
+        self.since(from).filter_map(pace).collect()
     }
 }
 
@@ -134,8 +150,13 @@ impl RunRecord {
         let message = &rank.latest.message;
         let steps = step_count(message);
         let has_compiled = |profile: &Profile| profile.seconds.contains_key(&Activity::Compile);
-        self.no_steps = match message.profile.as_ref().is_some_and(has_compiled) {
-            _ if steps > 0 || batch_count(message) < STEPLESS_BATCHES => None,
+        let has_compiled = message.profile.as_ref().is_some_and(has_compiled);
+        let is_compiling =
+            message.stuck.as_ref().is_some_and(|it| it.activity == Some(Activity::Compile));
+        let should_have_stepped = batch_count(message) >= STEPLESS_BATCHES
+            || (has_compiled && !is_compiling && now - rank.first_heard >= STEPLESS_SECONDS);
+        self.no_steps = match has_compiled {
+            _ if message.steps.is_some() || !should_have_stepped => None,
             true => Some(
                 "No optimizer.step() has been seen, and under torch.compile some versions of PyTorch hide it. Call steadyd.step() after each step, outside the compiled function.",
             ),
@@ -153,7 +174,9 @@ impl RunRecord {
         let Some(at) = ago.or(overdue.then_some(0.0)).map(|ago| rank.latest.at - ago) else {
             return;
         };
-        if self.counts.back().is_some_and(|(then, before)| *before > steps || *then > at) {
+        // One that was noted while this step was overdue.
+        while self.counts.pop_back_if(|(then, _)| *then > at).is_some() {}
+        if self.counts.back().is_some_and(|(_, before)| *before > steps) {
             self.counts.clear();
         }
         let length = self.counts.len();
@@ -165,7 +188,8 @@ impl RunRecord {
     }
 
     fn pace(&self, from: Monotonic, now: Monotonic) -> Option<RunPace> {
-        let first = self.counts.partition_point(|(at, _)| *at < from);
+        // Counts are some seconds apart, and the one before the window leaves none of its steps out.
+        let first = self.counts.partition_point(|(at, _)| *at <= from).saturating_sub(1);
         let first = self.counts.get(first.min(self.counts.len().saturating_sub(2)));
         let rate = first.zip(self.counts.back()).filter(|(first, last)| last.0 > first.0);
         let rate = rate.map(|(first, last)| (last.1 - first.1) as f64 / (last.0 - first.0));

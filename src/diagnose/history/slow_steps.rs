@@ -95,7 +95,7 @@ impl SlowSteps {
                     cause,
                     start: step.start(),
                     end: step.end,
-                    seconds: step.lost(),
+                    seconds: loss(&step, &during),
                     gpu_idle: during.idle[cause].min(step.seconds * during.gpus.len() as f64),
                     timed: TracedSummary::default(),
                     slow_step: Some((step.seconds, step.usual)),
@@ -114,13 +114,25 @@ impl SlowSteps {
     }
 }
 
-/// As with an extra evaluation: its GPUs worked right through it.
-fn only_had_more_work(step: &SlowStep, during: &Totals) -> bool {
+/// Of its extra time, what its GPUs did not spend at work, as on an evaluation before a save.
+fn loss(step: &SlowStep, during: &Totals) -> f64 {
+    match lost_by_gpus(step, during) {
+        Some(lost) => step.lost().min(lost / during.gpus.len() as f64),
+        None => step.lost(),
+    }
+}
+
+/// Summed over them, if they were watched through the step.
+fn lost_by_gpus(step: &SlowStep, during: &Totals) -> Option<f64> {
     let gpus = during.gpus.len() as f64;
     let lost = during.idle.total() + during.waiting + during.throttled.values().sum::<f64>();
-    during.observed() >= step.lost() * gpus
-        && gpus > 0.0
-        && lost < step.lost() * gpus * 0.1 + during.observed() * (1.0 - FED)
+    (gpus > 0.0 && during.observed() >= step.lost() * gpus).then_some(lost)
+}
+
+/// As with an extra evaluation: its GPUs worked right through it.
+fn only_had_more_work(step: &SlowStep, during: &Totals) -> bool {
+    let slight = step.lost() * during.gpus.len() as f64 * 0.1 + during.observed() * (1.0 - FED);
+    lost_by_gpus(step, during).is_some_and(|lost| lost < slight)
 }
 
 /// The wait of one of these ranks that accounts for half of the loss, and all that was measured around the step.
@@ -161,7 +173,7 @@ fn blame(
         .chain(worst)
         .chain([(Cause::Stopped, during.idle[Cause::Stopped])])
         .chain(own.map(excess))
-        .find(|(_, seconds)| *seconds >= step.lost() / 2.0)
+        .find(|(_, seconds)| *seconds >= loss(step, &during) / 2.0)
         .map_or(Cause::Unexplained, |(cause, _)| cause);
     (cause, during)
 }

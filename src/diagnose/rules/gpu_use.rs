@@ -8,6 +8,7 @@ use crate::model::finding::Severity::{Info, Warning};
 use crate::model::finding::{Finding, Kind};
 use crate::model::gpu::Gpu;
 use crate::model::measure::Measure;
+use crate::model::report::Hang;
 use crate::model::snapshot::GpuUse;
 use crate::model::text::{bytes, count, duration, list, name_gpus, percent, sentence};
 use crate::model::workload::Workload;
@@ -18,7 +19,7 @@ const FIRST_POLL_SECONDS: f64 = 2.0;
 const LEFTOVER_BYTES: f64 = (1_u64 << 30) as f64;
 const SLOWER: f64 = 0.85;
 
-pub fn find(view: &View<'_>, streaks: &mut Streaks, out: &mut Vec<Finding>) {
+pub fn find(view: &View<'_>, hangs: &[Hang], streaks: &mut Streaks, out: &mut Vec<Finding>) {
     // What has held since the first poll was read all at once, and needs no time to agree.
     let patience = (view.last_five_minutes.seconds - FIRST_POLL_SECONDS).min(SETTLED_SECONDS);
     for gpu in &view.snapshot.gpus.devices {
@@ -32,11 +33,16 @@ pub fn find(view: &View<'_>, streaks: &mut Streaks, out: &mut Vec<Finding>) {
         out.extend(shared(view, gpu));
     }
     for workload in view.snapshot.tick.workloads.iter().filter(|workload| !workload.is_stopped()) {
-        out.extend(held_idle(view, streaks, workload));
+        out.extend(held_idle(view, hangs, streaks, workload));
     }
 }
 
-fn held_idle(view: &View<'_>, streaks: &mut Streaks, workload: &Workload) -> Option<Finding> {
+fn held_idle(
+    view: &View<'_>,
+    hangs: &[Hang],
+    streaks: &mut Streaks,
+    workload: &Workload,
+) -> Option<Finding> {
     let snapshot = view.snapshot;
     let is_idle = |used: &GpuUse| {
         let mut gpus = snapshot.gpus.devices.iter();
@@ -52,7 +58,9 @@ fn held_idle(view: &View<'_>, streaks: &mut Streaks, workload: &Workload) -> Opt
     let memory = idle.iter().filter_map(|(_, used)| used.memory).reduce(u64::saturating_add);
     let memory = memory.map(|memory| format!(", with {} allocated", bytes(memory as f64)));
     let gpus = name_gpus(idle.iter().map(|(_, used)| used.index));
-    let pid = workload.profile.members.first().map_or(0, |member| member.pid);
+    let late = hangs.iter().filter_map(|hang| Some(hang.culprit.as_ref()?.pid));
+    let mut pids = late.chain(workload.profile.members.iter().map(|member| member.pid));
+    let pid = pids.find(|pid| workload.has_member(*pid)).unwrap_or(0);
     let summary =
         format!("{} holds {} that it does not use", workload.title(), count(idle.len(), "GPU"));
     Some(

@@ -73,8 +73,12 @@ fn find(view: &View<'_>, streaks: &mut Streaks, run: &Run) -> Option<Hang> {
     } else if usual.is_some() {
         let while_spinning =
             if ranks.iter().any(|rank| is_in_a_phase(view, rank)) { PATIENCE_AT_WORK } else { 1.0 };
-        let patience = spun.map(|_| while_spinning).or(long_busy.map(|_| PATIENCE_AT_WORK))?;
-        has_lasted(patience).then_some(Kind::Hang)
+        match spun {
+            Some(_) => has_lasted(while_spinning).then_some(Kind::Hang),
+            None => long_busy
+                .filter(|_| has_lasted(PATIENCE_AT_WORK))
+                .and_then(|_| under_working_gpus(view, &ranks)),
+        }
     } else {
         spun.map(|_| Kind::ProbableHang)
     }?;
@@ -115,14 +119,28 @@ fn find(view: &View<'_>, streaks: &mut Streaks, run: &Run) -> Option<Hang> {
     })
 }
 
-/// It saves or compiles, or runs code that moves on. Its peers wait for it, and that is no hang yet.
+/// A trainer that moves on keeps them at work, as in generation. Of a silent one nothing is known.
+fn under_working_gpus(view: &View<'_>, ranks: &[&Rank]) -> Option<Kind> {
+    let (now, least) = (view.snapshot.at.monotonic, view.rules.limits.hang_after.as_secs_f64());
+    let heard = || ranks.iter().filter(|rank| rank.is_fresh(now));
+    let mut stuck = heard().filter_map(|rank| rank.latest.message.stuck.as_ref());
+    if stuck.any(|it| it.activity.is_some() && it.still_seconds < least / 2.0) {
+        return None;
+    }
+    let has_gone_silent = heard().next().is_none() && ranks[0].latest.message.is_sampled();
+    Some(if has_gone_silent { Kind::ProbableHang } else { Kind::Hang })
+}
+
+/// It saves, compiles or computes, or runs code that moves on. Its peers wait for it, and that is no hang yet.
 fn is_in_a_phase(view: &View<'_>, rank: &Rank) -> bool {
     let least = view.rules.limits.hang_after.as_secs_f64();
     let stuck =
         rank.latest.message.stuck.as_ref().filter(|_| rank.is_fresh(view.snapshot.at.monotonic));
     stuck.is_some_and(|stuck| match stuck.activity {
         Some(Activity::Checkpoint | Activity::Compile) => !stuck.is_in_collective(),
-        Some(Activity::HostCode) => stuck.still_seconds < least / 2.0,
+        Some(Activity::HostCode | Activity::Forward) => {
+            stuck.is_running || stuck.still_seconds < least / 2.0
+        }
         _ => false,
     })
 }

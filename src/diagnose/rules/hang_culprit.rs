@@ -62,6 +62,10 @@ impl Member<'_> {
         }
     }
 
+    fn is_computing(&self) -> bool {
+        self.stuck.is_some_and(|it| it.is_running && it.activity == Some(Activity::HostCode))
+    }
+
     fn cause(&self) -> Cause {
         match self.stuck.and_then(|stuck| stuck.activity) {
             _ if self.is_stopped => Cause::Stopped,
@@ -105,6 +109,9 @@ impl Member<'_> {
         match self.stuck.and_then(|stuck| stuck.place.as_ref()) {
             _ if self.is_stopped => format!("Let it go on: kill -CONT {pid}"),
             _ if self.is_loading() => stopped_fix(pid),
+            Some(place) if self.is_computing() => format!(
+                "It keeps a CPU busy at {place}. If that is meant to take so long, raise findings.hang_after. Its whole stack: py-spy dump --pid {pid}"
+            ),
             Some(place) => format!(
                 "Find what {place} waits for, then restart from the last checkpoint. Its whole stack: py-spy dump --pid {pid}"
             ),

@@ -143,11 +143,9 @@ fn starved(view: &View<'_>, run: &Run) -> Option<Finding> {
     {
         return None;
     }
-    let measured =
-        view.ranks.iter().any(|rank| run.has(rank.pid) && rank.loader_wait_share.is_some());
-    let fix = match measured {
+    let fix = match view.ranks.iter().any(|rank| run.has(rank.pid)) {
         true => {
-            "No wait for its DataLoader accounts for it. Look for work between steps, or another loader, with torch.profiler."
+            "No wait for a DataLoader accounts for it. Look for work between steps, another loader, or a thread that takes the GIL, with torch.profiler."
         }
         false => {
             "The usual cause is the data loader. To measure it, install the steadyd Python package and start the job with STEADYD_WATCH=1."

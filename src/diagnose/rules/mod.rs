@@ -31,7 +31,7 @@ pub fn find(view: &View<'_>, streaks: &mut Streaks) -> (Vec<Finding>, Vec<Hang>)
     hangs.retain(|hang| !view.rules.muted.iter().any(|kind| hang.finding.is(*kind)));
     lost_time::find(view, &hangs, &mut found);
     loader_memory::find(view, &mut found);
-    gpu_use::find(view, streaks, &mut found);
+    gpu_use::find(view, &hangs, streaks, &mut found);
     placement::find(view, &mut found);
     allocator::find(view, &mut found);
     memory::find(snapshot, view.swap_in_rate, &mut found);

@@ -97,7 +97,7 @@ pub fn describe(
         });
         (
             "It was not seen to wait for anything, so it has more to compute, or computes more slowly.".into(),
-            format!("Compare its batches and its share of the model with the others'.\nIf they are the same, look at what it runs on: {clocks}"),
+            format!("Compare its batches and its share of the model with the others', and share out any evaluation that it does alone.\nIf they are the same, look at what it runs on: {clocks}"),
         )
     };
     let evidence = format!(

@@ -66,7 +66,12 @@ fn each_cause_is_named_and_its_innocent_twin_is_not() {
         (
             "many small copies",
             always(&[hidden(Model, 0.0), work(0.02), idle(Copy, 0.18)]),
-            "host_code 90% | host_code",
+            "host_code 75%, unexplained 15% | host_code",
+        ),
+        (
+            "one of two copies may only wait",
+            always(&[work(0.12), idle(Copy, 0.08).at("histogram", 5)]),
+            "unexplained 40% | ",
         ),
         ("a loader", always(&[work(0.14), idle(Input, 0.06)]), "input 30% | input"),
         ("collectives", always(&[work(0.14), idle(Peers, 0.06)]), "peers 30% | peers"),
@@ -119,6 +124,17 @@ fn time_that_samples_miss_by_chance_does_not_go_to_what_the_queue_hid() {
         assert!(blamed < why.held_seconds * 0.01, "{cause}: {blamed}");
         assert_eq!(job.raised(), "gc");
     }
+}
+
+#[test]
+fn a_slow_step_loses_only_the_time_in_which_its_gpu_did_not_work() {
+    let evaluates_and_saves = |step| match step {
+        100 => vec![work(4.0), idle(Checkpoint, 2.0)],
+        _ => vec![work(0.2)],
+    };
+    let incidents = SampledJob::alone(evaluates_and_saves).run(60).why().incidents;
+    let [only] = &incidents[..] else { panic!("{incidents:?}") };
+    assert!(only.cause == Cause::Checkpoint && only.seconds < 2.2, "{only:?}");
 }
 
 #[test]

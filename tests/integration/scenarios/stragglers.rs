@@ -144,6 +144,12 @@ fn a_hang_is_told_from_a_long_phase_and_says_where() {
     let elsewhere = |job: SampledJob| job.saying(|_, _, message| message.world_size = Some(16));
     let busy =
         |job: SampledJob| job.saying(|_, _, it| it.stuck.iter_mut().for_each(|it| it.cpus = 1.0));
+    let scoring = || {
+        stopping(2, |rank| if rank == 1 { stuck() } else { GLOO(0.0) })
+            .saying(|rank, _, it| it.stuck.iter_mut().for_each(|it| it.is_running = rank == 1))
+    };
+    let generating = stopping(1, |_| work(0.0))
+        .saying(|_, _, it| it.stuck.iter_mut().for_each(|it| it.still_seconds = 0.3));
     let saving = |wait: Wait| {
         stopping(2, move |rank| if rank == 0 { idle(Checkpoint, 0.0) } else { wait(0.0) })
     };
@@ -166,6 +172,10 @@ fn a_hang_is_told_from_a_long_phase_and_says_where() {
             Some("upload (train.py:61)"),
         ),
         ("it computes on the CPU", busy(stopping(1, |_| stuck())), 400, None),
+        ("one rank computes while the other waits", scoring(), 400, None),
+        ("and never ends", scoring(), 640, Some("Rank 1 (pid 101, GPU 1) has not joined")),
+        ("it generates on a working GPU", generating, 700, None),
+        ("a kernel that never ends", stopping(1, |_| work(0.0)), 700, Some("waits for its GPU")),
         ("a notebook at its prompt", stopping(1, move |_| prompt.clone()), 700, None),
         (
             "a loader stops",
@@ -224,6 +234,26 @@ fn a_hang_is_told_from_a_long_phase_and_says_where() {
         let is_named = expected.is_some_and(|said| said.contains("has not joined"));
         assert_eq!(why.culprit.is_some_and(|culprit| culprit.hung), is_named, "{case}");
     }
+}
+
+#[test]
+fn a_silent_reporter_over_a_working_gpu_is_no_certain_hang() {
+    let mut job = SampledJob::alone(|_| vec![work(0.2)]);
+    job.is_heard = |_, second| second < 20;
+    assert_eq!(job.run(700).raised(), "probable_hang");
+}
+
+#[test]
+fn ranks_that_first_seemed_alone_are_one_run_whose_pace_outlasts_a_long_step() {
+    let job = SampledJob::new(2, |_, step| vec![work(if step % 20 == 0 { 6.1 } else { 0.2 })]);
+    let job = job.saying(|_, second, message| {
+        if second < 8 {
+            (message.rank, message.world_size) = (Some(0), Some(1));
+        }
+    });
+    let runs = job.run(60).why().runs;
+    let [run] = &runs[..] else { panic!("{runs:?}") };
+    assert!(run.ranks == 2 && (1.8..2.3).contains(&run.steps_per_second.unwrap()), "{run:?}");
 }
 
 #[test]

@@ -292,6 +292,7 @@ impl SampledRank {
             collective: part.collective.map(str::to_owned),
             still_seconds: seconds_at(tick - since),
             cpus: 0.0,
+            is_running: false,
             collectives: BTreeMap::from([(
                 "0/0".into(),
                 self.steps.count
