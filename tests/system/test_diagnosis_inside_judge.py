@@ -135,7 +135,7 @@ FAULTS = [
     ("slow-host-code", {"fix_first": first("peers")}, ["puts peers first"]),
     ("slow-host-code", {"findings": [finding("uneven_work")]},
      ["does not find slow_rank", "raises uneven_work"]),
-    ("twice-the-gpu-work-nccl", {"waiting_seconds": 0}, ["has 0.0 s of waiting for 10.0"]),
+    ("twice-the-gpu-work-nccl", {"waiting_seconds": 20}, ["has 20.0 s of waiting for 10.0"]),
     ("twice-the-gpu-work-nccl", {"fix_first": None}, ["puts nothing first"]),
     ("slowest-rank-changes", {"culprit": culprit()}, ["makes a culprit of rank 1"]),
     ("slowest-rank-changes", {"findings": [finding("uneven_work")]},

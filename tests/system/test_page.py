@@ -435,7 +435,7 @@ def test_a_hang_under_idle_gpus_leads_and_is_told_once(page, node):
 
         hanging.hung_rank = 1
         rank = f"rank 1 (pid {hanging.pids[1]}, GPU 1)"
-        page.shows("#headline", rank)
+        page.shows("#headline", "is hung")
         assert page.text("#headline").startswith(f"Slurm job 7 is hung, and waits for {rank}")
         page.shows("#alarms", f"has not joined the collective: it is in its own code, at {LINE}")
         assert page.text("#answer h2") == "Fix first"

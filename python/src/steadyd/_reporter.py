@@ -9,6 +9,7 @@ import sys
 import threading
 import weakref
 import zlib
+from contextlib import suppress
 from functools import partial
 from time import monotonic, sleep
 from typing import Any
@@ -127,17 +128,18 @@ class Reporter:
     @quiet
     def stats(self) -> dict[str, float] | None:
         self.start()
-        # A Ctrl-C can arrive as `acquire` returns, so that is inside the block too.
+        figures = None
+        # A Ctrl-C can come between any two instructions, even those of a `finally`.
         try:
-            if not self._reporting.acquire(timeout=INTERVAL):
-                return None
-            self.profile.settle(self._collections.take())
-            return _stats.flatten(self.steps, self.loaders, self.profile, self._latest)
-        finally:
-            try:  # noqa: SIM105 - a call of Python's could be interrupted before the release.
+            if self._reporting.acquire(timeout=INTERVAL):
+                self.profile.settle(self._collections.take())
+                figures = _stats.flatten(self.steps, self.loaders, self.profile, self._latest)
                 self._reporting.release()
-            except RuntimeError:
-                pass
+        except BaseException:
+            with suppress(RuntimeError):
+                self._reporting.release()
+            raise
+        return figures
 
     @quiet
     def finish(self) -> None:
