@@ -88,7 +88,7 @@ pub fn not_examined(
         true => "the job's code before its first step or batch, and in threads other than the one that steps".into(),
         false => "the job's own code between kernels: start-up, compilation, evaluation, logging".into(),
     });
-    let sum = |part: fn(&Totals) -> f64| summary.workloads.values().map(part).sum::<f64>();
+    let sum = |part: fn(&Totals) -> f64| summary.of_workloads().map(part).sum::<f64>();
     let is_notable = |seconds: f64| seconds > sum(Totals::open) * NOTABLE;
     if is_notable(sum(|totals| totals.unexamined)) {
         let seconds = duration(sum(|totals| totals.unexamined));

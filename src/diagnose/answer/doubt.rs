@@ -14,7 +14,7 @@ const SUSPICIOUS: (f64, f64) = (0.2, 0.05);
 /// `timed` are the causes that a cgroup's counters would show, with no look at any task.
 pub fn ruled_out(summary: &Summary, timed: &[Cause], held: f64) -> Vec<Cause> {
     let holders: Vec<&Totals> =
-        summary.workloads.values().filter(|totals| totals.observed() > 0.0).collect();
+        summary.of_workloads().filter(|totals| totals.observed() > 0.0).collect();
     // Each workload for itself, so that a large healthy job cannot outvote a small slow one.
     let is_clear = |cause: &Cause| {
         let is_timed = timed.contains(cause) && cause.row().class != Class::Stall(Needs::Look);

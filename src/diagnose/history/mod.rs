@@ -27,6 +27,7 @@ use crate::model::setting::SettingChange;
 use crate::model::snapshot::Snapshot;
 use crate::model::time::Monotonic;
 use crate::model::training::RankReport;
+use crate::model::workload::WorkloadId;
 
 #[derive(Default)]
 pub struct History {
@@ -104,7 +105,10 @@ impl History {
         // A long sum is costly, and a few more seconds hardly change it unless time is being lost.
         let losing = self.last_minute.all().any(|totals| totals.outside_phases.total() >= 0.5);
         if losing || now >= self.five_minutes_due {
-            self.last_five_minutes = self.seconds.summary(now - 300.0, now);
+            // The rules ask only about runs that go on, and a node may start a job every second.
+            let is_recent =
+                |id: &WorkloadId| self.workloads.0.get(id).is_none_or(|it| now - it.last <= 60.0);
+            self.last_five_minutes = self.seconds.summary_of(now - 300.0, now, is_recent);
             self.five_minutes_due = now + self.seconds.depth(now).min(300.0) / 30.0;
         }
     }

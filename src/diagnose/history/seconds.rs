@@ -173,23 +173,37 @@ impl SecondLog {
 
     /// This is most of what a frame costs while time is being lost, so its loop avoids maps.
     pub fn summary(&self, from: Monotonic, to: Monotonic) -> Summary {
-        let (mut sums, mut seconds, mut unwatched) = (Vec::<(u32, Totals)>::new(), 0.0, 0.0);
+        self.summary_of(from, to, |_| true)
+    }
+
+    pub fn summary_of(
+        &self,
+        from: Monotonic,
+        to: Monotonic,
+        is_wanted: impl Fn(&WorkloadId) -> bool,
+    ) -> Summary {
+        let unwanted = self.owners.iter().filter(|((id, _), _)| !is_wanted(id));
+        let unwanted: BTreeSet<u32> = unwanted.map(|(_, numbered)| numbered.index).collect();
+        let (mut sums, mut seconds, mut unwatched) = (Vec::<(u32, Box<Totals>)>::new(), 0.0, 0.0);
         for second in self.between(from, to) {
             let watched = second.entries.iter().any(|entry| entry.figure.is_gpu_time());
             seconds += second.span;
             unwatched += if watched { 0.0 } else { second.span };
             for entries in second.entries.chunk_by(|a, b| (a.owner, a.gpu) == (b.owner, b.gpu)) {
                 let index = entries[0].owner;
+                if unwanted.contains(&index) {
+                    continue;
+                }
                 let at =
                     sums.binary_search_by_key(&index, |(index, _)| *index).unwrap_or_else(|at| {
-                        sums.insert(at, (index, Totals::default()));
+                        sums.insert(at, (index, Box::default()));
                         at
                     });
                 sums[at].1.add(entries, watched);
             }
         }
         let mut by_index = BTreeMap::from_iter(sums);
-        let node = by_index.remove(&0).unwrap_or_default();
+        let node = *by_index.remove(&0).unwrap_or_default();
         let named = self.owners.iter().filter_map(|(owner, numbered)| {
             let mut totals = by_index.remove(&numbered.index)?;
             for (number, seconds) in std::mem::take(&mut totals.numbered_lines) {
@@ -201,7 +215,8 @@ impl SecondLog {
                 if totals.gpus.is_empty() { without_gpu } else { totals.observed() };
             Some((owner.clone(), totals))
         });
-        let (ranks, mut workloads) = (BTreeMap::from_iter(named), BTreeMap::<_, Totals>::new());
+        let (ranks, mut workloads) =
+            (BTreeMap::from_iter(named), BTreeMap::<_, Box<Totals>>::new());
         ranks.iter().for_each(|((id, _), own)| workloads.entry(id.clone()).or_default().merge(own));
         Summary { seconds, unwatched, node, workloads, ranks }
     }

@@ -177,14 +177,19 @@ pub struct Summary {
     pub unwatched: f64,
     /// The node's own stalls, and the GPUs that no known workload had.
     pub node: Totals,
-    pub workloads: BTreeMap<WorkloadId, Totals>,
+    /// Boxed, as a map keeps room for entries that it does not have, and is built by copying.
+    pub workloads: BTreeMap<WorkloadId, Box<Totals>>,
     /// The same figures, before they were summed by workload.
-    pub ranks: BTreeMap<Owner, Totals>,
+    pub ranks: BTreeMap<Owner, Box<Totals>>,
 }
 
 impl Summary {
     pub fn all(&self) -> impl Iterator<Item = &Totals> {
-        self.workloads.values().chain([&self.node])
+        self.of_workloads().chain([&self.node])
+    }
+
+    pub fn of_workloads(&self) -> impl Iterator<Item = &Totals> + Clone {
+        self.workloads.values().map(Box::as_ref)
     }
 
     /// Nothing of an earlier run in the same workload is in them.
@@ -208,14 +213,14 @@ impl Summary {
             ranks().max_by(|a, b| a.1.held_up().total().total_cmp(&b.1.held_up().total()))?;
         let fellows = || ranks().filter(|(other, _)| other.0 == owner.0).map(|(_, totals)| totals);
         let waited: f64 = fellows().map(|totals| totals.held_up().total()).sum();
-        let held: f64 = fellows().map(Totals::observed).sum();
+        let held: f64 = fellows().map(|totals| totals.observed()).sum();
         (late.held_up().total() >= (waited * MOSTLY).max(held * NOTABLE).max(1.0))
             .then_some((owner, late))
     }
 
     /// The GPUs that something had, and for how long in all.
     pub fn held(&self) -> (BTreeSet<u32>, f64) {
-        let (traced, untraced) = (self.workloads.values(), &self.node.untraced);
+        let (traced, untraced) = (self.of_workloads(), &self.node.untraced);
         let gpus = traced.clone().flat_map(|totals| &totals.gpus).chain(untraced.keys());
         (
             gpus.copied().collect(),
