@@ -2,6 +2,7 @@
 
 pub mod allocator;
 pub mod causes;
+pub mod endings;
 mod inside;
 pub mod loader;
 pub mod resources;

@@ -1,19 +1,31 @@
 //! What the routes serve.
 
+use std::pin::Pin;
 use std::sync::Arc;
 
 use super::routes::FrameReply;
-use crate::model::answer::{Answer, Timeline};
+use crate::model::answer::Answer;
+use crate::model::question::{Question, Refusal, RunQuestion};
 use crate::model::report::Report;
+use crate::model::runs::{Comparison, RunList};
+use crate::model::timeline::Timeline;
+
+/// It may have to wait for the store, and no scrape may wait with it.
+pub type Later<'a, T> = Pin<Box<dyn Future<Output = Result<T, Refusal>> + Send + 'a>>;
 
 pub trait Answers: Send + Sync + 'static {
     /// `None` when reports have stopped coming: old values must not pass for current ones.
     fn report(&self) -> Option<Arc<Report>>;
 
-    /// The last `since` seconds. An error says that the workload is not known.
-    fn why(&self, since: f64, workload: Option<&str>) -> Result<Answer, String>;
+    fn node_name(&self) -> Option<&str>;
 
-    fn timeline(&self, since: f64, workload: Option<&str>) -> Result<Timeline, String>;
+    fn why<'a>(&'a self, question: &'a Question) -> Later<'a, Answer>;
+
+    fn timeline<'a>(&'a self, question: &'a Question) -> Later<'a, Timeline>;
+
+    fn runs<'a>(&'a self, question: &'a RunQuestion) -> Later<'a, RunList>;
+
+    fn compare<'a>(&'a self, a: &'a str, b: &'a str) -> Later<'a, Comparison>;
 
     fn frame(&self, number: Option<u64>) -> FrameReply;
 }

@@ -12,19 +12,22 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use super::routes::{self, FrameQuery, FrameReply, Window};
+use super::routes::{self, FrameQuery, FrameReply, Pair, Window};
 use super::socket::{API_SOCKET, via_short_path};
 use crate::config::Paths;
 use crate::model::answer::Answer;
 use crate::model::failure::Failure;
 use crate::model::finding::Finding;
 use crate::model::fitness::Fitness;
+use crate::model::question::{Question, Refusal, RunQuestion};
 use crate::model::reading::Problem;
+use crate::model::runs::{Comparison, RunList};
 use crate::model::source::Source;
 use crate::model::text::clean_to;
 use crate::model::time::Wall;
 
 const ANSWER_LIMIT: usize = 32 << 20;
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The part of the daemon's report that commands use.
 #[derive(Deserialize)]
@@ -47,9 +50,33 @@ pub fn report(paths: &Paths, patience: Duration) -> Result<Option<DaemonReport>,
     Ok(report)
 }
 
-pub fn why(paths: &Paths, window: &Window) -> Result<Option<Answer>, Failure> {
-    let target = format!("{}?{}", routes::WHY, serde_urlencoded::to_string(window)?);
-    get(paths, &target, Duration::from_secs(5))
+pub fn why(paths: &Paths, question: &Question) -> Result<Option<Answer>, Failure> {
+    let target = format!("{}?{}", routes::WHY, serde_urlencoded::to_string(Window::of(question))?);
+    match get::<Answer>(paths, &target, PATIENCE)? {
+        // It ignores what it does not know, and so has answered about the present.
+        Some(why)
+            if why.look_back.end.0 == 0.0
+                && (question.until.is_some() || question.run.is_some()) =>
+        {
+            Err(too_old())
+        }
+        why => Ok(why),
+    }
+}
+
+pub fn runs(paths: &Paths, question: &RunQuestion) -> Result<Option<RunList>, Failure> {
+    let query = serde_urlencoded::to_string(Window::of_runs(question))?;
+    get(paths, &format!("{}?{query}", routes::RUNS), PATIENCE)
+}
+
+pub fn compare(paths: &Paths, a: &str, b: &str) -> Result<Option<Comparison>, Failure> {
+    let query = serde_urlencoded::to_string(Pair { a: a.into(), b: b.into() })?;
+    get(paths, &format!("{}?{query}", routes::COMPARE), PATIENCE)
+}
+
+fn too_old() -> Failure {
+    Failure::new("the daemon that is running is of a release that keeps no history")
+        .help("restart it: sudo systemctl restart steadyd")
 }
 
 /// A daemon of a release that cannot record counts as none.
@@ -85,9 +112,16 @@ struct Reply {
 
 impl Reply {
     fn success(&self) -> Result<&Bytes, Failure> {
-        let text = || clean_to(String::from_utf8_lossy(&self.body).trim(), 600);
+        let text = || {
+            let body = String::from_utf8_lossy(&self.body);
+            Vec::from_iter(body.trim().lines().take(20).map(|line| clean_to(line, 600))).join("\n")
+        };
         match self.status {
             status if status.is_success() => Ok(&self.body),
+            StatusCode::NOT_FOUND if self.body.starts_with(b"Not found.") => Err(too_old()),
+            _ if self.body.starts_with(Refusal::UNAVAILABLE.as_bytes()) => {
+                Err(Failure::new(text()))
+            }
             status if status.is_client_error() => Err(Failure::new(text())),
             _ => Err(cannot_ask(&self.dir, text())),
         }

@@ -3,39 +3,90 @@
 use axum::body::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::model::answer::INCIDENT_SECONDS;
 use crate::model::finding::Finding;
 use crate::model::frame::Frame;
+use crate::model::question::{Question, RunQuestion};
 use crate::model::rules::Rules;
+use crate::model::stored::{LONGEST_SECONDS, MOST_RUNS};
+use crate::model::time::Wall;
 
 pub const REPORT: &str = "/api/v1/report";
 pub const WHY: &str = "/api/v1/why";
 pub const TIMELINE: &str = "/api/v1/timeline";
+pub const RUNS: &str = "/api/v1/runs";
+pub const COMPARE: &str = "/api/v1/compare";
 /// Only on the local socket, and only for `steadyd record`.
 pub const FRAMES: &str = "/api/v1/frames";
 
 const DEFAULT_SECONDS: f64 = 900.0;
+const DEFAULT_RUNS_SECONDS: f64 = 7.0 * 86_400.0;
+const DEFAULT_RUNS: usize = 100;
+const LONGEST_NAME: usize = 1024;
 
-/// The query of `WHY` and `TIMELINE`.
-#[derive(Serialize, Deserialize)]
+/// The query of `WHY`, `TIMELINE` and `RUNS`.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Window {
     since: Option<String>,
-    pub workload: Option<String>,
+    /// Unix time.
+    until: Option<f64>,
+    workload: Option<String>,
+    /// Not for `RUNS`.
+    run: Option<String>,
+    /// Only for `RUNS`.
+    before: Option<String>,
+    limit: Option<usize>,
 }
 
 impl Window {
-    pub fn new(seconds: f64, workload: Option<&str>) -> Self {
-        Self { since: Some(format!("{seconds}s")), workload: workload.map(str::to_owned) }
+    pub fn of(question: &Question) -> Self {
+        let Question { since, until, workload, run } = question.clone();
+        let (since, until) = (Some(format!("{since:.3}s")), until.map(|until| until.0));
+        Self { since, until, workload, run, ..Self::default() }
     }
 
-    pub fn seconds(&self) -> Result<f64, &'static str> {
+    pub fn of_runs(question: &RunQuestion) -> Self {
+        let before = question.before.map(|number| format!("r{number}"));
+        Self { before, limit: Some(question.limit), ..Self::of(&question.window) }
+    }
+
+    pub fn question(&self) -> Result<Question, &'static str> {
+        self.with_default(DEFAULT_SECONDS)
+    }
+
+    pub fn run_question(&self) -> Result<RunQuestion, &'static str> {
+        let number = |id: &str| id.strip_prefix('r').and_then(|number| number.parse().ok());
+        let before = self.before.as_deref().map(|id| number(id).ok_or("before must be a run's id"));
+        let limit =
+            Some(self.limit.unwrap_or(DEFAULT_RUNS)).filter(|it| (1..=MOST_RUNS).contains(it));
+        Ok(RunQuestion {
+            window: self.with_default(DEFAULT_RUNS_SECONDS)?,
+            before: before.transpose()?,
+            limit: limit.ok_or("limit must be from 1 to 2000")?,
+        })
+    }
+
+    fn with_default(&self, seconds: f64) -> Result<Question, &'static str> {
         let parse =
             |text| humantime::parse_duration(text).ok().map(|duration| duration.as_secs_f64());
-        let seconds = self.since.as_deref().map_or(Some(DEFAULT_SECONDS), parse);
-        seconds
-            .filter(|seconds| (1.0..=INCIDENT_SECONDS).contains(seconds))
-            .ok_or("since must be a duration from 1s to 24h")
+        let since = (self.since.as_deref().map_or(Some(seconds), parse))
+            .filter(|seconds| (1.0..=LONGEST_SECONDS as f64).contains(seconds))
+            .ok_or("since must be a duration from 1s to 3650d")?;
+        if self.until.is_some_and(|until| !(0.0..1e11).contains(&until)) {
+            return Err("until must be a Unix time in seconds");
+        }
+        if self.run.as_ref().is_some_and(|run| run.len() > LONGEST_NAME) {
+            return Err("run must be at most 1024 bytes long");
+        }
+        let (workload, run) = (self.workload.clone(), self.run.clone());
+        Ok(Question { since, until: self.until.map(Wall), workload, run })
     }
+}
+
+/// The query of `COMPARE`.
+#[derive(Serialize, Deserialize)]
+pub struct Pair {
+    pub a: String,
+    pub b: String,
 }
 
 /// The query of `FRAMES`. With no number, it asks for a frame to open a recording with.

@@ -3,13 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::ArgPredicate;
 use clap::{Args, Parser, Subcommand};
 
+use super::when::{self, Since};
 use crate::config::{self, Config, Paths};
+use crate::model::answer::INCIDENT_SECONDS;
 use crate::model::failure::Failure;
 use crate::model::finding::Severity;
-use crate::sample;
+use crate::model::question::Question;
+use crate::model::time::Wall;
+use crate::{daemon, sample};
 
 /// Tells you why your GPUs are waiting, and keeps the node's settings where you put them.
 #[derive(Parser)]
@@ -29,6 +32,10 @@ pub enum Command {
     Check(CheckArgs),
     /// Say where GPU time went, and what to change
     Why(WhyArgs),
+    /// List past and present runs
+    Runs(RunsArgs),
+    /// Say how much faster or slower one run was than another, and what differed
+    Compare(CompareArgs),
     /// Save what the node is doing, for `why --from` on any machine
     Record(RecordArgs),
     /// Explain the out-of-memory errors in a training log; exit 1 if there is none
@@ -59,6 +66,8 @@ pub enum Command {
     GpuWorker { library: String },
     #[command(name = sample::workloads::processes::WORKER_SUBCOMMAND, hide = true)]
     WorkloadWorker { procfs: PathBuf, sysfs: PathBuf, rootfs: PathBuf },
+    #[command(name = daemon::history::worker::SUBCOMMAND, hide = true)]
+    HistoryWorker { dir: PathBuf },
     #[command(name = sample::workloads::processes::KEEPER_SUBCOMMAND, hide = true)]
     Keeper { procfs: PathBuf, sysfs: PathBuf, rootfs: PathBuf },
 }
@@ -94,9 +103,15 @@ pub struct CheckArgs {
 
 #[derive(Args)]
 pub struct WhyArgs {
-    /// How far back to look, up to 24h; beyond an hour the daemon has only incidents
-    #[arg(long, value_name = "DURATION", default_value = "15m", default_value_if("from", ArgPredicate::IsPresent, "24h"), default_value_if("watch", "true", "1m"), value_parser = |text: &str| duration(text, 86_400))]
-    pub since: Duration,
+    /// How far back to look, as a duration or a time [default: 15m]
+    #[arg(long, value_name = "DURATION", value_parser = when::since, allow_hyphen_values = true)]
+    pub since: Option<Since>,
+    /// End the window at this time in the local zone, such as 03:00, "yesterday 23:30" or "2h ago"
+    #[arg(long, value_name = "TIME", value_parser = when::time, allow_hyphen_values = true, conflicts_with = "watch")]
+    pub until: Option<Wall>,
+    /// Explain one run, by its id, script, pid or job, or "last"
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["since", "until", "workload", "from"])]
+    pub run: Option<String>,
     /// Only this job number, pod, container, unit or cgroup, even if it has ended
     #[arg(long, value_name = "ID")]
     pub workload: Option<String>,
@@ -106,6 +121,60 @@ pub struct WhyArgs {
     /// Keep the answer live until Ctrl-C, by default about the last minute
     #[arg(long, conflicts_with = "from")]
     pub watch: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+impl WhyArgs {
+    pub fn question(&self) -> Result<Question, Failure> {
+        let default = match (&self.from, self.watch) {
+            (Some(_), _) => INCIDENT_SECONDS,
+            (_, true) => 60.0,
+            _ => 900.0,
+        };
+        let since =
+            self.since.map_or(Ok(default), |it| it.seconds(self.until)).map_err(Failure::new)?;
+        Ok(Question {
+            since,
+            until: self.until,
+            workload: self.workload.clone(),
+            run: self.run.clone(),
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct RunsArgs {
+    /// How far back to look, as a duration or a time
+    #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = when::since, allow_hyphen_values = true)]
+    pub since: Since,
+    /// End the window at this time in the local zone
+    #[arg(long, value_name = "TIME", value_parser = when::time, allow_hyphen_values = true)]
+    pub until: Option<Wall>,
+    /// Only those of this job number, pod, container, unit or cgroup
+    #[arg(long, value_name = "ID")]
+    pub workload: Option<String>,
+    /// List only this many, the latest [default: 40, and all with --json]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
+    pub limit: Option<u32>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct CompareArgs {
+    /// The run to measure against, by its id, script, pid or job; "last~1" is the one before the last
+    #[arg(value_name = "RUN")]
+    pub first: String,
+    /// The run to judge
+    #[arg(value_name = "RUN")]
+    pub second: String,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -192,6 +261,9 @@ pub struct Common {
     /// The daemon's sockets [default: /run/steadyd, or steadyd in $XDG_RUNTIME_DIR]
     #[arg(long = "path.runtime", value_name = "DIR")]
     runtime: Option<PathBuf>,
+    /// The daemon's history [default: /var/lib/steadyd-history, or steadyd-history in $XDG_STATE_HOME]
+    #[arg(long = "path.history", value_name = "DIR")]
+    history: Option<PathBuf>,
     /// The NVML library [default: libnvidia-ml.so.1]
     #[arg(long = "nvml.library", value_name = "FILE")]
     nvml_library: Option<String>,
@@ -233,6 +305,7 @@ impl Common {
             rootfs: self.rootfs.clone(),
             state: self.state.clone(),
             runtime: self.runtime.clone(),
+            history: self.history.clone(),
         })
     }
 

@@ -75,7 +75,7 @@ fn audit(args: &CheckArgs) -> Result<(Report, bool), Failure> {
     let config = Config { interval: INTERVAL, ..args.common.load()? };
     let (paths, muted) = (config.paths.clone(), config.muted.clone());
     let privileged = Privileged::for_a_glance(&config);
-    let pipeline = Pipeline::start(config, privileged)?;
+    let pipeline = Pipeline::start(config, privileged, None)?;
     let asked = OnceLock::<Result<Option<DaemonReport>, Failure>>::new();
     // A daemon holds the GPUs open, so NVML starts at once beside one, or not at all.
     let timeout = || match asked.get() {

@@ -11,8 +11,10 @@ mod output;
 mod record;
 mod reference;
 mod rollback;
+mod runs;
 mod signals;
 mod watch;
+mod when;
 mod why;
 
 use std::process::ExitCode;
@@ -22,6 +24,7 @@ use clap::Parser;
 use self::args::{Cli, Command};
 use self::output::{Outcome, complain};
 use crate::config::Paths;
+use crate::render::times;
 use crate::sample;
 
 pub fn main() -> ExitCode {
@@ -33,11 +36,16 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(command: Command) -> Outcome {
+    if matches!(command, Command::Why(_) | Command::Runs(_) | Command::Compare(_)) {
+        times::use_the_local_zone();
+    }
     match command {
         Command::Run(args) => crate::daemon::run(args.load()?, move || args.load()),
         Command::Check(args) => check::run(&args),
         Command::Why(args) if args.watch => watch::run(&args),
         Command::Why(args) => why::run(&args),
+        Command::Runs(args) => runs::list(&args),
+        Command::Compare(args) => runs::compare(&args),
         Command::Record(args) => record::run(&args),
         Command::Explain(args) => explain::run(&args),
         Command::Enforce(args) => enforce::run(&args),
@@ -56,6 +64,7 @@ fn dispatch(command: Command) -> Outcome {
                 ..Paths::default()
             }))
         }
+        Command::HistoryWorker { dir } => worker(crate::daemon::history::worker::serve(dir)),
         Command::Keeper { procfs, sysfs, rootfs } => {
             worker(sample::workloads::processes::keep(Paths {
                 procfs,

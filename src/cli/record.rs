@@ -90,7 +90,7 @@ impl FrameSource {
         }
         let config = args.common.load()?;
         let privileged = Privileged::for_a_glance(&config);
-        let pipeline = Arc::new(Pipeline::start(config, privileged)?);
+        let pipeline = Arc::new(Pipeline::start(config, privileged, None)?);
         let advancing = Arc::clone(&pipeline);
         // On a thread of its own, so that a slow disk does not hold sampling up.
         std::thread::Builder::new().name("report".into()).spawn(move || {

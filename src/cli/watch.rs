@@ -12,7 +12,6 @@ use super::output::{Outcome, style};
 use super::signals::flag_for;
 use super::why::Glance;
 use crate::api::client;
-use crate::api::routes::Window;
 use crate::model::answer::Answer;
 use crate::model::failure::Failure;
 use crate::model::text::clean_to;
@@ -22,11 +21,13 @@ const EVERY: Duration = Duration::from_secs(1);
 const NAP: Duration = Duration::from_millis(50);
 
 pub fn run(args: &WhyArgs) -> Outcome {
-    let (since, workload) = (args.since.as_secs_f64(), args.workload.as_deref());
     let (paths, stop) = (args.common.paths()?, flag_for(&[SIGINT, SIGTERM, SIGHUP])?);
-    let ask_daemon = || client::why(&paths, &Window::new(since, workload));
+    let ask_daemon = || client::why(&paths, &args.question()?);
     let glance = match ask_daemon()? {
         Some(_) => None,
+        None if args.run.is_some() => {
+            return Err(Failure::new("only a running daemon can watch a run"));
+        }
         None => Some(Glance::start(args.common.load()?)?),
     };
     let screen = Screen::open(!args.json && std::io::stdout().is_terminal());
@@ -34,7 +35,7 @@ pub fn run(args: &WhyArgs) -> Outcome {
         let due = Instant::now() + EVERY;
         // A daemon that restarts is waited for.
         let answer = match &glance {
-            Some(glance) => glance.why(since, workload),
+            Some(glance) => args.question().and_then(|question| glance.why(&question)),
             None => ask_daemon().and_then(|why| why.ok_or(Failure::new("the daemon has stopped"))),
         };
         if let Err(error) = screen.show(&text(answer, args.json)) {

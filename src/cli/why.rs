@@ -1,4 +1,5 @@
-//! `steadyd why`: replays a recording, asks the local daemon, or with none, watches by itself.
+//! `steadyd why`: replays a recording, or asks the local daemon. With none it reads the store, or
+//! watches by itself.
 
 use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
@@ -8,15 +9,17 @@ use std::time::{Duration, Instant};
 
 use super::args::WhyArgs;
 use super::output::{Outcome, file_name, print, style};
-use crate::api::answers::Answers;
+use super::runs::finish;
 use crate::api::client;
-use crate::api::routes::Window;
 use crate::config::Config;
+use crate::daemon::offline::Offline;
 use crate::daemon::pipeline::Pipeline;
+use crate::daemon::recall;
 use crate::diagnose::Diagnoser;
 use crate::model::answer::{Answer, INCIDENT_SECONDS};
 use crate::model::failure::Failure;
 use crate::model::finding::Finding;
+use crate::model::question::Question;
 use crate::render::{json, terminal};
 use crate::sample::Privileged;
 use crate::store::recording::{self, RecordingError};
@@ -24,12 +27,12 @@ use crate::store::recording::{self, RecordingError};
 const WATCH_SECONDS: u64 = 10;
 
 pub fn run(args: &WhyArgs) -> Outcome {
-    let (since, workload) = (args.since.as_secs_f64(), args.workload.as_deref());
+    let question = args.question()?;
     let why = match &args.from {
-        Some(file) => replay(file, since, workload)?,
-        None => match client::why(&args.common.paths()?, &Window::new(since, workload))? {
+        Some(file) => replay(file, &question)?,
+        None => match client::why(&args.common.paths()?, &question)? {
             Some(why) => why,
-            None => glance(args.common.load()?, since, workload)?,
+            None => without_a_daemon(args, &question)?,
         },
     };
     match args.json {
@@ -39,7 +42,26 @@ pub fn run(args: &WhyArgs) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn replay(file: &Path, since: f64, workload: Option<&str>) -> Result<Answer, Failure> {
+fn without_a_daemon(args: &WhyArgs, question: &Question) -> Result<Answer, Failure> {
+    let paths = args.common.paths()?;
+    let stored = || {
+        let mut why = finish(recall::why(&Offline::open(&paths)?, question))?;
+        why.look_back.history_notes.push("No daemon is running, so this is from its store.".into());
+        Ok(why)
+    };
+    if question.run.is_some() || question.until.is_some() {
+        return stored();
+    }
+    if args.since.is_some()
+        && let Some(why) = stored().ok().filter(|why: &Answer| why.window_seconds > 0.0)
+    {
+        return Ok(why);
+    }
+    let seen = glance(args.common.load()?, question);
+    seen.or_else(|failure| question.workload.as_ref().and_then(|_| stored().ok()).ok_or(failure))
+}
+
+fn replay(file: &Path, question: &Question) -> Result<Answer, Failure> {
     let (mut diagnoser, mut raised) = (Diagnoser::remembering(INCIDENT_SECONDS), HashSet::new());
     let key = |finding: &Finding| (finding.id.clone(), finding.subject.clone());
     let replayed = recording::replay_file(file, |frame, rules| {
@@ -58,11 +80,11 @@ fn replay(file: &Path, since: f64, workload: Option<&str>) -> Result<Answer, Fai
         }
     })?;
     recording.earlier_findings.retain(|finding| !raised.contains(&key(finding)));
-    let why = diagnoser.why(since, workload).map_err(Failure::new)?;
+    let why = diagnoser.answerer().ask(question).map_err(Failure::new)?;
     Ok(Answer { recording: Some(recording), ..why })
 }
 
-fn glance(config: Config, since: f64, workload: Option<&str>) -> Result<Answer, Failure> {
+fn glance(config: Config, question: &Question) -> Result<Answer, Failure> {
     let glance = Glance::start(config)?;
     let (started, mut stderr) = (Instant::now(), std::io::stderr());
     let _ = write!(stderr, "No daemon is running, so watching for {WATCH_SECONDS} s ");
@@ -77,7 +99,7 @@ fn glance(config: Config, since: f64, workload: Option<&str>) -> Result<Answer, 
         );
     }
     let _ = write!(stderr, "{}", if stderr.is_terminal() { "\r\x1b[K" } else { "\n" });
-    glance.why(since, workload)
+    glance.why(question)
 }
 
 /// The command's own sampling, where no daemon runs.
@@ -87,7 +109,7 @@ impl Glance {
     pub fn start(config: Config) -> Result<Self, Failure> {
         let config = Config { interval: Duration::from_millis(500), ..config };
         let privileged = Privileged::for_a_glance(&config);
-        Ok(Self(Pipeline::start(config, privileged)?))
+        Ok(Self(Pipeline::start(config, privileged, None)?))
     }
 
     /// Waits for the next frame.
@@ -95,10 +117,12 @@ impl Glance {
         self.0.advance();
     }
 
-    pub fn why(&self, since: f64, workload: Option<&str>) -> Result<Answer, Failure> {
-        let mut why = self.0.why(since, workload).map_err(|error| {
-            Failure::new(error).help("only a running daemon remembers workloads that have ended")
-        })?;
+    pub fn why(&self, question: &Question) -> Result<Answer, Failure> {
+        let mut why =
+            self.0.diagnoser(|diagnoser| diagnoser.answerer().ask(question)).map_err(|error| {
+                Failure::new(error)
+                    .help("only a running daemon remembers workloads that have ended")
+            })?;
         why.reporter_hint = why
             .reporter_hint
             .map(|hint| format!("Start the daemon, which reporters send to: steadyd run\n{hint}"));

@@ -20,6 +20,12 @@ pub fn uptime() -> f64 {
     seconds(ClockId::Boottime)
 }
 
+/// The time for which the machine has been suspended since it booted.
+pub fn asleep() -> f64 {
+    let awake = monotonic();
+    Some(uptime() - awake.0).filter(|seconds| *seconds >= 1.0).unwrap_or(0.0)
+}
+
 pub fn sleep_until(Monotonic(due): Monotonic) {
     let due = Timespec { tv_sec: due as _, tv_nsec: (due.fract() * 1e9) as _ };
     while clock_nanosleep_absolute(ClockId::Monotonic, &due) == Err(Errno::INTR) {}

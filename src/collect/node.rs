@@ -98,6 +98,14 @@ pub fn boot_id(paths: &Paths) -> String {
     id.map_or("unknown".into(), |id| clean(id.trim()))
 }
 
+/// A container has a name of its own, so there only the host's files count, if it was given them.
+pub fn name(paths: &Paths) -> Option<String> {
+    let is_elsewhere = paths.rootfs != Paths::default().rootfs;
+    let of_host = is_elsewhere.then(|| read(&paths.rootfs.join("etc/hostname")).ok()).flatten();
+    let text = of_host.or_else(|| read(&paths.procfs.join("sys/kernel/hostname")).ok())?;
+    text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).map(clean)
+}
+
 /// The pids and names of the processes that have an NVIDIA device open. Complete only for root.
 pub fn gpu_holders(paths: &Paths) -> Vec<(u32, String)> {
     let is_gpu = |target: &FDTarget| matches!(target, FDTarget::Path(path) if path.to_string_lossy().starts_with("/dev/nvidia"));

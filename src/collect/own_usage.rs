@@ -19,6 +19,8 @@ pub fn read(started_at: Wall) -> OwnUsage {
         max_fds: getrlimit(Resource::Nofile).current,
         started_at,
         log_lines_dropped: 0,
+        history_bytes: None,
+        unclean_reboot: None,
     }
 }
 

@@ -11,6 +11,7 @@ use super::policy;
 use super::schema::{Config, ListenAddress, LogFormat, LogLevel};
 use crate::model::finding::Kind;
 use crate::model::gpu::MAX_GPUS;
+use crate::model::stored::LONGEST_SECONDS;
 use crate::model::text::{clean, list};
 
 pub struct Key {
@@ -79,6 +80,13 @@ pub const KEYS: &[Key] = &[
         "Finds a run's name in a pod's name. A pod that does not match is its own group."),
     key!("workloads.max", limits.max_workloads, |v| number(v, 1..=1024), shown_number,
         "a whole number from 1 to 1024", "How many workloads get series of their own."),
+    key!("history.enabled", history.enabled, Value::as_bool, copied,
+        "true or false", "Whether to keep history on disk, as history.md describes."),
+    key!("history.max_size", history.max_size, size, shown_size,
+        "a size from \"1MiB\" to \"64GiB\"", "The most that it takes on disk. The oldest goes first."),
+    key!("history.max_age", history.max_age, |v| duration(v, 60_000..=u128::from(LONGEST_SECONDS) * 1000), shown_days,
+        "a duration from \"1m\" to \"3650d\"",
+        "How long runs, incidents and events are kept. Figures are kept for a third of it, and up to 30 days for all of it."),
     key!("findings.hang_after", limits.hang_after, |v| duration(v, 1000..=86_400_000), shown_duration,
         "a duration from \"1s\" to \"24h\"", "How long a GPU may spin at low power before it is a probable hang."),
     key!("findings.idle_after", limits.idle_after, |v| duration(v, 1000..=86_400_000), shown_duration,
@@ -98,6 +106,27 @@ fn address(value: &Value) -> Option<ListenAddress> {
 fn duration(value: &Value, milliseconds: RangeInclusive<u128>) -> Option<Duration> {
     let duration = humantime::parse_duration(value.as_str()?).ok()?;
     milliseconds.contains(&duration.as_millis()).then_some(duration)
+}
+
+const UNITS: [(&str, u64); 7] = [
+    ("GiB", 1 << 30),
+    ("MiB", 1 << 20),
+    ("KiB", 1 << 10),
+    ("GB", 1_000_000_000),
+    ("MB", 1_000_000),
+    ("kB", 1000),
+    ("B", 1),
+];
+
+fn size(value: &Value) -> Option<u64> {
+    let in_unit = |text: &str, (unit, factor): (&str, u64)| {
+        Some((text.strip_suffix(unit)?.trim_end().parse::<f64>().ok()? * factor as f64) as u64)
+    };
+    let bytes = match value {
+        Value::String(text) => UNITS.into_iter().find_map(|unit| in_unit(text, unit))?,
+        other => other.as_integer()?.try_into().ok()?,
+    };
+    (1_000_000..=64 << 30).contains(&bytes).then_some(bytes)
 }
 
 fn number(value: &Value, range: RangeInclusive<usize>) -> Option<usize> {
@@ -129,6 +158,19 @@ fn shown(value: &impl ToString) -> Value {
 
 fn shown_duration(duration: &Duration) -> Value {
     shown(&humantime::format_duration(*duration))
+}
+
+/// Whole days stay days, and are not cut into months of 30.44.
+fn shown_days(duration: &Duration) -> Value {
+    match duration.as_millis() % 86_400_000 {
+        0 => format!("{}d", duration.as_secs() / 86_400).into(),
+        _ => shown_duration(duration),
+    }
+}
+
+fn shown_size(bytes: &u64) -> Value {
+    let whole = UNITS.into_iter().find(|(_, factor)| bytes.is_multiple_of(*factor));
+    whole.map(|(unit, factor)| format!("{}{unit}", bytes / factor)).unwrap_or_default().into()
 }
 
 fn shown_number(number: &usize) -> Value {

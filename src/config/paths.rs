@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
+use rustix::fs::Access;
+
 const SYSTEM_RUNTIME: &str = "/run/steadyd";
+const SYSTEM_HISTORY: &str = "var/lib/steadyd-history";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Paths {
@@ -11,6 +14,7 @@ pub struct Paths {
     pub rootfs: PathBuf,
     pub state: Option<PathBuf>,
     pub runtime: Option<PathBuf>,
+    pub history: Option<PathBuf>,
 }
 
 impl Default for Paths {
@@ -21,6 +25,7 @@ impl Default for Paths {
             rootfs: "/".into(),
             state: None,
             runtime: None,
+            history: None,
         }
     }
 }
@@ -42,6 +47,35 @@ impl Paths {
             Some(dir) => vec![dir.clone()],
             None => [SYSTEM_RUNTIME.into()].into_iter().chain(user_runtime()).collect(),
         }
+    }
+
+    /// Where a daemon started by this user keeps its history.
+    pub fn own_history_dir(&self) -> PathBuf {
+        let system = self.rootfs.join(SYSTEM_HISTORY);
+        // The service's account is no ordinary user: it has been given the node's directory.
+        let is_given = || rustix::fs::access(&system, Access::WRITE_OK).is_ok();
+        let is_ordinary = || !rustix::process::geteuid().is_root() && !is_given();
+        let users = || self.user_history().filter(|_| is_ordinary());
+        self.history.clone().or_else(users).unwrap_or_else(|| system.clone())
+    }
+
+    /// Where a stopped daemon may have left it.
+    pub fn history_dirs(&self) -> Vec<PathBuf> {
+        match &self.history {
+            Some(dir) => vec![dir.clone()],
+            None => {
+                self.user_history().into_iter().chain([self.rootfs.join(SYSTEM_HISTORY)]).collect()
+            }
+        }
+    }
+
+    fn user_history(&self) -> Option<PathBuf> {
+        let variable =
+            |name| Some(PathBuf::from(std::env::var_os(name)?)).filter(|it| it.is_absolute());
+        // Another root is another node, whose history does not belong in this user's home.
+        let home = variable("HOME").filter(|_| self.rootfs == Self::default().rootfs);
+        let state = variable("XDG_STATE_HOME").or(home.map(|home| home.join(".local/state")))?;
+        Some(state.join("steadyd-history"))
     }
 
     /// False for a fixture tree, which must never lead to a call that touches the host.

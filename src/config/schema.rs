@@ -44,6 +44,15 @@ pub struct Config {
     pub cgroups: Vec<String>,
     pub group_pattern: GroupPattern,
     pub limits: Limits,
+    pub history: History,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct History {
+    pub enabled: bool,
+    /// In bytes.
+    pub max_size: u64,
+    pub max_age: Duration,
 }
 
 impl Config {
@@ -76,6 +85,11 @@ impl Default for Config {
             cgroups: Vec::new(),
             group_pattern: GroupPattern::default(),
             limits: Limits::default(),
+            history: History {
+                enabled: true,
+                max_size: 256 << 20,
+                max_age: Duration::from_secs(90 * 86_400),
+            },
         }
     }
 }

@@ -1,9 +1,11 @@
 //! One log line for each thing that differs between two reports.
 
 use crate::model::answer::Incident;
+use crate::model::finding::{Finding, Severity};
 use crate::model::gpu::Presence;
 use crate::model::reading::State;
 use crate::model::report::Report;
+use crate::model::runs::Ending;
 use crate::model::setting::SettingChange;
 use crate::model::source::SourceId;
 use crate::model::xid::XidCount;
@@ -37,6 +39,8 @@ pub fn log(before: &Report, after: &Report) {
         }
     }
     log_xids(&old.xids, &new.xids);
+    log_runs(after);
+    log_critical_findings(before, after);
     for incident in &after.closed_incidents {
         let Incident {
             start,
@@ -62,6 +66,37 @@ pub fn log(before: &Report, after: &Report) {
         );
     }
     log_settings(before, after);
+}
+
+fn log_runs(report: &Report) {
+    report.oom_kills.iter().for_each(|sentence| tracing::warn!("{sentence}"));
+    for run in &report.started_runs {
+        let (name, user, workload, pid) = (&run.name, &run.user, &*run.workload, run.pid);
+        let what = if run.was_running { "run found running" } else { "run started" };
+        tracing::info!(name, user, workload, pid, "{what}");
+    }
+    for Ending { run, name, workload, pid, ended_by, summary, .. } in &report.ended_runs {
+        let (has_died, ended_by) = (ended_by.is_death(), ended_by.name());
+        match has_died {
+            true => tracing::warn!(name, workload, pid, ended_by, run, "run ended: {summary}"),
+            false => tracing::info!(name, workload, pid, ended_by, run, "run ended"),
+        }
+    }
+}
+
+fn log_critical_findings(before: &Report, after: &Report) {
+    let is_critical = |finding: &&Finding| finding.severity == Severity::Critical;
+    for Finding { id, subject, summary, evidence, .. } in after.findings.iter().filter(is_critical)
+    {
+        if !before
+            .findings
+            .iter()
+            .filter(is_critical)
+            .any(|it| (&it.id, &it.subject) == (id, subject))
+        {
+            tracing::error!(id, %subject, evidence, "critical finding: {summary}");
+        }
+    }
 }
 
 fn log_settings(before: &Report, after: &Report) {

@@ -2,9 +2,12 @@
 
 mod changes;
 pub mod enforcer;
+pub mod history;
 mod local;
 mod log;
+pub mod offline;
 pub mod pipeline;
+pub mod recall;
 mod relay;
 mod run;
 mod sockets;

@@ -2,19 +2,26 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::history::link::Link;
+use super::recall::{self, Memory};
 use super::relay::Relay;
 use super::{changes, log};
-use crate::api::answers::Answers;
+use crate::api::answers::{Answers, Later};
 use crate::api::routes::FrameReply;
-use crate::collect::clock;
+use crate::collect::{clock, node};
 use crate::config::Config;
-use crate::diagnose::Diagnoser;
+use crate::diagnose::{Answerer, Diagnoser};
 use crate::lock::lock;
-use crate::model::answer::{Answer, Timeline};
+use crate::model::answer::Answer;
 use crate::model::host::OwnUsage;
+use crate::model::question::{Question, Refusal, RunQuestion};
 use crate::model::report::Report;
 use crate::model::rules::{Limits, Rules};
+use crate::model::runs::{Comparison, RunList};
 use crate::model::snapshot::Snapshot;
+use crate::model::stored::{Batch, Extent, Query, Reply};
+use crate::model::time::Monotonic;
+use crate::model::timeline::Timeline;
 use crate::sample::footprint::Footprint;
 use crate::sample::{self, Privileged, Sampler};
 
@@ -23,6 +30,9 @@ const REPORT_SECONDS: f64 = 15.0;
 
 pub struct Pipeline {
     pub sampler: Sampler,
+    /// `None` where no history is kept on disk.
+    pub history: Option<Link>,
+    node_name: Option<String>,
     footprint: Mutex<Footprint>,
     core: Mutex<Core>,
     /// Apart from the core, so that a scrape never waits for a diagnosis.
@@ -36,7 +46,11 @@ struct Core {
 }
 
 impl Pipeline {
-    pub fn start(config: Config, privileged: Privileged) -> std::io::Result<Self> {
+    pub fn start(
+        config: Config,
+        privileged: Privileged,
+        history: Option<Link>,
+    ) -> std::io::Result<Self> {
         let rules = Rules {
             policy: config.policy.clone(),
             muted: config.muted.clone(),
@@ -50,10 +64,12 @@ impl Pipeline {
         let empty =
             Report { snapshot: Snapshot { at, ..Snapshot::default() }, ..Report::default() };
         Ok(Self {
+            node_name: node::name(&config.paths),
+            history,
             sampler: Sampler::start(config, privileged)?,
             footprint: Mutex::new(Footprint::new(at.wall)),
             core: Mutex::new(Core {
-                diagnoser: Diagnoser::default(),
+                diagnoser: Diagnoser::at(at),
                 rules,
                 relay: Relay::new(at.monotonic),
             }),
@@ -64,7 +80,11 @@ impl Pipeline {
     /// Waits for the next frame and makes the latest report of it.
     pub fn advance(&self) -> Arc<Report> {
         let mut frame = self.sampler.next_frame();
+        let stored = self.history.as_ref().and_then(Link::status);
+        frame.sources.extend(self.history.as_ref().map(|it| it.source(frame.at.monotonic)));
         frame.own = Some(OwnUsage {
+            history_bytes: stored.map(|status| status.bytes),
+            unclean_reboot: stored.and_then(|status| status.unclean_reboot),
             log_lines_dropped: log::dropped(),
             ..lock(&self.footprint).usage(frame.at.monotonic, frame.ready)
         });
@@ -75,6 +95,7 @@ impl Pipeline {
             report
         };
         self.sampler.follow(&report);
+        self.history.iter().filter(|_| report.is_urgent).for_each(Link::write_at_once);
         let before = std::mem::replace(&mut *lock(&self.latest), Arc::clone(&report));
         match (before.snapshot.ready, report.snapshot.ready) {
             (true, true) => changes::log(&before, &report),
@@ -82,6 +103,16 @@ impl Pipeline {
             (_, false) => {}
         }
         report
+    }
+
+    /// No frame is diagnosed meanwhile.
+    pub fn diagnoser<T>(&self, with: impl FnOnce(&mut Diagnoser) -> T) -> T {
+        with(&mut lock(&self.core).diagnoser)
+    }
+
+    /// What has changed since the frame at `saved`, and the time of the latest frame.
+    pub fn export(&self, saved: Monotonic) -> (Batch, Monotonic) {
+        self.diagnoser(|it| (it.export(saved), it.latest().snapshot.at.monotonic))
     }
 
     /// Takes `[policy]` and `[findings]` from a reloaded config.
@@ -93,18 +124,45 @@ impl Pipeline {
     }
 }
 
+impl Memory for Pipeline {
+    fn with_answerer<T>(&self, ask: impl FnOnce(&Answerer<'_>) -> T) -> T {
+        ask(&lock(&self.core).diagnoser.answerer())
+    }
+
+    fn extent(&self) -> Extent {
+        self.history.as_ref().and_then(Link::status).unwrap_or_default().extent
+    }
+
+    async fn fetch(&self, query: Query) -> Result<Reply, Refusal> {
+        let off = || Refusal::unavailable("history.enabled is false");
+        self.history.as_ref().ok_or_else(off)?.ask(query).await
+    }
+}
+
 impl Answers for Pipeline {
     fn report(&self) -> Option<Arc<Report>> {
         let report = Arc::clone(&lock(&self.latest));
         (clock::monotonic() - report.snapshot.at.monotonic < REPORT_SECONDS).then_some(report)
     }
 
-    fn why(&self, since: f64, workload: Option<&str>) -> Result<Answer, String> {
-        lock(&self.core).diagnoser.why(since, workload)
+    fn node_name(&self) -> Option<&str> {
+        self.node_name.as_deref()
     }
 
-    fn timeline(&self, since: f64, workload: Option<&str>) -> Result<Timeline, String> {
-        lock(&self.core).diagnoser.timeline(since, workload)
+    fn why<'a>(&'a self, question: &'a Question) -> Later<'a, Answer> {
+        Box::pin(recall::why(self, question))
+    }
+
+    fn timeline<'a>(&'a self, question: &'a Question) -> Later<'a, Timeline> {
+        Box::pin(recall::timeline(self, question))
+    }
+
+    fn runs<'a>(&'a self, question: &'a RunQuestion) -> Later<'a, RunList> {
+        Box::pin(recall::runs(self, question))
+    }
+
+    fn compare<'a>(&'a self, a: &'a str, b: &'a str) -> Later<'a, Comparison> {
+        Box::pin(recall::comparison(self, a, b))
     }
 
     fn frame(&self, number: Option<u64>) -> FrameReply {

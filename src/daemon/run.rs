@@ -3,13 +3,15 @@
 use std::net::TcpListener;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use super::history::link::Link;
+use super::history::scribe;
 use super::local::LocalSockets;
 use super::log;
 use super::pipeline::Pipeline;
@@ -24,6 +26,7 @@ use crate::web::guard::Guard;
 use crate::web::server::Listener;
 
 const MAX_CONNECTIONS: u64 = 512;
+const STOP_PATIENCE: Duration = Duration::from_millis(1200);
 
 /// Reads the configuration again, at SIGHUP.
 type Reload = Arc<dyn Fn() -> Result<Config, Failure> + Send + Sync>;
@@ -47,6 +50,7 @@ pub fn run(
     let listener = sockets::listen(config.listen_address)?;
     tracing::info!("steadyd {VERSION} is listening on {scheme}://{}", listener.local_addr()?);
     let (local, reporter) = LocalSockets::open(config.paths.own_runtime_dir());
+    let (link, scribe) = scribe::prepare(&config).unzip();
     let privileged = Privileged::for_the_daemon(&config, reporter);
     privileges::drop_to(privileges::service_account(), CapabilitySet::empty()).map_err(
         |error| {
@@ -56,13 +60,19 @@ pub fn run(
     )?;
 
     pending_log.start_writing()?;
-    let pipeline = Arc::new(Pipeline::start(config, privileged)?);
+    let pipeline = Arc::new(Pipeline::start(config, privileged, link)?);
+    if let Some(scribe) = scribe {
+        let pipeline = Arc::clone(&pipeline);
+        std::thread::Builder::new().name("history".into()).spawn(move || scribe.run(&pipeline))?;
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(serve(Arc::new(reload), &pipeline, listener, guard, local));
     // A password check in progress must not hold up the exit.
     runtime.shutdown_background();
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
-    pipeline.sampler.stop(Duration::from_millis(1200));
+    let (stopping, last_write) = (Instant::now(), pipeline.history.as_ref().map(Link::stop));
+    pipeline.sampler.stop(STOP_PATIENCE);
+    last_write.map(|done| done.recv_timeout(STOP_PATIENCE.saturating_sub(stopping.elapsed())));
     Ok(log::finish(served))
 }
 

@@ -1,11 +1,13 @@
 //! Conclusions from frames. Nothing here does I/O, reads a clock, takes a lock or logs, so the same
 //! frames always give the same answers.
 //!
-//! A frame goes one way: through `track`, `account`, `history` and `rules`, to `answer`.
+//! A frame goes one way: through `track`, `account`, `history`, `rules` and `chronicle`, to `answer`.
 
 mod account;
 mod answer;
+mod chronicle;
 mod history;
+mod questions;
 mod rules;
 mod series;
 mod track;
@@ -13,16 +15,26 @@ mod track;
 use std::sync::Arc;
 
 use self::account::Accounts;
-use self::answer::{incidents, lookup};
+pub use self::answer::compare::compare;
+use self::answer::incidents;
+pub use self::answer::material::Recalled;
+pub use self::answer::period::Period;
+use self::chronicle::Chronicle;
+pub use self::chronicle::Unsaved;
 use self::history::History;
+pub use self::questions::Answerer;
 use self::rules::streaks::Streaks;
 use self::rules::view::View;
 use self::track::Tracker;
-use crate::model::answer::{Answer, Timeline};
+use crate::model::answer::Answer;
 use crate::model::frame::Frame;
+use crate::model::kept::KeptRun;
+use crate::model::question::Question;
 use crate::model::report::Report;
 use crate::model::rules::Rules;
-use crate::model::workload::WorkloadId;
+use crate::model::snapshot::Snapshot;
+use crate::model::stored::Batch;
+use crate::model::time::{Moment, Monotonic};
 
 #[derive(Default)]
 pub struct Diagnoser {
@@ -30,6 +42,7 @@ pub struct Diagnoser {
     accounts: Accounts,
     history: History,
     streaks: Streaks,
+    chronicle: Chronicle,
     latest: Arc<Report>,
 }
 
@@ -41,12 +54,19 @@ impl Diagnoser {
         diagnoser
     }
 
+    /// One that has seen nothing, and knows only what time it is.
+    pub fn at(at: Moment) -> Self {
+        let snapshot = Snapshot { at, ..Snapshot::default() };
+        Self { latest: Arc::new(Report { snapshot, ..Report::default() }), ..Self::default() }
+    }
+
     pub fn latest(&self) -> &Report {
         &self.latest
     }
 
     pub fn step(&mut self, frame: &Frame, rules: &Rules) -> Arc<Report> {
-        let Self { tracker, accounts, history, streaks, .. } = self;
+        let Self { tracker, accounts, history, streaks, chronicle, .. } = self;
+        let now = frame.at.monotonic;
         let snapshot = tracker.advance(frame, rules);
         let interval = accounts.advance(frame, &snapshot, &tracker.ranks, &rules.limits);
         let news = history.advance(&snapshot, tracker, interval.as_ref());
@@ -67,14 +87,14 @@ impl Diagnoser {
 
         let (workloads, overflow) = accounts.workloads.reports(&snapshot);
         let closed = news.closed_incidents.iter();
-        self.latest = Arc::new(Report {
+        let mut report = Report {
             coverage: rules::node::coverage::judge(&snapshot),
             snapshot,
             rules: rules.clone(),
             settings: Arc::clone(tracker.settings()),
             findings,
             hangs,
-            runs: history.runs.paces(frame.at.monotonic - 60.0, frame.at.monotonic),
+            runs: history.runs.paces(now - 60.0, now, now),
             stalls: accounts.stalls.totals.clone(),
             workloads,
             overflow,
@@ -85,26 +105,39 @@ impl Diagnoser {
                 .map(|record| incidents::describe(record, frame.at, false))
                 .collect(),
             setting_changes: news.setting_changes,
-        });
+            ..Report::default()
+        };
+        chronicle.advance(frame, &tracker.ranks, history, &mut report);
+        self.latest = Arc::new(report);
         Arc::clone(&self.latest)
     }
 
-    /// For the `since` seconds up to the latest frame. An error says that the workload is not known.
-    pub fn why(&self, since: f64, workload: Option<&str>) -> Result<Answer, String> {
-        Ok(answer::answer(&self.history, &self.latest, since, self.find(workload)?))
+    pub fn answerer(&self) -> Answerer<'_> {
+        Answerer { history: &self.history, chronicle: &self.chronicle, latest: &self.latest }
     }
 
-    pub fn timeline(&self, since: f64, workload: Option<&str>) -> Result<Timeline, String> {
-        let only = self.find(workload)?.map(|id| &**id);
-        Ok(self.history.seconds.timeline(self.latest.snapshot.at, since, only))
+    /// From memory, for the `since` seconds up to the latest frame.
+    pub fn why(&self, since: f64, workload: Option<&str>) -> Result<Answer, String> {
+        let workload = workload.map(str::to_owned);
+        self.answerer().ask(&Question { since, workload, ..Question::default() })
+    }
+
+    /// Takes over the runs that an earlier daemon left open.
+    pub fn resume(&mut self, open: Vec<KeptRun>) {
+        self.chronicle.resume(open, self.latest.snapshot.at.monotonic);
+    }
+
+    /// `saved` is the time of the latest frame that the store has all of.
+    pub fn unsaved(&self, saved: Monotonic) -> Unsaved {
+        self.chronicle.unsaved(&self.history, saved)
+    }
+
+    pub fn export(&mut self, saved: Monotonic) -> Batch {
+        self.chronicle.export(&self.history, saved, self.latest.snapshot.at.monotonic)
     }
 
     /// A frame to open a recording with: it repeats what earlier frames said only once.
     pub fn recap(&self) -> Frame {
         self.tracker.recap(&self.latest.snapshot)
-    }
-
-    fn find(&self, workload: Option<&str>) -> Result<Option<&WorkloadId>, String> {
-        workload.map(|name| lookup::workload(&self.history.workloads, name)).transpose()
     }
 }

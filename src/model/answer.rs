@@ -1,4 +1,4 @@
-//! The answer of `steadyd why`, and the page's timeline. These field names are public JSON.
+//! The answer of `steadyd why`. These field names are public JSON.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::cause::Cause;
 use super::finding::{Finding, Kind, Severity};
 use super::imbalance::RankName;
+use super::runs::{Ending, RunDetail};
 use super::subject::Subject;
 use super::time::Wall;
 
-/// Seconds of history at full resolution, and of incidents.
+/// What the daemon has in memory: seconds of figures, and of incidents.
 pub const HISTORY_SECONDS: f64 = 3600.0;
 pub const INCIDENT_SECONDS: f64 = 86_400.0;
 
@@ -20,19 +21,31 @@ pub struct Incident {
     pub start: Wall,
     /// The time lost.
     pub seconds: f64,
+    /// The part of that in the window, in proportion to its length.
+    #[serde(default)]
+    pub seconds_in_window: Option<f64>,
     /// From its start to its end.
     pub length_seconds: f64,
     /// Summed over GPUs.
     pub gpu_idle_seconds: f64,
     pub cause: Cause,
     pub workload: Option<String>,
+    /// What `why --run` takes for its run.
+    #[serde(default)]
+    pub run: Option<String>,
     pub slow_step: bool,
     pub ongoing: bool,
     pub evidence: String,
     pub fix: String,
 }
 
-/// Something else that happened: an Xid, a changed setting, throttling.
+impl Incident {
+    pub fn cost(&self) -> f64 {
+        self.seconds_in_window.unwrap_or(self.seconds)
+    }
+}
+
+/// Something else that happened: an Xid, an OOM kill, a changed setting, throttling.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     /// `None` for a total over the window.
@@ -210,6 +223,31 @@ pub struct Answer {
     pub reporter_hint: Option<String>,
     /// Where the answer comes from, if not from a live node.
     pub recording: Option<Recording>,
+    #[serde(flatten)]
+    pub look_back: LookBack,
+}
+
+/// The part of an answer that places it in the past. The first release sends none of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LookBack {
+    /// The window. It starts no earlier than history does.
+    pub start: Wall,
+    pub end: Wall,
+    /// It does not end now.
+    pub is_past: bool,
+    /// The times in it at which steadyd was not watching.
+    pub gaps: Vec<(Wall, Wall)>,
+    /// The runs that died in it, the latest first. For one run, however that ended.
+    pub endings: Vec<Ending>,
+    pub run: Option<RunDetail>,
+    /// How many more there are than the lists of these names hold. The sums have every workload.
+    pub unlisted_workloads: usize,
+    pub unlisted_incidents: usize,
+    pub unlisted_events: usize,
+    pub unlisted_endings: usize,
+    /// What the store could not give, a sentence each.
+    pub history_notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -234,6 +272,10 @@ impl Answer {
         }
     }
 
+    pub fn incident_count(&self) -> usize {
+        self.incidents.len() + self.look_back.unlisted_incidents
+    }
+
     pub fn critical_findings(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.severity == Severity::Critical)
     }
@@ -249,21 +291,4 @@ impl Answer {
                 && first.workload.as_ref().is_some_and(|id| finding.subject.is_workload(id))
         })
     }
-}
-
-/// Each list has one value for each step, oldest first, and `None` where nothing was observed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Timeline {
-    /// The end of the last step.
-    pub end: Wall,
-    pub step_seconds: f64,
-    pub steps: usize,
-    /// By GPU index: the share of the step that it was busy.
-    pub busy: BTreeMap<u32, Vec<Option<f32>>>,
-    /// By cause: the share of the step that the node, or the chosen workload, was stalled.
-    pub stalls: BTreeMap<Cause, Vec<Option<f32>>>,
-    /// By cause: the share of the step's GPU time that was idle for it.
-    pub idle: BTreeMap<Cause, Vec<Option<f32>>>,
-    /// The share of the step's GPU time that was busy, but spent waiting for peers.
-    pub waiting: Vec<Option<f32>>,
 }

@@ -1,4 +1,8 @@
 //! The few facts that advice depends on. An incident keeps them, so its advice outlasts its job.
+//!
+//! They are stored, so a new field needs a default and an old one keeps its name.
+
+use serde::{Deserialize, Serialize};
 
 use super::lines::Lines;
 use super::look::{RemoteMount, Role};
@@ -8,7 +12,7 @@ use super::training::{Loader, MainLoader, RankReport, release};
 use super::workload::{LoaderCensus, Workload, WorkloadKind};
 
 /// Sizes are in bytes.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Circumstances {
     pub free_memory: Option<u64>,
     pub available_memory: Option<u64>,
@@ -24,7 +28,7 @@ pub struct Circumstances {
 }
 
 /// The end of a rank's chain of waits: which of its tasks stalled, and on what.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Waiter {
     pub role: Role,
     pub mount: Option<RemoteMount>,
@@ -32,7 +36,7 @@ pub struct Waiter {
     pub quota: Option<f64>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WorkloadFacts {
     pub kind: WorkloadKind,
     /// Of the ranks that these facts are about.
@@ -52,7 +56,7 @@ pub struct WorkloadFacts {
 }
 
 /// What its reporters say. Of each, the rank that has had the most.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CodeFacts {
     pub framework: Option<String>,
     pub version: Option<(u32, u32)>,
@@ -66,7 +70,7 @@ pub struct CodeFacts {
 }
 
 /// Of all its ranks together.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LoaderFacts {
     pub census: LoaderCensus,
     pub trainers: u32,

@@ -51,6 +51,11 @@ impl Finding {
         Self { evidence: evidence.to_string(), ..self }
     }
 
+    /// It is told of even after it is over.
+    pub fn is_alarm(&self) -> bool {
+        self.severity == Severity::Critical || self.is(Kind::Hang) || self.is(Kind::ProbableHang)
+    }
+
     /// Adds a step to the fix.
     pub fn fix(mut self, step: impl AsRef<str>) -> Self {
         if !self.fix.is_empty() {

@@ -183,4 +183,9 @@ pub struct OwnUsage {
     pub max_fds: Option<u64>,
     pub started_at: Wall,
     pub log_lines_dropped: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history_bytes: Option<u64>,
+    /// When the node booted, if it had gone down under a running daemon.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unclean_reboot: Option<Wall>,
 }

@@ -1,6 +1,10 @@
 //! How the ranks of a run differ in the time that their own work takes.
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+use serde::{Deserialize, Serialize};
+
+use super::time::Monotonic;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RankName {
     /// `None` where neither its environment nor its reporter tells.
     pub rank: Option<u32>,
@@ -20,7 +24,7 @@ impl std::fmt::Display for RankName {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Imbalance<R = RankName> {
     pub slowest: Slowest<R>,
     /// The slowest's time over the others'.
@@ -29,7 +33,7 @@ pub struct Imbalance<R = RankName> {
     pub wait_share: f64,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Slowest<R> {
     /// Only this one is a culprit. The others are uneven work.
     Rank(R),
@@ -40,4 +44,12 @@ pub enum Slowest<R> {
         /// One that is slower on average than chance would make it.
         ahead: Option<R>,
     },
+}
+
+/// A time for which a run's ranks were imbalanced.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spell {
+    pub imbalance: Imbalance,
+    pub start: Monotonic,
+    pub end: Monotonic,
 }

@@ -1,19 +1,21 @@
 //! The time that went to each line of a job's code.
 
+use serde::{Deserialize, Serialize};
+
 use super::place::Place;
 use super::profile::Activity;
 
 const MOST_LINES: usize = 64;
 
 /// What a trainer did, and where, if that is known.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Line {
     pub activity: Activity,
     pub place: Option<Place>,
 }
 
 /// The seconds that each line cost.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Lines {
     pub each: Vec<(Line, f64)>,
     /// The time that they are shares of.
@@ -21,16 +23,20 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// When there are too many, the least keeps its time and loses its place.
     pub fn add(&mut self, line: &Line, seconds: f64) {
         if let Some((_, known)) = self.each.iter_mut().find(|(known, _)| known == line) {
             return *known += seconds;
         }
         self.each.push((line.clone(), seconds));
-        let placed = (0..self.each.len()).filter(|at| self.each[*at].0.place.is_some());
-        if placed.clone().count() > MOST_LINES
-            && let Some(least) = placed.min_by(|a, b| self.each[*a].1.total_cmp(&self.each[*b].1))
-        {
+        self.keep_places(MOST_LINES);
+    }
+
+    /// The least lines beyond `most` keep their time and lose their places.
+    pub fn keep_places(&mut self, most: usize) {
+        while self.each.len() > most {
+            let placed = (0..self.each.len()).filter(|at| self.each[*at].0.place.is_some());
+            let least = placed.clone().min_by(|a, b| self.each[*a].1.total_cmp(&self.each[*b].1));
+            let Some(least) = least.filter(|_| placed.count() > most) else { return };
             let (line, seconds) = self.each.remove(least);
             self.add(&Line { place: None, ..line }, seconds);
         }

@@ -1,10 +1,12 @@
 //! Plain data shared by every other module.
 
 pub mod answer;
+pub mod blocks;
 pub mod cause;
 pub mod circumstances;
 pub mod cpus;
 pub mod failure;
+pub mod figures;
 pub mod finding;
 mod finding_kind;
 pub mod fitness;
@@ -14,6 +16,7 @@ pub mod gpu_model;
 pub mod histogram;
 pub mod host;
 pub mod imbalance;
+pub mod kept;
 pub mod lines;
 pub mod look;
 pub mod measure;
@@ -21,6 +24,7 @@ pub mod oom;
 pub mod place;
 pub mod policy;
 pub mod profile;
+pub mod question;
 pub mod rdma;
 pub mod reading;
 pub mod recent;
@@ -28,15 +32,18 @@ pub mod recovery;
 pub mod report;
 pub mod rules;
 pub mod run;
+pub mod runs;
 pub mod setting;
 pub mod snapshot;
 pub mod source;
 pub mod state;
+pub mod stored;
 pub mod subject;
 #[cfg(test)]
 pub(crate) mod testing;
 pub mod text;
 pub mod time;
+pub mod timeline;
 pub mod training;
 pub mod trouble;
 pub mod workload;

@@ -8,8 +8,10 @@ use super::cause::{Cause, SecondsByCause};
 use super::finding::Finding;
 use super::fitness::Fitness;
 use super::histogram::Histogram;
+use super::kept::RunHead;
 use super::rules::Rules;
 use super::run::Run;
+use super::runs::Ending;
 use super::setting::{SettingChange, SettingStatus};
 use super::snapshot::{GpuUse, Snapshot};
 use super::training::RankReport;
@@ -39,6 +41,12 @@ pub struct Report {
     pub closed_incidents: Vec<Incident>,
     /// Those since the last report.
     pub setting_changes: Vec<SettingChange>,
+    pub started_runs: Vec<RunHead>,
+    pub ended_runs: Vec<Ending>,
+    /// Each in a sentence.
+    pub oom_kills: Vec<String>,
+    /// Something has just happened that the node may not outlive.
+    pub is_urgent: bool,
 }
 
 impl Report {

@@ -37,6 +37,7 @@ macro_rules! with_the_other_sources {
             /// Only says what steadyd's own container lacks.
             Host = "host", "The host, from this container";
             State = "state", "The enforcer's state";
+            History = "history", "History on disk";
             /// For `check`, which also asks the daemon.
             Daemon = "daemon", "daemon";
             /// One that a later release has added.

@@ -20,6 +20,28 @@ pub fn clean(text: &str) -> String {
     clean_to(text, LABEL_LIMIT)
 }
 
+/// Leaves out the middle, since long names mostly differ at their ends.
+pub fn shorten(text: &str, most: usize) -> String {
+    let chars = Vec::from_iter(text.chars());
+    if chars.len() <= most {
+        return text.into();
+    }
+    let (start, end) = (&chars[..(most - 1) / 2], &chars[chars.len() - most / 2..]);
+    start.iter().chain(&['…']).chain(end).collect()
+}
+
+pub fn three_digits(figure: f64) -> String {
+    let decimals = if figure > 0.0 { (2.0 - figure.log10().floor()).clamp(0.0, 4.0) } else { 0.0 };
+    format!("{figure:.*}", decimals as usize)
+}
+
+pub fn step_time(seconds: f64) -> String {
+    match seconds < 1.0 {
+        true => format!("{} ms", three_digits(seconds * 1e3)),
+        false => format!("{} s", three_digits(seconds)),
+    }
+}
+
 pub fn bytes(count: f64) -> String {
     debug_assert!(count.is_finite(), "{count} bytes");
     let (mut value, mut unit) = (count, "B");
@@ -39,7 +61,8 @@ pub fn duration(seconds: f64) -> String {
         s if s < 9.95 => format!("{s:.1} s"),
         s if s < 120.0 => format!("{s:.0} s"),
         s if s < 7200.0 => format!("{:.0} min", s / 60.0),
-        s => format!("{:.1} h", s / 3600.0),
+        s if s < 172_800.0 => format!("{:.1} h", s / 3600.0),
+        s => format!("{:.1} days", s / 86_400.0),
     }
 }
 

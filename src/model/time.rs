@@ -79,4 +79,8 @@ impl Moment {
     pub fn wall_at(self, time: Monotonic) -> Wall {
         self.wall + (time - self.monotonic)
     }
+
+    pub fn monotonic_at(self, time: Wall) -> Monotonic {
+        self.monotonic + (time - self.wall)
+    }
 }

@@ -46,7 +46,7 @@ pub struct ProcessQuery {
     pub thorough: bool,
     /// Also find the disks that it writes to.
     pub with_disks: bool,
-    /// Read nothing but its place among its peers: another process speaks for its workload.
+    /// Read nothing but its launch and its place among its peers: another process speaks for its workload.
     pub only_peering: bool,
 }
 
@@ -111,6 +111,29 @@ pub struct Details {
     pub container: Option<String>,
     #[serde(default)]
     pub peering: Option<Peering>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launch: Option<Arc<Launch>>,
+}
+
+impl Details {
+    /// Whether they answer a query with `only_peering`.
+    pub fn is_only_launch(&self) -> bool {
+        let launcher = self.launch.as_ref().and_then(|launch| launch.user.as_ref());
+        self.user.is_none() && (self.peering.is_some() || launcher.is_some())
+    }
+}
+
+/// How one process was started. Its arguments are not here, because they hold secrets.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Launch {
+    /// The base name of its script, its module, or else its program.
+    pub script: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// Those that tune it. `None` when the environment could not be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variables: Option<BTreeMap<String, String>>,
 }
 
 /// A process that uses a GPU or reports, or else one that stands for a configured cgroup.
@@ -121,6 +144,8 @@ pub struct Member {
     pub cpus: Option<CpuSet>,
     pub lineage: Lineage,
     pub peering: Peering,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch: Option<Arc<Launch>>,
     /// The pids of its own loader workers, and how they fare.
     pub workers: Vec<u32>,
     pub loader: LoaderCensus,
@@ -242,7 +267,7 @@ pub struct Workload {
 }
 
 /// A workload's name in a sentence.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Title {
     pub kind: WorkloadKind,
     pub name: String,
@@ -304,7 +329,7 @@ pub struct TracedStall {
 }
 
 /// The stalls of one cause that eBPF timed.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TracedSummary {
     pub count: u64,
     pub longest: f64,

@@ -2,10 +2,14 @@
 
 use serde::Serialize;
 
-use crate::model::answer::{Answer, Culprit, WorkloadTime};
+use super::times;
+use crate::model::answer::{Answer, Culprit, Incident, LookBack, WorkloadTime};
 use crate::model::cause::Cause;
 use crate::model::finding::{Finding, Kind, Severity};
+use crate::model::kept::EventKind;
+use crate::model::runs::RunDetail;
 use crate::model::text::{count, duration, list, percent};
+use crate::model::time::Wall;
 
 /// Below this share of idle time, a job is simply doing well.
 pub const NOTABLE_IDLE: f64 = 0.1;
@@ -25,11 +29,18 @@ pub enum Tone {
 pub struct Part {
     pub text: String,
     pub tone: Tone,
+    /// The time that the text is, for the page to word in its reader's zone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<Wall>,
 }
 
 impl Tone {
     fn says(self, text: String) -> Part {
-        Part { text, tone: self }
+        Part { text, tone: self, time: None }
+    }
+
+    fn tells(self, time: Wall, text: String) -> Part {
+        Part { text, tone: self, time: Some(time) }
     }
 }
 
@@ -40,7 +51,41 @@ pub fn text(why: &Answer) -> String {
 pub fn parts(why: &Answer) -> Vec<Part> {
     let figures = if why.held_seconds > 0.0 { of_gpu_time(why) } else { without_gpu_time(why) };
     let blind = why.blind_spots.iter().map(|reason| Tone::Muted.says(format!(" {reason}")));
-    alarms(why).chain(figures).chain(blind).collect()
+    let alarms = endings(why).into_iter().chain(alarms(why));
+    alarms.chain(figures).chain(gaps(why)).chain(blind).collect()
+}
+
+/// How the run in question ended, or else the latest that died, or else the node itself.
+fn endings(why: &Answer) -> Vec<Part> {
+    let LookBack { endings, unlisted_endings, run, .. } = &why.look_back;
+    let at = |tone: Tone, time, sentence: String| {
+        vec![tone.says("At ".into()), tone.tells(time, times::full(time)), tone.says(sentence)]
+    };
+    let crash = why.events.iter().rfind(|event| event.kind == EventKind::UncleanReboot.name());
+    match (endings.first(), run, crash.and_then(|it| Some((it.time?, &it.text)))) {
+        (Some(ending), ..) => {
+            let tone = if ending.ended_by.is_death() { Tone::Critical } else { Tone::Plain };
+            let more = match endings.len() - 1 + unlisted_endings {
+                0 => String::new(),
+                more => format!("; {} died in this window", count(more, "more run")),
+            };
+            at(tone, ending.time, format!(", {}{more}. ", ending.summary))
+        }
+        (None, Some(RunDetail { row, .. }), _) => {
+            vec![Tone::Plain.says(format!("{} in {} is still running. ", row.label(), row.title))]
+        }
+        (None, None, Some((time, text))) => {
+            at(Tone::Critical, time, format!(", {}. ", text.replacen("The", "the", 1)))
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn gaps(why: &Answer) -> Option<Part> {
+    let missed: f64 = why.look_back.gaps.iter().map(|(from, to)| *to - *from).sum();
+    (missed > 0.0 && why.window_seconds > 0.0).then(|| {
+        Tone::Muted.says(format!(" For {} of it steadyd was not watching.", duration(missed)))
+    })
 }
 
 /// What matters more than any share of the time. Each ends in a space.
@@ -61,8 +106,25 @@ fn alarms(why: &Answer) -> impl Iterator<Item = Part> {
     sentences.map(|sentence| Tone::Critical.says(format!("{sentence}. ")))
 }
 
-fn window(why: &Answer) -> Part {
-    Tone::Muted.says(format!("Last {}: ", duration(why.window_seconds)))
+fn is_alarming(why: &Answer) -> bool {
+    endings(why).into_iter().chain(alarms(why)).any(|part| part.tone == Tone::Critical)
+}
+
+fn window(why: &Answer) -> Vec<Part> {
+    let LookBack { start, end, is_past, run, gaps, .. } = &why.look_back;
+    let say = |text: &str| Tone::Muted.says(text.into());
+    match run {
+        Some(run) => vec![say(&format!("In its {}: ", duration(run.row.seconds)))],
+        None if *is_past => vec![
+            say(&format!("The {} up to ", duration(*end - *start))),
+            Tone::Muted.tells(*end, times::full(*end)),
+            say(": "),
+        ],
+        None if gaps.is_empty() && why.window_seconds > 0.0 || *end == *start => {
+            vec![say(&format!("Last {}: ", duration(why.window_seconds)))]
+        }
+        None => vec![say(&format!("Last {}: ", duration(*end - *start)))],
+    }
 }
 
 fn holders(why: &Answer) -> String {
@@ -71,7 +133,8 @@ fn holders(why: &Answer) -> String {
     };
     let holding = why.workloads.iter().filter(|each| each.gpu_seconds > 0.0);
     let titles: Vec<_> = holding.map(title).collect();
-    match titles.len() {
+    match titles.len() + why.look_back.unlisted_workloads {
+        1 if why.look_back.run.is_some() => "it".into(),
         0 => "unidentified processes".into(),
         1..=3 => list(&titles, "and"),
         many => count(many, "workload"),
@@ -89,8 +152,7 @@ fn of_gpu_time(why: &Answer) -> Vec<Part> {
     let (were, them) = if why.held_gpus == 1 { ("was", "it") } else { ("were", "them") };
     let waiting = (why.waiting_seconds / held).min(1.0);
     let worst = why.findings.iter().find(|finding| why.is_about_time(finding));
-    let is_well =
-        waiting < NOTABLE_WAITING && why.culprit.is_none() && alarms(why).next().is_none();
+    let is_well = waiting < NOTABLE_WAITING && why.culprit.is_none() && !is_alarming(why);
     let state = if idle < NOTABLE_IDLE {
         if is_well { Tone::Good } else { Tone::Plain }
             .says(format!("{were} busy {}", percent(1.0 - idle)))
@@ -98,7 +160,8 @@ fn of_gpu_time(why: &Answer) -> Vec<Part> {
         Tone::Warning.says(format!("sat idle {}", percent(idle)))
     };
     let whose = format!(" of the time while {} held {them}.", holders(why));
-    let mut parts = vec![window(why), Tone::Plain.says(gpus), state, Tone::Plain.says(whose)];
+    let mut parts = window(why);
+    parts.extend([Tone::Plain.says(gpus), state, Tone::Plain.says(whose)]);
     let mut add = |tone: Tone, sentence: String| parts.push(tone.says(format!(" {sentence}.")));
     if waiting >= NOTABLE_WAITING {
         let share = percent(waiting);
@@ -152,11 +215,19 @@ fn who_is_waited_for(why: &Answer) -> Option<String> {
 fn without_gpu_time(why: &Answer) -> Vec<Part> {
     let ago = |each: &WorkloadTime| Some(why.time - each.ended_at?);
     if let [only] = &why.workloads[..]
-        && let Some(ago) = ago(only).filter(|ago| *ago > why.window_seconds)
+        && why.look_back.run.is_none()
+        && let Some(ago) = ago(only).filter(|_| why.window_seconds == 0.0)
     {
         let gone =
             format!("No figures are left of {}, which ended {} ago", only.title, duration(ago));
         return vec![Tone::Plain.says(gone + &losses(why))];
+    }
+    if why.window_seconds == 0.0 && !why.look_back.gaps.is_empty() {
+        let nothing = "there are no figures, as steadyd was not watching or has dropped them";
+        return window(why)
+            .into_iter()
+            .chain([Tone::Plain.says(nothing.to_owned() + &losses(why))])
+            .collect();
     }
     let gpus = match why.gpus {
         0 => "no GPU time was observed".into(),
@@ -164,7 +235,7 @@ fn without_gpu_time(why: &Answer) -> Vec<Part> {
         many => format!("no workload used the {many} GPUs"),
     };
     let late = who_is_waited_for(why).map(|sentence| Tone::Warning.says(format!(" {sentence}.")));
-    [window(why), Tone::Plain.says(gpus + &losses(why))].into_iter().chain(late).collect()
+    window(why).into_iter().chain([Tone::Plain.says(gpus + &losses(why))]).chain(late).collect()
 }
 
 /// Ends the sentence.
@@ -179,15 +250,20 @@ fn losses(why: &Answer) -> String {
             format!("; {title} lost {} to {cause}.", duration(seconds))
         }
         None if why.incidents.is_empty()
-            && (alarms(why).next().is_some() || !why.blind_spots.is_empty()) =>
+            && (is_alarming(why)
+                || !why.blind_spots.is_empty()
+                || !why.look_back.gaps.is_empty()) =>
         {
             ".".into()
         }
         None if why.incidents.is_empty() => ", and there was no incident.".into(),
+        None if why.look_back.unlisted_incidents > 0 => {
+            format!("; there were {}.", count(why.incident_count(), "incident"))
+        }
         None => format!(
             "; {} cost {}.",
             count(why.incidents.len(), "incident"),
-            duration(why.incidents.iter().map(|each| each.seconds).sum())
+            duration(why.incidents.iter().map(Incident::cost).sum())
         ),
     }
 }
@@ -196,7 +272,6 @@ fn losses(why: &Answer) -> String {
 mod tests {
     use super::*;
     use crate::model::answer::Share;
-    use crate::model::time::Wall;
 
     fn job(gpu_seconds: f64, ended_at: Option<Wall>) -> Vec<WorkloadTime> {
         let (title, ended) = ("Slurm job 7".into(), ended_at.is_some());
@@ -237,7 +312,12 @@ mod tests {
                 "Last 100 s: no workload used the 8 GPUs, and there was no incident.",
             ),
             (
-                Answer { gpus: 0, workloads: job(0.0, Some(Wall(1800.0))), ..node.clone() },
+                Answer {
+                    gpus: 0,
+                    window_seconds: 0.0,
+                    workloads: job(0.0, Some(Wall(1800.0))),
+                    ..node.clone()
+                },
                 "No figures are left of Slurm job 7, which ended 2.0 h ago, and there was no incident.",
             ),
         ] {

@@ -3,15 +3,16 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{headline, notes};
+use super::{headline, notes, verdict};
 use crate::model::VERSION;
 use crate::model::answer::Answer;
 use crate::model::gpu::{Gpu, Presence};
 use crate::model::reading::State;
 use crate::model::report::{Report, WorkloadReport};
+use crate::model::runs::Comparison;
 use crate::model::setting::SettingStatus;
 
-pub fn report(report: &Report) -> Value {
+pub fn report(report: &Report, node: Option<&str>) -> Value {
     let snapshot = &report.snapshot;
     let sources = snapshot.sources.iter().map(|source| {
         json!({
@@ -24,6 +25,7 @@ pub fn report(report: &Report) -> Value {
     });
     json!({
         "version": VERSION,
+        "node": node,
         "time": snapshot.at.wall,
         "ready": report.snapshot.ready,
         "sources": sources.collect::<Value>(),
@@ -57,6 +59,21 @@ pub fn answer(why: &Answer) -> impl Serialize {
         headline: headline::text(why),
         headline_parts: headline::parts(why),
         notes,
+    }
+}
+
+pub fn comparison(comparison: &Comparison) -> impl Serialize {
+    #[derive(Serialize)]
+    struct Worded<'a> {
+        #[serde(flatten)]
+        figures: &'a Comparison,
+        headline: String,
+        notes: Vec<String>,
+    }
+    Worded {
+        figures: comparison,
+        headline: verdict::headline(comparison),
+        notes: verdict::notes(comparison),
     }
 }
 

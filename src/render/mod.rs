@@ -6,3 +6,5 @@ pub mod json;
 pub mod metric;
 mod notes;
 pub mod terminal;
+pub mod times;
+mod verdict;

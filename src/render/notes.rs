@@ -25,7 +25,8 @@ pub fn notes(why: &Answer) -> Vec<String> {
             duration(*seconds)
         )
     });
-    suspects.chain(of_workloads.chain([ruled_out(why)]).flatten()).collect()
+    let of_history = why.look_back.history_notes.iter().cloned();
+    suspects.chain(of_workloads.chain([ruled_out(why)]).flatten()).chain(of_history).collect()
 }
 
 fn absorbed(why: &Answer, workload: &WorkloadTime) -> Option<String> {

@@ -50,7 +50,7 @@ impl Footprint {
 }
 
 /// By itself, glibc returns only what is free at the top of a heap.
-fn give_back_free_pages() {
+pub fn give_back_free_pages() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it takes no pointer, and locks each heap that it looks at.
     unsafe {

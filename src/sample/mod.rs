@@ -13,7 +13,7 @@ mod rdma;
 mod reporter;
 mod settings;
 mod slot;
-mod supervisor;
+pub mod supervisor;
 pub mod worker;
 pub mod workloads;
 mod xids;

@@ -17,7 +17,7 @@ use crate::collect::clock;
 use crate::model::reading::Gap;
 use crate::model::text::clean_to;
 
-const LINE_LIMIT: usize = 4 << 20;
+const LINE_LIMIT: usize = 16 << 20;
 const CHECK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
 
 #[derive(Debug, PartialEq)]

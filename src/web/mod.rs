@@ -17,9 +17,10 @@ use axum::{Extension, Router};
 
 use self::privacy::{Trusted, hide_places};
 use self::reply::{JSON, accepts_gzip, encode, reply, reply_json};
-use crate::api::answers::Answers;
-use crate::api::routes::{self, FrameQuery, FrameReply, Window};
+use crate::api::answers::{Answers, Later};
+use crate::api::routes::{self, FrameQuery, FrameReply, Pair, Window};
 use crate::lock::lock;
+use crate::model::question;
 use crate::model::report::Report;
 use crate::model::time::Monotonic;
 use crate::render::{catalogue, json};
@@ -36,6 +37,8 @@ pub fn router(answers: Arc<dyn Answers>) -> Router {
     page::routes()
         .route(routes::WHY, get(why))
         .route(routes::TIMELINE, get(timeline))
+        .route(routes::RUNS, get(runs))
+        .route(routes::COMPARE, get(compare))
         .route("/metrics", get(metrics))
         .route(routes::REPORT, get(report))
         .route("/-/healthy", get(healthy))
@@ -67,15 +70,17 @@ impl App {
             .ok_or_else(|| refuse(StatusCode::SERVICE_UNAVAILABLE, "Sampling has stopped."))
     }
 
-    fn look_back<T>(
-        &self,
-        window: &Window,
-        ask: impl FnOnce(f64, Option<&str>) -> Result<T, String>,
-    ) -> Result<T, Refusal> {
-        let since = window.seconds().map_err(|error| refuse(StatusCode::BAD_REQUEST, error))?;
+    async fn look_back<T>(&self, answer: Later<'_, T>) -> Result<T, Refusal> {
         self.report()?;
-        ask(since, window.workload.as_deref()).map_err(|error| refuse(StatusCode::NOT_FOUND, error))
+        answer.await.map_err(|refusal| match refusal {
+            question::Refusal::NotFound(text) => refuse(StatusCode::NOT_FOUND, text),
+            question::Refusal::Unavailable(text) => refuse(StatusCode::SERVICE_UNAVAILABLE, text),
+        })
     }
+}
+
+fn bad_request(text: &str) -> Refusal {
+    refuse(StatusCode::BAD_REQUEST, text)
 }
 
 async fn metrics(State(app): Shared, headers: HeaderMap) -> Result<Response, Refusal> {
@@ -110,7 +115,7 @@ async fn report(
     caller: Caller,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    Ok(reply_to(caller, &json::report(&*app.report()?), &headers))
+    Ok(reply_to(caller, &json::report(&*app.report()?, app.answers.node_name()), &headers))
 }
 
 async fn why(
@@ -119,7 +124,8 @@ async fn why(
     Query(window): Query<Window>,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    let answer = app.look_back(&window, |since, workload| app.answers.why(since, workload))?;
+    let question = window.question().map_err(bad_request)?;
+    let answer = app.look_back(app.answers.why(&question)).await?;
     Ok(reply_to(caller, &json::answer(&answer), &headers))
 }
 
@@ -128,9 +134,26 @@ async fn timeline(
     Query(window): Query<Window>,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    let timeline =
-        app.look_back(&window, |since, workload| app.answers.timeline(since, workload))?;
-    Ok(reply_json(&timeline, &headers))
+    let question = window.question().map_err(bad_request)?;
+    Ok(reply_json(&app.look_back(app.answers.timeline(&question)).await?, &headers))
+}
+
+async fn runs(
+    State(app): Shared,
+    Query(window): Query<Window>,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    let question = window.run_question().map_err(bad_request)?;
+    Ok(reply_json(&app.look_back(app.answers.runs(&question)).await?, &headers))
+}
+
+async fn compare(
+    State(app): Shared,
+    Query(Pair { a, b }): Query<Pair>,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    let comparison = app.look_back(app.answers.compare(&a, &b)).await?;
+    Ok(reply_json(&json::comparison(&comparison), &headers))
 }
 
 async fn healthy(State(app): Shared) -> Result<&'static str, Refusal> {

@@ -3,19 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::sync::Arc;
 
 use procfs::process::MountInfo;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use super::disks::written_disks;
-use super::{names, process};
+use super::{names, process, script};
 use crate::collect::file::{open, read, read_bytes};
 use crate::collect::{meminfo, shm};
 use crate::config::Paths;
 use crate::model::text::{clean, clean_to};
-use crate::model::workload::{Details, Facts, Peering, ProcessQuery, WorkloadShm};
+use crate::model::workload::{Details, Facts, Launch, Peering, ProcessQuery, WorkloadShm};
 
-/// An environment holds secrets. Only these, and the numbers of `Peering`, leave this process.
+/// An environment holds secrets. Only these, `TUNING` and the numbers of `Peering` leave this process.
 const ALLOWED: [&str; 12] = [
     "RANK",
     "SLURM_JOB_ID",
@@ -30,6 +31,10 @@ const ALLOWED: [&str; 12] = [
     "FLAGS_eager_deletion_threshold",
     "FLAGS_eager_delete_tensor_gb",
 ];
+/// Those of them that differ from run to run and tune nothing.
+const ABOUT_THE_JOB: [&str; 3] = ["RANK", "SLURM_JOB_ID", "CUDA_VISIBLE_DEVICES"];
+/// Advice names these, so `compare` shows whether they were set.
+const TUNING: [&str; 2] = ["NUMPY_MADVISE_HUGEPAGE", "OMP_NUM_THREADS"];
 /// The framework, the library that gives it away, and the names that its package goes by.
 const FRAMEWORKS: [(&str, &str, &[&str]); 2] = [
     ("torch", "libtorch_python.so", &["torch"]),
@@ -41,8 +46,11 @@ pub fn inspect(paths: &Paths, question: &ProcessQuery) -> Facts {
     let pid = question.process.pid;
     let dir = paths.procfs.join(pid.to_string());
     let facts = if question.only_peering {
-        let peering = environ(&dir).as_deref().map(peering);
-        Facts { details: Details { peering, ..Details::default() }, ..Facts::default() }
+        let environ = environ(&dir);
+        let user = names::user(&paths.rootfs, process::uid(&paths.procfs, pid));
+        let launch = launch(paths, pid, user, environ.as_deref());
+        let peering = environ.as_deref().map(peering);
+        Facts { details: Details { peering, launch, ..Details::default() }, ..Facts::default() }
     } else {
         Facts {
             shm: shm(paths, &dir),
@@ -63,6 +71,7 @@ fn details(paths: &Paths, dir: &Path, question: &ProcessQuery) -> Details {
         names::find(&paths.rootfs, question, process::uid(&paths.procfs, question.process.pid));
     let environ = environ(dir);
     details.environment = environ.as_deref().map(allowed_variables);
+    details.launch = launch(paths, question.process.pid, details.user.clone(), environ.as_deref());
     details.peering = environ.as_deref().map(peering);
     let Ok(maps) = read(&dir.join("maps")) else { return details };
     let libraries = || maps.lines().filter_map(|line| line[line.find('/')?..].rsplit_once('/'));
@@ -85,6 +94,17 @@ fn details(paths: &Paths, dir: &Path, question: &ProcessQuery) -> Details {
         }
     }
     details
+}
+
+fn launch(
+    paths: &Paths,
+    pid: u32,
+    user: Option<String>,
+    environ: Option<&[u8]>,
+) -> Option<Arc<Launch>> {
+    let names = ALLOWED.iter().filter(|name| !ABOUT_THE_JOB.contains(name)).chain(&TUNING);
+    let variables = environ.map(|environ| variables(environ, names));
+    Some(Arc::new(Launch { script: script::name(&paths.procfs, pid), user, variables }))
 }
 
 fn environ(dir: &Path) -> Option<Vec<u8>> {
@@ -118,9 +138,16 @@ fn peering(environ: &[u8]) -> Peering {
 }
 
 fn allowed_variables(environ: &[u8]) -> BTreeMap<String, String> {
+    variables(environ, ALLOWED.iter())
+}
+
+fn variables<'a>(
+    environ: &[u8],
+    names: impl Iterator<Item = &'a &'a str> + Clone,
+) -> BTreeMap<String, String> {
     let allowed = |entry: &[u8]| {
         let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'=')?);
-        let name = ALLOWED.iter().find(|allowed| allowed.as_bytes() == name)?;
+        let name = names.clone().find(|allowed| allowed.as_bytes() == name)?;
         Some(((*name).to_owned(), clean_to(&String::from_utf8_lossy(&value[1..]), 512)))
     };
     // The first of two entries is the one that getenv finds.
@@ -213,8 +240,7 @@ mod tests {
         let (_, rest) = python.split_once("\nALLOCATOR_VARIABLES = (").unwrap();
         let (tuple, _) = rest.split_once("\n)").unwrap();
         let theirs = BTreeSet::from_iter(tuple.split('"').skip(1).step_by(2));
-        let about_the_job = ["RANK", "SLURM_JOB_ID", "CUDA_VISIBLE_DEVICES"];
-        let ours = ALLOWED.into_iter().filter(|name| !about_the_job.contains(name));
+        let ours = ALLOWED.into_iter().filter(|name| !ABOUT_THE_JOB.contains(name));
         assert_eq!(BTreeSet::from_iter(ours), theirs);
     }
 

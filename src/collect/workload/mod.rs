@@ -13,6 +13,7 @@ mod pace;
 pub mod placement;
 pub(super) mod process;
 mod reader;
+mod script;
 mod search;
 mod summed;
 mod tracked;

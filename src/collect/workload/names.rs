@@ -14,7 +14,7 @@ pub fn find(root: &Path, question: &ProcessQuery, uid: Option<u32>) -> Details {
         .as_deref()
         .filter(|id| id.len() == 64 && id.bytes().all(|b| b.is_ascii_hexdigit()));
     Details {
-        user: uid.map(|uid| user(root, uid).unwrap_or_else(|| uid.to_string())),
+        user: user(root, uid),
         container: container
             .and_then(|id| docker_name(root, id).or_else(|| kubernetes_container(root, id))),
         namespace: pod.as_ref().map(|(namespace, _)| namespace.clone()),
@@ -23,8 +23,12 @@ pub fn find(root: &Path, question: &ProcessQuery, uid: Option<u32>) -> Details {
     }
 }
 
+pub fn user(root: &Path, uid: Option<u32>) -> Option<String> {
+    uid.map(|uid| account(root, uid).unwrap_or_else(|| uid.to_string()))
+}
+
 /// Only the local file: a directory service could hang, and would need the network.
-fn user(root: &Path, uid: u32) -> Option<String> {
+fn account(root: &Path, uid: u32) -> Option<String> {
     read(&root.join("etc/passwd")).ok()?.lines().find_map(|line| {
         let mut fields = line.split(':');
         let name = fields.next()?;

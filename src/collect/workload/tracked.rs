@@ -81,7 +81,7 @@ impl Tracked {
             self.survey(config, members, now);
         }
         self.learn(config, facts);
-        self.learn_peering(members, facts);
+        self.learn_launches(members, facts);
         let mut usage = self.files.read(buffer);
         if usage.pressure.is_none_or(|pressure| pressure.cpu.some.is_none()) {
             usage.run_delay = self.cpu_waits.read(&config.paths.procfs);
@@ -139,21 +139,24 @@ impl Tracked {
         profile.loader = self.loaders.of_all();
     }
 
-    fn learn_peering(&mut self, members: &[&Process], facts: &BTreeMap<ProcessKey, Facts>) {
+    fn learn_launches(&mut self, members: &[&Process], facts: &BTreeMap<ProcessKey, Facts>) {
         for (at, process) in members.iter().enumerate() {
-            let told = facts.get(&process.key).and_then(|facts| facts.details.peering);
-            if let Some(told) = told.filter(|told| *told != self.profile.members[at].peering) {
-                Arc::make_mut(&mut self.profile).members[at].peering = told;
+            let Some(told) = facts.get(&process.key).map(|facts| &facts.details) else { continue };
+            let known = &self.profile.members[at];
+            let (peering, launch) = (told.peering.unwrap_or(known.peering), &told.launch);
+            if (peering, launch) != (known.peering, &known.launch) {
+                let member = &mut Arc::make_mut(&mut self.profile).members[at];
+                (member.peering, member.launch) = (peering, launch.clone());
             }
         }
     }
 
     fn learn(&mut self, config: &Config, facts: &BTreeMap<ProcessKey, Facts>) {
+        // One that has only now become the spokesman has told nothing about its workload.
         let learned = self
             .spokesman
             .and_then(|key| facts.get(&key))
-            // One that has only now become the spokesman has told nothing but its peering.
-            .filter(|facts| facts.details.user.is_some() || facts.details.peering.is_none())
+            .filter(|facts| !facts.details.is_only_launch())
             .filter(|facts| **facts != self.profile.facts);
         if learned.is_some() || self.profile.group.is_empty() {
             let profile = Arc::make_mut(&mut self.profile);

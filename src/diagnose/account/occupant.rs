@@ -8,6 +8,7 @@ use crate::diagnose::track::training::ranks::Ranks;
 use crate::model::gpu::{Gpu, GpuProcess};
 use crate::model::run::Run;
 use crate::model::snapshot::Snapshot;
+use crate::model::time::Monotonic;
 
 /// A process that has this many times as much memory on another GPU only left a context here.
 const STRAY_FACTOR: u64 = 4;
@@ -33,7 +34,9 @@ pub fn rank_on<'a>(
         let Some(run) = snapshot.run_of(process.pid) else { continue };
         match candidates.iter_mut().find(|(other, _)| std::ptr::eq(*other, run)) {
             Some((_, peer)) => {
-                if waits_for(ranks, peer.pid, process.pid) && !is_stray(snapshot, process) {
+                if waits_for(ranks, snapshot.at.monotonic, peer.pid, process.pid)
+                    && !is_stray(snapshot, process)
+                {
                     *peer = process;
                 }
             }
@@ -61,8 +64,8 @@ fn is_stray(snapshot: &Snapshot, process: &GpuProcess) -> bool {
 }
 
 /// Of a run's ranks on one GPU, the one that sits in the collective cannot tell why the GPU idles.
-fn waits_for(ranks: &Ranks, pid: u32, peer: u32) -> bool {
-    let share = |pid| ranks.get(pid)?.latest.message.peer_share();
+fn waits_for(ranks: &Ranks, now: Monotonic, pid: u32, peer: u32) -> bool {
+    let share = |pid| ranks.get(pid).filter(|rank| rank.is_fresh(now))?.latest.message.peer_share();
     share(pid).zip(share(peer)).is_some_and(|(own, theirs)| own - theirs >= LATE)
 }
 

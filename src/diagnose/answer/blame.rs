@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 
 use crate::advice::causes::advise;
 use crate::advice::words::Advice;
-use crate::diagnose::history::incidents::IncidentRecord;
-use crate::diagnose::history::runs::{RunRecord, Spell};
+use crate::diagnose::history::runs::PacedRun;
 use crate::diagnose::history::totals::{Owner, Summary};
 use crate::diagnose::history::workloads::WorkloadLog;
 use crate::diagnose::rules::stragglers;
 use crate::model::answer::{Culprit, FixFirst, Share};
 use crate::model::cause::Cause;
 use crate::model::circumstances::Circumstances;
+use crate::model::figures::OTHER_WORKLOADS;
 use crate::model::finding::Finding;
-use crate::model::imbalance::RankName;
+use crate::model::imbalance::{RankName, Spell};
+use crate::model::kept::IncidentRecord;
 use crate::model::report::Hang;
 use crate::model::report::Report;
 use crate::model::run;
@@ -29,7 +30,7 @@ pub struct Blame<'a> {
     pub workloads: &'a WorkloadLog,
     pub records: Vec<&'a IncidentRecord>,
     /// The runs whose ranks were imbalanced at some time in the window, the worst first.
-    pub imbalanced: Vec<(&'a RunRecord, &'a Spell)>,
+    pub imbalanced: Vec<(&'a PacedRun, &'a Spell)>,
     pub hang: Option<&'a Hang>,
 }
 
@@ -93,7 +94,7 @@ impl Blame<'_> {
         Some(FixFirst { cause, workload, title, summary, fix, finding: None })
     }
 
-    fn imbalance(&self) -> Option<(&RunRecord, Finding, Option<Culprit>)> {
+    fn imbalance(&self) -> Option<(&PacedRun, Finding, Option<Culprit>)> {
         let (record, spell) = *self.imbalanced.first()?;
         let circumstances =
             |cause, pid| self.circumstances(cause, Some(&(record.workload.clone(), pid)));
@@ -158,7 +159,7 @@ impl Blame<'_> {
 
     /// The rank that lost the most, in the workload that did.
     fn worst_hit(&self, cause: Cause) -> Option<Owner> {
-        let workloads = self.summary.workloads.iter();
+        let workloads = self.summary.workloads.iter().filter(|(id, _)| ***id != *OTHER_WORKLOADS);
         let (id, _) = workloads.max_by(|a, b| a.1.cost(cause).total_cmp(&b.1.cost(cause)))?;
         let ranks = self.summary.ranks.iter().rev().filter(|((workload, _), _)| workload == id);
         ranks

@@ -2,6 +2,7 @@
 
 use super::scope::Scope;
 use crate::diagnose::history::totals::{Summary, Totals};
+use crate::diagnose::history::workloads::WorkloadLog;
 use crate::model::answer::WorkloadTime;
 use crate::model::cause::Cause;
 use crate::model::gpu::Gpu;
@@ -11,13 +12,14 @@ use crate::model::report::{Report, WorkloadReport};
 use crate::model::source::SourceId;
 use crate::model::text::{duration, list, name_gpus};
 use crate::model::time::Monotonic;
-use crate::model::workload::{WorkloadId, WorkloadKind};
+use crate::model::workload::WorkloadKind;
 
 /// A blind spot is worth a line if it hides this part of the idle time that is still open.
 const NOTABLE: f64 = 0.25;
 
 /// The stall causes that are timed for every workload of the summary, and the rest.
-pub fn timed(report: &Report, summary: &Summary) -> (Vec<Cause>, Vec<Cause>) {
+pub fn timed(report: &Report, summary: &Summary, seen: &WorkloadLog) -> (Vec<Cause>, Vec<Cause>) {
+    let gone = || seen.0.iter().filter(|(id, _)| report.snapshot.workload(id).is_none());
     let is_timed = |each: &WorkloadReport, cause: &Cause| {
         let workload = &each.workload;
         let unreadable =
@@ -26,7 +28,8 @@ pub fn timed(report: &Report, summary: &Summary) -> (Vec<Cause>, Vec<Cause>) {
             || (each.causes.contains(cause) && !unreadable)
     };
     Cause::stalls().partition(|cause| {
-        report.stalls.causes.contains(cause)
+        (report.stalls.causes.contains(cause) || report.stalls.causes.is_empty())
+            && gone().all(|(_, seen)| !seen.untimed.contains(cause))
             && report.workloads.iter().all(|each| is_timed(each, cause))
     })
 }
@@ -77,14 +80,12 @@ pub fn blind_spots(report: &Report, scope: &Scope<'_>) -> Vec<String> {
 pub fn not_examined(
     report: &Report,
     summary: &Summary,
+    seen: &WorkloadLog,
     untimed: &[Cause],
     untraced: bool,
 ) -> Vec<String> {
     let mut blind = vec!["the network, and the run's other nodes".to_owned()];
-    let is_sampled = |id: &WorkloadId| {
-        report.ranks.iter().any(|it| it.workload == *id && it.message.is_sampled())
-    };
-    blind.push(match !summary.workloads.is_empty() && summary.workloads.keys().all(is_sampled) {
+    blind.push(match !seen.0.is_empty() && seen.0.values().all(|seen| seen.is_sampled) {
         true => "the job's code before its first step or batch, and in threads other than the one that steps".into(),
         false => "the job's own code between kernels: start-up, compilation, evaluation, logging".into(),
     });

@@ -1,62 +1,68 @@
-//! What else happened in a window: throttling, Xids and changed settings.
+//! What else happened in a window: throttling, Xids, OOM kills, changed settings and findings.
 
 use std::collections::BTreeMap;
 
+use super::material::Material;
 use super::scope::Scope;
-use crate::diagnose::history::History;
-use crate::diagnose::history::totals::Totals;
 use crate::model::answer::Event;
-use crate::model::report::Report;
-use crate::model::text::{count, duration};
-use crate::model::time::Monotonic;
-use crate::model::xid::XidCount;
+use crate::model::finding::{self, Finding};
+use crate::model::kept::{EventKind, KeptEvent};
+use crate::model::text::duration;
+use crate::model::time::Moment;
 
-pub fn events<'a>(
-    history: &History,
-    report: &Report,
-    from: Monotonic,
+/// A job is last seen up to this long before the kernel's line about its death, or a finding.
+const LAG_SECONDS: f64 = 5.0;
+
+/// `findings` are shown in full, and so are left out.
+pub fn events(
+    material: &Material<'_>,
+    now: Moment,
     scope: &Scope<'_>,
-    totals: impl Iterator<Item = &'a Totals>,
+    findings: &[Finding],
 ) -> Vec<Event> {
-    let snapshot = &report.snapshot;
-
     let mut throttled = BTreeMap::<u32, f64>::new();
-    totals
-        .flat_map(|totals| &totals.throttled)
+    (material.summary.all().flat_map(|totals| &totals.throttled))
         .for_each(|(gpu, seconds)| *throttled.entry(*gpu).or_default() += seconds);
-    let event = |time, kind: &str, text| Event { time, kind: kind.into(), text };
-    let throttling = throttled.iter().map(|(gpu, seconds)| {
-        event(
-            None,
-            "throttling",
-            format!(
-                "GPU {gpu} was throttled by heat or the power brake for {}",
-                duration(*seconds)
-            ),
-        )
+    let throttling = throttled.iter().map(|(gpu, seconds)| Event {
+        time: None,
+        kind: "throttling".into(),
+        text: format!(
+            "GPU {gpu} was throttled by heat or the power brake for {}",
+            duration(*seconds)
+        ),
     });
-    let is_wanted = |xid: &&XidCount| {
-        let at = snapshot.at.monotonic + (xid.last_seen - snapshot.at.wall);
-        at >= from && scope.had_gpu(snapshot.gpus.at(xid.pci).map(|gpu| gpu.index), at)
+    let is_shown =
+        |own: &Finding| findings.iter().any(|it| (&it.id, &it.subject) == (&own.id, &own.subject));
+    let describe = |event: &KeptEvent| {
+        let text = match &event.finding {
+            None => event.text.clone(),
+            Some(finding) if is_shown(finding) || !finding.is_alarm() => return None,
+            Some(finding) => {
+                let lasted = duration(event.until.unwrap_or(now.monotonic) - event.at);
+                format!("{} [{}], for {lasted}", finding.summary, finding.id)
+            }
+        };
+        Some(Event { time: Some(now.wall_at(event.at)), kind: event.kind.name().into(), text })
     };
-    let xids = snapshot.xids.iter().filter(is_wanted).map(|xid| {
-        let gpu =
-            snapshot.gpus.at(xid.pci).map_or(xid.pci.to_string(), |gpu| gpu.index.to_string());
-        let text = format!(
-            "Xid {} ({}) on GPU {gpu}, {} in all",
-            xid.xid,
-            xid.class,
-            count(xid.count as usize, "time")
-        );
-        event(Some(xid.last_seen), "xid", text)
-    });
-    let changes =
-        history.settings.changes.iter().filter(|(at, _)| *at >= from).map(|(at, change)| {
-            let text =
-                format!("{} changed from {} to {}", change.setting.name, change.from, change.to);
-            event(Some(snapshot.at.wall_at(*at)), "setting", text)
-        });
-    let mut events: Vec<_> = throttling.chain(xids).chain(changes).collect();
-    events.sort_by(|a, b| a.time.unwrap_or_default().total_cmp(&b.time.unwrap_or_default()));
-    events
+    let is_inside = |event: &&KeptEvent| match event.kind {
+        // The scope knows for how long after a job a fault on its GPU may be what ended it.
+        EventKind::Xid if scope.is_one_workload() => true,
+        EventKind::Setting => event.at <= material.to,
+        _ => event.at <= material.to + LAG_SECONDS,
+    };
+    let own = material.events.iter().filter(is_inside).filter(|event| scope.has_event(event));
+    throttling.chain(own.filter_map(describe)).collect()
+}
+
+/// The warnings and worse that stood as a past window ended, worst first.
+pub fn findings_at_the_end(material: &Material<'_>, scope: &Scope<'_>) -> Vec<Finding> {
+    let stood = |event: &&KeptEvent| {
+        event.at <= material.to + LAG_SECONDS
+            && event.until.is_none_or(|until| until >= material.to - LAG_SECONDS)
+            && scope.has_event(event)
+    };
+    let stood = material.events.iter().rev().filter(stood);
+    let mut findings = Vec::from_iter(stood.filter_map(|event| event.finding.clone()));
+    finding::arrange(&mut findings, &[]);
+    findings
 }

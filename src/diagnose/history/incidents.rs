@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::totals::Owner;
 use crate::diagnose::account::interval::Impact;
+use crate::diagnose::series::push_within;
 use crate::model::answer::INCIDENT_SECONDS;
 use crate::model::cause::Cause;
 use crate::model::circumstances::{Circumstances, Waiter};
+use crate::model::kept::{IncidentRecord, Origin};
 use crate::model::time::Monotonic;
 use crate::model::workload::{TracedSummary, WorkloadId};
 
@@ -19,39 +20,29 @@ const LEAST_SECONDS: f64 = 0.1;
 const LEAST_SHARE: f64 = 0.03;
 const LEAST_SAMPLED_SHARE: f64 = 0.11;
 const MOST_KEPT: usize = 2048;
+const MOST_RETRACTED: usize = 64;
 
-/// An incident, with monotonic times: the wall clock can jump before it is shown.
-#[derive(Clone)]
-pub struct IncidentRecord {
-    pub workload: Option<WorkloadId>,
-    /// The id of the run in it.
-    pub run: u32,
-    pub cause: Cause,
-    pub start: Monotonic,
-    pub end: Monotonic,
-    pub seconds: f64,
-    pub gpu_idle: f64,
-    pub timed: TracedSummary,
-    /// The slowest step that it overlaps, and the usual one.
-    pub slow_step: Option<(f64, f64)>,
-    /// As they last were while it went on.
-    pub circumstances: Circumstances,
+struct Logged {
+    origin: Origin,
+    changed: Monotonic,
+    record: IncidentRecord,
 }
 
-impl IncidentRecord {
-    /// Whether it is of this rank's run, or with no rank, of the node.
-    pub fn is_of(&self, owner: Option<&Owner>) -> bool {
-        let has = |pid: &u32| {
-            self.run == *pid || self.circumstances.workload.iter().any(|run| run.pids.contains(pid))
-        };
-        self.workload.as_ref() == owner.map(|(id, _)| id) && owner.is_none_or(|(_, pid)| has(pid))
+impl Logged {
+    fn new(record: IncidentRecord, now: Monotonic, serial: &mut u32) -> Self {
+        *serial = serial.wrapping_add(1);
+        Self { origin: Origin(now, *serial), changed: now, record }
     }
 }
 
 #[derive(Default)]
 pub struct Incidents {
-    open: BTreeMap<(Option<WorkloadId>, u32, Cause), IncidentRecord>,
-    closed: VecDeque<IncidentRecord>,
+    open: BTreeMap<(Option<WorkloadId>, u32, Cause), Logged>,
+    closed: VecDeque<Logged>,
+    /// Each with when it was taken back.
+    retracted: VecDeque<(Origin, Monotonic)>,
+    now: Monotonic,
+    serial: u32,
     /// Closed since `take_closed` was last called.
     news: Vec<IncidentRecord>,
     /// The end of the latest incident that was dropped to make room.
@@ -66,21 +57,21 @@ impl Incidents {
         impacts: &[Impact],
         circumstances: impl Fn(&Impact) -> Circumstances,
     ) {
-        let is_over = |_: &_, open: &mut IncidentRecord| {
+        self.now = now;
+        let is_over = |_: &_, Logged { record: open, .. }: &mut Logged| {
             now - window - open.end > GAP_SECONDS || open.end - open.start >= LONGEST_SECONDS
         };
-        for (_, record) in self.open.extract_if(.., is_over).collect::<Vec<_>>() {
-            self.close(record);
+        for (_, logged) in self.open.extract_if(.., is_over).collect::<Vec<_>>() {
+            self.close(logged);
         }
         // Samples are few, so one that falls in a line by chance is no incident.
         let least =
             |cause: Cause| if cause.is_inside() { LEAST_SAMPLED_SHARE } else { LEAST_SHARE };
         for impact in impacts.iter().filter(|it| it.seconds >= window * least(it.cause)) {
             let (start, end) = impact.span.unwrap_or((now - window, now));
-            let record = self
-                .open
-                .entry((impact.workload.clone(), impact.run, impact.cause))
-                .or_insert_with(|| IncidentRecord {
+            let key = (impact.workload.clone(), impact.run, impact.cause);
+            let Logged { record, changed, .. } = self.open.entry(key).or_insert_with(|| {
+                let record = IncidentRecord {
                     workload: impact.workload.clone(),
                     run: impact.run,
                     cause: impact.cause,
@@ -91,7 +82,10 @@ impl Incidents {
                     timed: TracedSummary::default(),
                     slow_step: None,
                     circumstances: Circumstances::default(),
-                });
+                };
+                Logged::new(record, now, &mut self.serial)
+            });
+            *changed = now;
             // A mount that was once seen is not forgotten in a second that did not show it.
             let is_telling =
                 |waiter: &Waiter| waiter.mount.is_some() || impact.cause != Cause::NetworkStorage;
@@ -111,29 +105,31 @@ impl Incidents {
                 record.timed.merge(timed);
             }
         }
-        while self.closed.pop_front_if(|oldest| now - oldest.end > INCIDENT_SECONDS).is_some() {}
+        let is_old = |oldest: &mut Logged| now - oldest.record.end > INCIDENT_SECONDS;
+        while self.closed.pop_front_if(is_old).is_some() {}
     }
 
-    fn close(&mut self, record: IncidentRecord) {
-        if record.seconds >= LEAST_SECONDS {
+    fn close(&mut self, logged: Logged) {
+        if logged.record.seconds >= LEAST_SECONDS {
             if self.closed.len() == MOST_KEPT {
-                self.complete_since = self.closed.pop_front().map(|dropped| dropped.end);
+                self.complete_since = self.closed.pop_front().map(|dropped| dropped.record.end);
             }
-            self.news.push(record.clone());
-            self.closed.push_back(record);
+            self.news.push(logged.record.clone());
+            self.closed.push_back(logged);
         }
     }
 
     /// Joins a slow step to the incident that it overlaps, or makes it one of its own.
     pub fn add_slow_step(&mut self, step: IncidentRecord) {
         let candidates = self.open.values_mut().chain(self.closed.iter_mut().rev().take(32));
-        let overlapping = |other: &&mut IncidentRecord| {
+        let overlapping = |Logged { record: other, .. }: &&mut Logged| {
             (&other.workload, other.run, other.cause) == (&step.workload, step.run, step.cause)
                 && other.start <= step.end + 1.0
                 && step.start <= other.end + 1.0
         };
         match candidates.into_iter().find(overlapping) {
-            Some(other) => {
+            Some(Logged { record: other, changed, .. }) => {
+                *changed = self.now;
                 other.slow_step =
                     if other.slow_step < step.slow_step { step.slow_step } else { other.slow_step };
                 (other.start, other.end) = (other.start.min(step.start), other.end.max(step.end));
@@ -143,16 +139,23 @@ impl Incidents {
                     other.seconds.max(step.seconds)
                 };
             }
-            None => self.close(step),
+            None => {
+                let logged = Logged::new(step, self.now, &mut self.serial);
+                self.close(logged);
+            }
         }
     }
 
     /// Takes back a slow step that has turned out to be the first of a recurring phase.
     pub fn retract_step(&mut self, workload: &WorkloadId, end: Monotonic) {
-        self.closed.retain(|record| {
-            record.slow_step.is_none()
-                || record.workload.as_ref() != Some(workload)
-                || record.end != end
+        self.closed.retain(|Logged { record, origin, .. }| {
+            let is_meant = record.slow_step.is_some()
+                && record.workload.as_ref() == Some(workload)
+                && record.end == end;
+            if is_meant {
+                push_within(&mut self.retracted, (*origin, self.now), MOST_RETRACTED);
+            }
+            !is_meant
         });
     }
 
@@ -162,16 +165,24 @@ impl Incidents {
 
     /// Those that ended after `from`, each with whether it is still going on.
     pub fn since(&self, from: Monotonic) -> impl Iterator<Item = (&IncidentRecord, bool)> {
-        let open = self
-            .open
-            .values()
-            .filter(|record| record.seconds >= LEAST_SECONDS)
-            .map(|record| (record, true));
-        self.closed
-            .iter()
-            .map(|record| (record, false))
-            .chain(open)
-            .filter(move |(record, _)| record.end >= from)
+        let all = self.all().map(|(logged, is_open)| (&logged.record, is_open));
+        all.filter(move |(record, _)| record.end >= from)
+    }
+
+    /// `None` stands for one that was taken back.
+    pub fn changed_since(
+        &self,
+        time: Monotonic,
+    ) -> impl Iterator<Item = (Origin, Option<&IncidentRecord>)> {
+        let changed = self.all().filter(move |(logged, _)| logged.changed > time);
+        let retracted = self.retracted.iter().filter(move |(_, at)| *at > time);
+        (changed.map(|(logged, _)| (logged.origin, Some(&logged.record))))
+            .chain(retracted.map(|(origin, _)| (*origin, None)))
+    }
+
+    fn all(&self) -> impl Iterator<Item = (&Logged, bool)> {
+        let open = self.open.values().filter(|logged| logged.record.seconds >= LEAST_SECONDS);
+        self.closed.iter().map(|logged| (logged, false)).chain(open.map(|logged| (logged, true)))
     }
 }
 

@@ -7,12 +7,12 @@ mod owners;
 pub mod runs;
 pub mod seconds;
 mod settings;
+pub mod sheets;
 mod slow_steps;
-mod timeline;
 pub mod totals;
 pub mod workloads;
 
-use self::incidents::{IncidentRecord, Incidents};
+use self::incidents::Incidents;
 use self::runs::RunLog;
 use self::seconds::SecondLog;
 use self::settings::SettingLog;
@@ -23,6 +23,7 @@ use super::account::interval::{Impact, Interval};
 use super::track::Tracker;
 use super::track::training::ranks::Ranks;
 use crate::model::circumstances::Circumstances;
+use crate::model::kept::IncidentRecord;
 use crate::model::setting::SettingChange;
 use crate::model::snapshot::Snapshot;
 use crate::model::time::Monotonic;
@@ -36,7 +37,7 @@ pub struct History {
     pub incidents: Incidents,
     pub workloads: WorkloadLog,
     pub runs: RunLog,
-    pub settings: SettingLog,
+    settings: SettingLog,
     pub last_minute: Summary,
     pub last_five_minutes: Summary,
     five_minutes_due: Monotonic,
@@ -76,7 +77,7 @@ impl History {
             if window > 0.0 {
                 self.seconds.record(now, interval);
             }
-            interval.amendments.iter().for_each(|amendment| self.seconds.amend(amendment));
+            interval.amendments.iter().for_each(|amendment| self.seconds.amend(now, amendment));
             self.incidents.advance(now, window, &interval.impacts, circumstances);
             let measured = Measured { snapshot, reports: &ranks, seconds: &self.seconds, window };
             self.slow_steps.judge(&tracker.ranks, &measured, &mut self.incidents);
@@ -88,7 +89,7 @@ impl History {
         News {
             ranks,
             closed_incidents: self.incidents.take_closed(),
-            setting_changes: self.settings.note(now, tracker.settings()),
+            setting_changes: self.settings.note(tracker.settings()),
         }
     }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::totals::Owner;
 use crate::model::lines::Line;
 use crate::model::time::Monotonic;
+use crate::model::workload::WorkloadId;
 
 /// For each rank, so that one job cannot crowd out another's. The rest are for lines with no place.
 const MOST_PLACES: usize = 240;
@@ -36,6 +37,10 @@ impl Owners {
 
     pub fn forget_before(&mut self, time: Monotonic) {
         self.known.retain(|_, numbered| numbered.used > time);
+    }
+
+    pub fn of(&self, workload: &WorkloadId) -> impl Iterator<Item = (&Owner, &Numbered)> {
+        self.known.range((workload.clone(), 0)..=(workload.clone(), u32::MAX))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Owner, &Numbered)> {

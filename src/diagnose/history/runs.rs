@@ -6,7 +6,8 @@ use super::balance::Balance;
 use crate::diagnose::track::training::rank::{Rank, batch_count, step_count};
 use crate::diagnose::track::training::ranks::Ranks;
 use crate::model::answer::{HISTORY_SECONDS, RunPace};
-use crate::model::imbalance::Imbalance;
+use crate::model::imbalance::Spell;
+use crate::model::kept::RunRecord;
 use crate::model::profile::{Activity, Profile};
 use crate::model::run::{self, Run};
 use crate::model::snapshot::Snapshot;
@@ -22,14 +23,7 @@ const STEPLESS_BATCHES: u64 = 64;
 /// For a compiled job that has no DataLoader.
 const STEPLESS_SECONDS: f64 = 60.0;
 
-/// A time for which a run's ranks were imbalanced.
-pub struct Spell {
-    pub imbalance: Imbalance,
-    pub start: Monotonic,
-    pub end: Monotonic,
-}
-
-pub struct RunRecord {
+pub struct PacedRun {
     pub workload: WorkloadId,
     pub pids: Vec<u32>,
     pub title: String,
@@ -46,7 +40,7 @@ pub struct RunRecord {
 }
 
 #[derive(Default)]
-pub struct RunLog(pub Vec<RunRecord>);
+pub struct RunLog(pub Vec<PacedRun>);
 
 impl RunLog {
     pub fn note(&mut self, snapshot: &Snapshot, ranks: &Ranks) {
@@ -65,9 +59,9 @@ impl RunLog {
     }
 
     /// A run's ranks are found one by one, and end one by one.
-    fn record_of(&mut self, run: &Run, now: Monotonic) -> &mut RunRecord {
+    fn record_of(&mut self, run: &Run, now: Monotonic) -> &mut PacedRun {
         // Its ranks may each have seemed a run of their own at first.
-        let is_absorbed = |record: &RunRecord| {
+        let is_absorbed = |record: &PacedRun| {
             record.is_of(run) && record.pids.iter().all(|pid| run.has(*pid)) && record.last < now
         };
         while self.0.iter().filter(|record| is_absorbed(record)).count() > 1 {
@@ -76,34 +70,23 @@ impl RunLog {
         let known = self.0.iter().rposition(|record| record.last < now && record.is_of(run));
         let at = known.unwrap_or(self.0.len());
         if known.is_none() {
-            self.0.push(RunRecord {
-                workload: run.workload.id.clone(),
-                pids: Vec::new(),
-                title: String::new(),
-                last: now,
-                imbalance: None,
-                is_imbalanced: false,
-                counts: VecDeque::new(),
-                step_seconds: None,
-                no_steps: None,
-                balance: Balance::default(),
-            });
+            self.0.push(PacedRun::new(run.workload.id.clone(), now));
         }
         &mut self.0[at]
     }
 
-    pub fn of(&self, run: &Run) -> Option<&RunRecord> {
+    pub fn of(&self, run: &Run) -> Option<&PacedRun> {
         self.0.iter().rev().find(|record| record.is_of(run))
     }
 
     /// Those that were running after `from`.
-    pub fn since(&self, from: Monotonic) -> impl Iterator<Item = &RunRecord> + Clone {
+    pub fn since(&self, from: Monotonic) -> impl Iterator<Item = &PacedRun> + Clone {
         self.0.iter().filter(move |record| record.last >= from)
     }
 
-    pub fn paces(&self, from: Monotonic, now: Monotonic) -> Vec<RunPace> {
-        let pace = |record: &RunRecord| {
-            let mut pace = record.pace(from, now)?;
+    pub fn paces(&self, from: Monotonic, to: Monotonic, now: Monotonic) -> Vec<RunPace> {
+        let pace = |record: &PacedRun| {
+            let mut pace = record.pace(from, to, now)?;
             // Runs that followed each other had the same title.
             let alike = self.since(from).filter(|other| other.title == record.title);
             pace.title = run::title(&record.title, (alike.count() > 1).then_some(pace.pid));
@@ -113,7 +96,34 @@ impl RunLog {
     }
 }
 
-impl RunRecord {
+impl PacedRun {
+    fn new(workload: WorkloadId, last: Monotonic) -> Self {
+        Self {
+            workload,
+            pids: Vec::new(),
+            title: String::new(),
+            last,
+            imbalance: None,
+            is_imbalanced: false,
+            counts: VecDeque::new(),
+            step_seconds: None,
+            no_steps: None,
+            balance: Balance::default(),
+        }
+    }
+
+    /// Only its imbalance comes back from the store.
+    pub fn recalled(record: &RunRecord) -> Self {
+        let (head, spell) = (&record.head, &record.imbalance);
+        Self {
+            pids: record.pids().collect(),
+            title: head.title.to_string(),
+            imbalance: spell.clone(),
+            is_imbalanced: spell.as_ref().is_some_and(|it| head.last - it.end <= NOTICED_SECONDS),
+            ..Self::new(head.workload.clone(), head.last)
+        }
+    }
+
     fn is_of(&self, run: &Run) -> bool {
         self.workload == run.workload.id && run.pids().any(|pid| self.pids.contains(&pid))
     }
@@ -187,19 +197,27 @@ impl RunRecord {
         while self.counts.pop_front_if(|(then, _)| now - *then > HISTORY_SECONDS).is_some() {}
     }
 
-    fn pace(&self, from: Monotonic, now: Monotonic) -> Option<RunPace> {
+    fn pace(&self, from: Monotonic, to: Monotonic, now: Monotonic) -> Option<RunPace> {
+        let known = self.counts.partition_point(|(at, _)| *at <= to + COUNT_SECONDS);
+        if known == 0 && to < self.last {
+            return None;
+        }
         // Counts are some seconds apart, and the one before the window leaves none of its steps out.
         let first = self.counts.partition_point(|(at, _)| *at <= from).saturating_sub(1);
-        let first = self.counts.get(first.min(self.counts.len().saturating_sub(2)));
-        let rate = first.zip(self.counts.back()).filter(|(first, last)| last.0 > first.0);
+        let first = self.counts.get(first.min(known.saturating_sub(2)));
+        let last = self.counts.get(known.saturating_sub(1));
+        let rate = first.zip(last).filter(|(first, last)| last.0 > first.0);
         let rate = rate.map(|(first, last)| (last.1 - first.1) as f64 / (last.0 - first.0));
-        (self.step_seconds.is_some() || self.no_steps.is_some()).then(|| RunPace {
+        // Its last steps say nothing about an earlier time.
+        let mean = rate.filter(|rate| *rate > 0.0).map(f64::recip);
+        let step_seconds = if to < self.last { mean } else { self.step_seconds };
+        (step_seconds.is_some() || self.no_steps.is_some()).then(|| RunPace {
             workload: self.workload.to_string(),
             title: self.title.clone(),
             pid: self.pids.iter().copied().min().unwrap_or(0),
             ranks: self.pids.len(),
             ended: self.last < now,
-            step_seconds: self.step_seconds,
+            step_seconds,
             steps_per_second: rate,
             no_steps: self.no_steps.map(str::to_owned),
         })

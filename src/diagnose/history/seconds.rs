@@ -3,28 +3,36 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::owners::Owners;
-use super::timeline::Steps;
-use super::totals::{Entry, Figure, Summary, Totals};
+use super::totals::{Entry, Summary, Totals};
 use crate::diagnose::account::interval::{Amendment, GpuInterval, Interval};
-use crate::model::answer::{HISTORY_SECONDS, Timeline};
+use crate::model::answer::HISTORY_SECONDS;
 use crate::model::cause::{Cause, SecondsByCause};
+use crate::model::figures::Figure;
 use crate::model::lines::Lines;
-use crate::model::time::{Moment, Monotonic};
+use crate::model::stored::Selection;
+use crate::model::time::Monotonic;
+use crate::model::timeline::Steps;
 use crate::model::workload::WorkloadId;
 
 /// The most stalls kept for one second, longest first: every cause of a hundred workloads.
 const STALLS_PER_SECOND: usize = 1024;
 /// A doubt of less than this share of a GPU's time decides nothing.
 const LEAST_DOUBT: f64 = 0.002;
-const TIMELINE_STEPS: usize = 300;
 
-struct Second {
-    end: Monotonic,
-    span: f64,
-    entries: Vec<Entry>,
+pub struct Second {
+    pub end: Monotonic,
+    pub span: f64,
+    /// When it was last added to or amended.
+    pub changed: Monotonic,
+    pub entries: Vec<Entry>,
 }
 
 impl Second {
+    /// Whether any GPU could be read in it.
+    pub fn is_watched(&self) -> bool {
+        self.entries.iter().any(|entry| entry.figure.is_gpu_time())
+    }
+
     /// Only the first `searched` entries can be of the same figure.
     fn put(&mut self, owner: u32, gpu: u8, (figure, amount): (Figure, f64), searched: usize) {
         let amount = amount as f32;
@@ -72,7 +80,7 @@ pub struct SecondLog {
     /// In place of `HISTORY_SECONDS`.
     pub kept_for: Option<f64>,
     seconds: VecDeque<Second>,
-    owners: Owners,
+    pub(super) owners: Owners,
 }
 
 impl SecondLog {
@@ -81,9 +89,9 @@ impl SecondLog {
         let mut second = self
             .seconds
             .pop_back_if(|last| last.span + span < 1.05)
-            .unwrap_or(Second { end, span: 0.0, entries: Vec::new() });
+            .unwrap_or(Second { end, span: 0.0, changed: end, entries: Vec::new() });
         let earlier = second.entries.len();
-        (second.end, second.span) = (end, second.span + span);
+        (second.end, second.changed, second.span) = (end, end, second.span + span);
         let mut put = |workload: Option<&WorkloadId>, pid, gpu, (figure, amount): (Figure, f64)| {
             if amount > 1e-9 {
                 let owner =
@@ -122,11 +130,12 @@ impl SecondLog {
         self.owners.forget_before(end - kept_for - 2.0);
     }
 
-    pub fn amend(&mut self, Amendment { end, before, after }: &Amendment) {
+    pub fn amend(&mut self, now: Monotonic, Amendment { end, before, after }: &Amendment) {
         let Some((workload, pid)) = after.workload.as_ref().zip(after.pid) else { return };
         let (owner, lines) = self.number_lines(workload, pid, &after.lines, *end);
         let at = self.seconds.partition_point(|second| second.end < *end);
         let Some(second) = self.seconds.get_mut(at) else { return };
+        second.changed = now;
         let taken_back = figures(before).map(|(figure, amount)| (figure, -amount));
         for each in taken_back.chain(figures(after)).chain(lines) {
             second.put(owner, after.gpu as u8, each, usize::MAX);
@@ -163,6 +172,16 @@ impl SecondLog {
         self.seconds.front().map_or(0.0, |oldest| now - oldest.end + oldest.span)
     }
 
+    /// Those that ended after one time, and by another.
+    pub fn ending(
+        &self,
+        after: Monotonic,
+        by: Monotonic,
+    ) -> impl DoubleEndedIterator<Item = &Second> + Clone {
+        let [first, end] = [after, by].map(|it| self.seconds.partition_point(|own| own.end <= it));
+        self.seconds.range(first..end.max(first))
+    }
+
     /// The seconds whose middle lies between two times.
     fn between(&self, from: Monotonic, to: Monotonic) -> impl Iterator<Item = &Second> {
         let middle = |second: &Second| second.end - second.span / 2.0;
@@ -186,7 +205,7 @@ impl SecondLog {
         let unwanted: BTreeSet<u32> = unwanted.map(|(_, numbered)| numbered.index).collect();
         let (mut sums, mut seconds, mut unwatched) = (Vec::<(u32, Box<Totals>)>::new(), 0.0, 0.0);
         for second in self.between(from, to) {
-            let watched = second.entries.iter().any(|entry| entry.figure.is_gpu_time());
+            let watched = second.is_watched();
             seconds += second.span;
             unwatched += if watched { 0.0 } else { second.span };
             for entries in second.entries.chunk_by(|a, b| (a.owner, a.gpu) == (b.owner, b.gpu)) {
@@ -199,7 +218,7 @@ impl SecondLog {
                         sums.insert(at, (index, Box::default()));
                         at
                     });
-                sums[at].1.add(entries, watched);
+                sums[at].1.add(entries.iter().map(Entry::amount), watched);
             }
         }
         let mut by_index = BTreeMap::from_iter(sums);
@@ -209,10 +228,7 @@ impl SecondLog {
             for (number, seconds) in std::mem::take(&mut totals.numbered_lines) {
                 numbered.line(number).into_iter().for_each(|line| totals.lines.add(line, seconds));
             }
-            // A cgroup's own figures have no time of their own.
-            let without_gpu = if owner.1 == 0 { 0.0 } else { seconds };
-            totals.lines.whole =
-                if totals.gpus.is_empty() { without_gpu } else { totals.observed() };
+            totals.close_lines(owner.1, seconds);
             Some((owner.clone(), totals))
         });
         let (ranks, mut workloads) =
@@ -221,32 +237,38 @@ impl SecondLog {
         Summary { seconds, unwatched, node, workloads, ranks }
     }
 
-    /// The last `since` seconds, for all GPUs and the node's stalls, or for one workload's.
-    pub fn timeline(&self, now: Moment, since: f64, workload: Option<&str>) -> Timeline {
-        let Some(last) = self.seconds.back() else { return Timeline::default() };
-        let since = since.min(HISTORY_SECONDS);
-        let step = (since / TIMELINE_STEPS as f64).ceil().max(last.span.round()).max(1.0);
-        let steps = (since / step).ceil() as usize;
-        let own = self.owners.iter().filter(|((id, _), _)| Some(&**id) == workload);
+    /// The indices that entries have for some ranks of a workload.
+    pub fn owners_where(&self, workload: &WorkloadId, is_wanted: impl Fn(u32) -> bool) -> Vec<u32> {
+        let own = self.owners.of(workload).filter(|((_, pid), _)| is_wanted(*pid));
+        own.map(|(_, numbered)| numbered.index).collect()
+    }
+
+    /// The last sample's end and length.
+    pub fn latest(&self) -> Option<(Monotonic, f64)> {
+        self.seconds.back().map(|last| (last.end, last.span))
+    }
+
+    /// Adds what ended after a time: all GPUs and the node's stalls, or one workload's.
+    pub fn fill(&self, steps: &mut Steps, after: Monotonic, selection: &Selection) {
+        let own = self.owners.iter().filter(|((id, pid), _)| selection.has(Some(id), *pid));
         let own: BTreeSet<u32> = own.map(|(_, numbered)| numbered.index).collect();
-        let is_wanted = |entry: &&Entry| match (workload, entry.figure) {
+        let is_wanted = |entry: &&Entry| match (&selection.workload, entry.figure) {
             (Some(_), _) => own.contains(&entry.owner),
             (None, Figure::Stall(_)) => entry.owner == 0,
             (None, _) => true,
         };
-        let mut sums = Steps::new(steps);
-        for second in self.between(last.end - step * steps as f64, last.end) {
-            let at = steps
-                .saturating_sub(1 + ((last.end - second.end + second.span / 2.0) / step) as usize);
-            sums.add(at, second.span, second.entries.iter().filter(is_wanted));
+        for second in self.ending(after.max(steps.grid.start()), steps.grid.end + 60.0) {
+            let amounts = second.entries.iter().filter(is_wanted).map(Entry::amount);
+            steps.add(second.end, second.span, amounts);
         }
-        Timeline { end: now.wall_at(last.end), step_seconds: step, ..sums.shares() }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::time::Moment;
+    use crate::model::timeline::Grid;
 
     #[test]
     fn an_hour_is_kept_however_fast_the_ticks_and_the_churn() {
@@ -275,7 +297,10 @@ mod tests {
             (summary.seconds, job.observed(), job.busy, job.stalls[Cause::Swap]),
             (100.0, 100.0, 50.0, 50.0)
         );
-        let timeline = log.timeline(Moment::default(), 900.0, Some("job11"));
+        let mut steps = Steps::new(Grid::ending_at(Monotonic(7200.0), 900.0, 1.0));
+        let job = Selection { workload: Some("job11".into()), pids: None };
+        log.fill(&mut steps, Monotonic::LONG_AGO, &job);
+        let timeline = steps.shares(Moment::default());
         assert_eq!(
             (timeline.steps, timeline.busy[&0][0], timeline.busy[&0][200]),
             (300, None, Some(0.5))

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::incidents::{IncidentRecord, Incidents};
+use super::incidents::Incidents;
 use super::seconds::SecondLog;
 use super::totals::{Owner, Totals};
 use crate::diagnose::account::idle::FED;
@@ -14,6 +14,7 @@ use crate::diagnose::track::training::ranks::{PerRank, Ranks};
 use crate::diagnose::track::training::steps::SlowStep;
 use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::circumstances::Circumstances;
+use crate::model::kept::IncidentRecord;
 use crate::model::lines::Lines;
 use crate::model::snapshot::Snapshot;
 use crate::model::time::Monotonic;

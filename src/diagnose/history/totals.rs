@@ -1,39 +1,12 @@
-//! The figures that history keeps, and their sums over a window.
+//! The sums of history's figures over a window.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::cause::{Cause, SecondsByCause};
+use crate::model::figures::{Amount, Figure, OTHER_RANKS, Sheet, Tally};
 use crate::model::lines::Lines;
 use crate::model::run::Run;
 use crate::model::workload::WorkloadId;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Figure {
-    Busy,
-    Waiting,
-    Throttled,
-    Dips,
-    Untraced,
-    Examined,
-    Unexamined,
-    Hidden,
-    OutsidePhases(Cause),
-    Idle(Cause),
-    PeerWait(Cause),
-    PeerIdle(Cause),
-    Suspect(Cause),
-    Doubt(Cause),
-    Waited(Cause),
-    Stall(Cause),
-    /// By the number that its owner has for it.
-    Line(u8),
-}
-
-impl Figure {
-    pub fn is_gpu_time(self) -> bool {
-        matches!(self, Self::Busy | Self::Idle(_))
-    }
-}
 
 pub struct Entry {
     /// The index of a rank or a workload. 0 stands for the node.
@@ -41,6 +14,12 @@ pub struct Entry {
     pub amount: f32,
     pub gpu: u8,
     pub figure: Figure,
+}
+
+impl Entry {
+    pub fn amount(&self) -> Amount {
+        (self.gpu, self.figure, self.amount.into())
+    }
 }
 
 /// Sums over a window: for a rank, a run, a workload or none. `Uncertainty` explains some fields.
@@ -75,10 +54,19 @@ pub struct Totals {
 }
 
 impl Totals {
-    /// The entries are of one GPU. `watched` is whether any GPU could be read in their second.
-    pub fn add(&mut self, entries: &[Entry], watched: bool) {
-        for &Entry { gpu, figure, amount, .. } in entries {
-            let amount = f64::from(amount);
+    fn of(tally: &Tally) -> Self {
+        let mut totals = Self { lines: tally.lines.clone(), ..Self::default() };
+        totals.add(tally.amounts.iter().copied(), true);
+        totals
+    }
+
+    /// `watched` is whether any GPU could be read in their second.
+    pub fn add(&mut self, amounts: impl Iterator<Item = Amount>, watched: bool) {
+        let mut last_gpu = None;
+        for (gpu, figure, amount) in amounts {
+            if figure.is_gpu_time() && last_gpu.replace(gpu) != Some(gpu) {
+                self.gpus.insert(gpu.into());
+            }
             match figure {
                 Figure::Busy => self.busy += amount,
                 Figure::Waiting => self.waiting += amount,
@@ -100,11 +88,15 @@ impl Totals {
                     self.stalls[cause] += amount;
                     self.unwatched_stalls[cause] += if watched { 0.0 } else { amount };
                 }
+                Figure::UnwatchedStall(cause) => self.unwatched_stalls[cause] += amount,
             }
         }
-        if let Some(entry) = entries.iter().find(|entry| entry.figure.is_gpu_time()) {
-            self.gpus.insert(entry.gpu.into());
-        }
+    }
+
+    /// Says what the lines of a rank are shares of. A cgroup's own figures have no time of their own.
+    pub fn close_lines(&mut self, pid: u32, window: f64) {
+        let without_gpu = if pid == 0 { 0.0 } else { window };
+        self.lines.whole = if self.gpus.is_empty() { without_gpu } else { self.observed() };
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -184,6 +176,20 @@ pub struct Summary {
 }
 
 impl Summary {
+    pub fn of(sheet: &Sheet) -> Self {
+        let Sheet { seconds, unwatched, .. } = *sheet;
+        let mut all = Self { seconds, unwatched, node: Totals::of(&sheet.node), ..Self::default() };
+        for (id, ranks) in &sheet.workloads {
+            for (pid, tally) in &ranks.0 {
+                let mut own = Box::new(Totals::of(tally));
+                own.close_lines(*pid, seconds);
+                all.workloads.entry(id.clone()).or_default().merge(&own);
+                all.ranks.extend((*pid != OTHER_RANKS).then(|| ((id.clone(), *pid), own)));
+            }
+        }
+        all
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Totals> {
         self.of_workloads().chain([&self.node])
     }

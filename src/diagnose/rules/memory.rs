@@ -1,5 +1,6 @@
 //! The node's memory, swap and `/dev/shm`.
 
+use crate::advice::endings::at_limit;
 use crate::advice::resources::{DOCKER_SHM_FIX, HOST_SHM_FIX, KUBERNETES_SHM_FIX};
 use crate::advice::settings::ENFORCE;
 use crate::model::finding::Severity::{Info, Warning};
@@ -76,20 +77,12 @@ fn oom_kills(snapshot: &Snapshot) -> Option<Finding> {
                 .fix("See which, and under what limit: sudo dmesg | grep -i 'killed process'"),
         );
     };
-    let (cause, fix) = match limit {
-        Limit::Node => (
-            "when the whole node ran out".into(),
-            "Give each job a memory limit, and use fewer loader workers.",
-        ),
-        Limit::NumaNodes => (
-            "when the NUMA nodes that it was bound to ran out".into(),
-            "Bind it to more NUMA nodes, or to none.",
-        ),
-        Limit::Of(owner) => (
-            format!("at the memory limit of {owner}"),
-            "Raise that limit, or use fewer loader workers. The node did not run out.",
-        ),
+    let fix = match limit {
+        Limit::Node => "Give each job a memory limit, and use fewer loader workers.",
+        Limit::NumaNodes => "Bind it to more NUMA nodes, or to none.",
+        Limit::Of(_) => "Raise that limit, or use fewer loader workers. The node did not run out.",
     };
+    let cause = at_limit(limit);
     let age = duration((snapshot.at.monotonic - *last).max(0.0));
     Some(
         finding

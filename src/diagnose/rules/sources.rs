@@ -22,6 +22,10 @@ pub fn find(snapshot: &Snapshot, out: &mut Vec<Finding>) {
             _ if source.problem == Some(Problem::TooManyGpus) => {
                 "Split the machine's GPUs among containers or virtual machines, with a steadyd in each."
             }
+            SourceId::History => {
+                out.push(history(source));
+                continue;
+            }
             SourceId::Rdma => {
                 "See whether ibstat answers, and look for the adapter's errors in sudo dmesg."
             }
@@ -45,6 +49,15 @@ pub fn find(snapshot: &Snapshot, out: &mut Vec<Finding>) {
                 .fix(fix),
         );
     }
+}
+
+fn history(source: &Source) -> Finding {
+    let summary =
+        format!("The history source is {}, so some of the past may be missing", source.state);
+    let reason = source.reason.as_deref().unwrap_or_default();
+    Finding::new(Kind::SourceFailed, Severity::Warning, Subject::Source(source.id), summary)
+        .evidence(format!("Reason: {reason}. Sampling and metrics are not affected."))
+        .fix("Check the space and the health of the disk that holds it, or move it with --path.history. Writing goes on by itself once it can.")
 }
 
 fn is_starting(snapshot: &Snapshot, source: &Source) -> bool {

@@ -4,7 +4,7 @@ use super::hang_culprit::name_ranks;
 use super::view::View;
 use crate::advice::causes::advise;
 use crate::diagnose::account::effort::Effort;
-use crate::diagnose::history::runs::{RunRecord, Spell};
+use crate::diagnose::history::runs::PacedRun;
 use crate::diagnose::history::totals::{Summary, Totals};
 use crate::model::answer::Culprit;
 use crate::model::cause::{Cause, SecondsByCause};
@@ -12,7 +12,7 @@ use crate::model::circumstances::Circumstances;
 use crate::model::finding::Severity::{Info, Warning};
 use crate::model::finding::{Finding, Kind};
 use crate::model::gpu::Gpu;
-use crate::model::imbalance::{Imbalance, RankName, Slowest};
+use crate::model::imbalance::{Imbalance, RankName, Slowest, Spell};
 use crate::model::run::Run;
 use crate::model::subject::Subject;
 use crate::model::text::{count, name_gpus, percent};
@@ -42,7 +42,7 @@ pub fn find(view: &View<'_>, team: &Run, totals: &Totals, gpus: &[&Gpu]) -> Opti
 
 /// `circumstances` are those of a cause and a pid.
 pub fn describe(
-    record: &RunRecord,
+    record: &PacedRun,
     spell: &Spell,
     summary: &Summary,
     circumstances: impl Fn(Cause, u32) -> Circumstances,
@@ -125,7 +125,7 @@ fn longer(factor: f64) -> String {
 
 /// What the slow rank loses more time to than its peers do, and its own figures.
 fn own_cause(
-    record: &RunRecord,
+    record: &PacedRun,
     name: RankName,
     wait_share: f64,
     summary: &Summary,

@@ -34,6 +34,10 @@ pub fn metrics() -> Vec<Metric> {
             }),
         counter("log_lines_dropped_total", "Log lines dropped by the rate limit, or because nothing read the log.")
             .of(|own: &OwnUsage| own.log_lines_dropped),
+        gauge("history_size_bytes", "Size of the history on disk. Absent while there is none.")
+            .of(|own: &OwnUsage| own.history_bytes),
+        gauge("unclean_reboot_timestamp_seconds", "When the node booted, if it had gone down without a shutdown while steadyd ran. Otherwise absent.")
+            .of(|own: &OwnUsage| own.unclean_reboot),
         counter("process_cpu_seconds_total", "CPU time used by the listening process, without its workers.")
             .of(|own: &OwnUsage| own.cpu_seconds),
         gauge("process_resident_memory_bytes", "Resident memory of the listening process.")

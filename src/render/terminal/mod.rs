@@ -1,10 +1,14 @@
 //! Text for a terminal. A report leads with the answer.
 
 pub mod check;
+pub mod compare;
 pub mod explain;
+mod run;
+pub mod runs;
 pub mod why;
 
 use anstyle::{AnsiColor, Style as Ink};
+use textwrap::core::display_width;
 use textwrap::{Options, WordSeparator, WordSplitter, WrapAlgorithm};
 
 use crate::model::finding::{Finding, Severity};
@@ -59,6 +63,20 @@ impl Page {
             .wrap_algorithm(WrapAlgorithm::FirstFit);
         for line in textwrap::wrap(&clean_to(text, usize::MAX), options) {
             self.put(PLAIN, &" ".repeat(indent)).line(ink, &line);
+        }
+    }
+
+    /// Each column is as wide as its widest cell.
+    fn table(&mut self, rows: &[(Ink, Vec<String>)]) {
+        let width = |cell: &String| display_width(&clean_to(cell, 2000));
+        let columns = rows.iter().map(|(_, cells)| cells.len()).max().unwrap_or(0);
+        let widest = |at| rows.iter().filter_map(|row| row.1.get(at)).map(width).max().unwrap_or(0);
+        let widths = Vec::from_iter((0..columns).map(widest));
+        for (ink, cells) in rows {
+            let pad = |(cell, widest): (&String, &usize)| {
+                format!("{cell}{}", " ".repeat(widest - width(cell) + 2))
+            };
+            self.line(*ink, String::from_iter(cells.iter().zip(&widths).map(pad)).trim_end());
         }
     }
 

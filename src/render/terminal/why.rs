@@ -2,12 +2,13 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::{BOLD, DIM, PLAIN, Page, Style, YELLOW};
+use super::{BOLD, DIM, PLAIN, Page, Style, YELLOW, run};
 use crate::model::answer::{Answer, Incident, Recording, RunPace};
 use crate::model::cause::Cause;
 use crate::model::finding::{Finding, Severity};
-use crate::model::text::{duration, percent};
-use crate::render::{headline, notes};
+use crate::model::text::{duration, percent, step_time, three_digits};
+use crate::model::time::Wall;
+use crate::render::{headline, notes, times};
 
 const BAR: f64 = 24.0;
 const MOST_ROWS: usize = 8;
@@ -16,6 +17,10 @@ pub fn answer(why: &Answer, style: Style) -> String {
     let mut page = Page::new(style);
     let held = why.held_seconds;
     page.paragraph(0, BOLD, &headline::text(why));
+    let death = why.look_back.endings.first().filter(|ending| ending.ended_by.is_death());
+    // Among many jobs, what to do about one that is gone is not what was asked.
+    let death = death.filter(|_| why.workloads.len() <= 1);
+    death.iter().for_each(|ending| page.steps(2, &ending.fix));
     if let Some(recording) = &why.recording {
         origin(&mut page, recording);
     }
@@ -35,7 +40,8 @@ pub fn answer(why: &Answer, style: Style) -> String {
     }
     paces(&mut page, why);
     if let Some(advice) = &why.fix_first {
-        let lead = if alarms.is_empty() { "Fix first" } else { "After that" };
+        let is_first = alarms.is_empty() && (death.is_none() || why.look_back.run.is_none());
+        let lead = if is_first { "Fix first" } else { "After that" };
         let id = advice.finding.as_ref().map(|id| format!(" [{id}]")).unwrap_or_default();
         page.end_line().paragraph(0, BOLD, &format!("{lead}: {}{id}", advice.summary));
         page.steps(2, &advice.fix);
@@ -45,8 +51,10 @@ pub fn answer(why: &Answer, style: Style) -> String {
         .filter(|finding| finding.severity > Severity::Info || why.is_about_time(finding))
         .for_each(|finding| page.finding(finding));
 
+    deaths(&mut page, why);
     incidents(&mut page, why);
     events(&mut page, why);
+    why.look_back.run.iter().for_each(|detail| run::facts(&mut page, detail));
     closing_notes(&mut page, why);
     page.text
 }
@@ -121,24 +129,37 @@ fn paces(page: &mut Page, why: &Answer) {
     }
 }
 
-fn three_digits(figure: f64) -> String {
-    let decimals = if figure > 0.0 { (2.0 - figure.log10().floor()).clamp(0.0, 4.0) } else { 0.0 };
-    format!("{figure:.*}", decimals as usize)
+/// In the present it is an age. In the past it is a time, since that window may be long ago.
+fn when(why: &Answer, time: Wall) -> String {
+    let age = why.time - time;
+    match why.look_back.is_past || age > 86_400.0 {
+        true => times::beside(time, why.look_back.end),
+        false => format!("{} ago", duration(age.max(1.0))),
+    }
 }
 
-fn step_time(seconds: f64) -> String {
-    match seconds < 1.0 {
-        true => format!("{} ms", three_digits(seconds * 1e3)),
-        false => format!("{} s", three_digits(seconds)),
+/// The headline has told of the latest.
+fn deaths(page: &mut Page, why: &Answer) {
+    let all = &why.look_back.endings;
+    if all.len() > 1 {
+        page.end_line().line(BOLD, "Runs that died");
+        for ending in all.iter().take(MOST_ROWS).rev() {
+            page.put(DIM, &format!("  {:>11}  ", when(why, ending.time)))
+                .line(PLAIN, &ending.summary);
+        }
+    }
+    let left_out = all.len().saturating_sub(MOST_ROWS) + why.look_back.unlisted_endings;
+    if left_out > 0 {
+        page.line(DIM, &format!("  {:>11}  and {left_out} more, which `steadyd runs` lists", ""));
     }
 }
 
 fn incidents(page: &mut Page, why: &Answer) {
     let mut worst: Vec<&Incident> = why.incidents.iter().collect();
-    worst.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    worst.sort_by(|a, b| b.cost().total_cmp(&a.cost()));
     worst.truncate(MOST_ROWS);
     worst.sort_by(|a, b| a.start.total_cmp(&b.start));
-    match why.incidents.len() {
+    match why.incident_count() {
         0 => return,
         all if all > MOST_ROWS => {
             page.end_line().line(BOLD, &format!("The {MOST_ROWS} costliest of {all} incidents"))
@@ -153,13 +174,16 @@ fn incidents(page: &mut Page, why: &Answer) {
             .or(incident.workload.as_deref())
             .unwrap_or("the node");
         let going = if incident.ongoing { ", still going" } else { "" };
-        page.put(DIM, &format!("  {:>7} ago  ", duration((why.time - incident.start).max(1.0))));
+        let whole = duration(incident.seconds);
+        let more = (whole != duration(incident.cost())).then(|| format!(", of {whole} in all"));
+        page.put(DIM, &format!("  {:>11}  ", when(why, incident.start)));
         page.line(
             PLAIN,
             &format!(
-                "{:<15} {:>6}  {whose}{going}: {}",
+                "{:<15} {:>6}  {whose}{}{going}: {}",
                 incident.cause,
-                duration(incident.seconds),
+                duration(incident.cost()),
+                more.unwrap_or_default(),
                 incident.evidence
             ),
         );
@@ -177,11 +201,18 @@ fn events(page: &mut Page, why: &Answer) {
             left_out += 1;
             continue;
         }
-        let when = event.time.map(|time| format!("{} ago", duration((why.time - time).max(1.0))));
+        let when = event.time.map(|time| when(why, time));
         page.put(DIM, &format!("  {:>11}  ", when.unwrap_or_default())).line(PLAIN, &event.text);
     }
     if left_out > 0 {
         page.line(DIM, &format!("  {:>11}  and {left_out} more, which --json lists", ""));
+    }
+    if why.look_back.unlisted_events > 0 {
+        let earlier = why.look_back.unlisted_events;
+        page.line(
+            DIM,
+            &format!("  {:>11}  and {earlier} earlier ones, which a shorter window lists", ""),
+        );
     }
 }
 

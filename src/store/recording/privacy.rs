@@ -7,7 +7,7 @@ use crate::model::frame::Frame;
 use crate::model::profile::Activity;
 use crate::model::setting::Home;
 use crate::model::training::{Message, release};
-use crate::model::workload::Details;
+use crate::model::workload::{Details, Launch};
 
 pub fn redact(mut frame: Frame) -> Frame {
     for tick in frame.ticks.iter_mut().map(Arc::make_mut) {
@@ -16,7 +16,11 @@ pub fn redact(mut frame: Frame) -> Frame {
             stall.thread = if stall.workloads.is_empty() { 0 } else { stall.thread };
         }
         for workload in &mut tick.workloads {
-            redact_details(&mut Arc::make_mut(&mut workload.profile).facts.details);
+            let profile = Arc::make_mut(&mut workload.profile);
+            redact_details(&mut profile.facts.details);
+            for launch in profile.members.iter_mut().flat_map(|member| &mut member.launch) {
+                *launch = Arc::new(Launch { script: launch.script.clone(), ..Launch::default() });
+            }
         }
     }
     for received in &mut frame.messages {
@@ -35,6 +39,7 @@ pub fn redact(mut frame: Frame) -> Frame {
 }
 
 fn redact_details(details: &mut Details) {
+    details.launch = None;
     let framework = details.framework.as_deref().unwrap_or_default();
     let version = details.framework_version.as_deref().and_then(release);
     keep_what_shows(&mut details.environment, |all| complaints(framework, version, all, None));

@@ -29,8 +29,10 @@ pub const IMPORTS: &[(&str, &[&str])] = &[
 pub const WIRING: &[&str] = &["cli", "main"];
 
 /// A module, and all of its folders and files in order. Each imports only those before it.
-pub const ORDERS: &[(&str, &[&str])] =
-    &[("diagnose", &["series", "track", "account", "history", "rules", "answer"])];
+pub const ORDERS: &[(&str, &[&str])] = &[(
+    "diagnose",
+    &["series", "track", "account", "history", "rules", "chronicle", "answer", "questions"],
+)];
 
 /// Each crate that one module alone may use.
 pub const OWNERS: &[(&str, &str)] = &[
@@ -39,6 +41,7 @@ pub const OWNERS: &[(&str, &str)] = &[
     ("nvml_wrapper_sys", "collect"),
     ("aya", "collect"),
     ("prometheus", "render"),
+    ("rusqlite", "store"),
 ];
 
 /// These have no I/O, clock, lock or log, so they name nothing in the three lists below.

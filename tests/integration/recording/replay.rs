@@ -4,6 +4,7 @@ use steadyd::diagnose::Diagnoser;
 use steadyd::model::cause::Cause;
 use steadyd::model::frame::Frame;
 use steadyd::model::gpu::GpuEvent;
+use steadyd::model::question::Question;
 use steadyd::model::rules::Rules;
 use steadyd::model::xid::{XidEvent, XidOrigin, XidReport};
 use steadyd::render::{catalogue, json};
@@ -19,9 +20,13 @@ fn said(diagnoser: &mut Diagnoser, frame: &Frame, rules: &Rules) -> [String; 4] 
     let report = diagnoser.step(frame, rules);
     [
         catalogue::exposition(&report).unwrap(),
-        json::report(&report).to_string(),
+        json::report(&report, None).to_string(),
         serde_json::to_string(&json::answer(&diagnoser.why(900.0, None).unwrap())).unwrap(),
-        serde_json::to_string(&diagnoser.timeline(60.0, None).unwrap()).unwrap(),
+        serde_json::to_string(&diagnoser.answerer().timeline(
+            &diagnoser.answerer().period(&Question { since: 60.0, ..Question::default() }, None),
+            None,
+        ))
+        .unwrap(),
     ]
 }
 
@@ -98,7 +103,7 @@ fn a_recording_that_starts_late_knows_what_still_stands() {
 
     for frame in &node.run(5).frames[earlier..] {
         let [live, late] = [&mut live, &mut late].map(|diagnoser| diagnoser.step(frame, &rules));
-        assert_eq!(json::report(&late)["gpus"], json::report(&live)["gpus"]);
+        assert_eq!(json::report(&late, None)["gpus"], json::report(&live, None)["gpus"]);
         assert_eq!((&late.findings, &late.snapshot.xids), (&live.findings, &live.snapshot.xids));
     }
     assert_eq!(node.verdicts(), "critical gpu_lost, critical gpu_xid");

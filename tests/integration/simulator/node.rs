@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::simulator::parts::{SimulatedGpu, verdicts, workload};
 use crate::simulator::tasks;
 use steadyd::diagnose::Diagnoser;
-use steadyd::model::answer::{Answer, Timeline};
+use steadyd::model::answer::Answer;
 use steadyd::model::cause::Cause;
 use steadyd::model::finding::{Finding, Kind};
 use steadyd::model::frame::{Frame, NodeFacts};
@@ -14,10 +14,12 @@ use steadyd::model::gpu::{GpuEvent, GpuProcess, Poll};
 use steadyd::model::host::{Memory, Pressures, Shm, Vmstat};
 use steadyd::model::look::{Look, RankLook, Role, Sleep};
 use steadyd::model::measure::Measure::{self, *};
+use steadyd::model::question::Question;
 use steadyd::model::reading::Gap;
 use steadyd::model::report::Report;
 use steadyd::model::rules::Rules;
 use steadyd::model::time::{Moment, Wall};
+use steadyd::model::timeline::Timeline;
 use steadyd::model::workload::{Tick, Usage, Workload, WorkloadProfile};
 
 pub const GIB: u64 = 1 << 30;
@@ -357,7 +359,9 @@ impl Node {
     }
 
     pub fn timeline(&self, since: f64) -> Timeline {
-        self.diagnoser.timeline(since, None).expect("a timeline")
+        let period =
+            self.diagnoser.answerer().period(&Question { since, ..Question::default() }, None);
+        self.diagnoser.answerer().timeline(&period, None)
     }
 
     pub fn why(&self, since: f64) -> Answer {

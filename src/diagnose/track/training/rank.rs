@@ -11,7 +11,9 @@ use super::worker_memory::WorkerMemory;
 use crate::model::gpu::Gpu;
 use crate::model::snapshot::Snapshot;
 use crate::model::time::Monotonic;
-use crate::model::training::{MOST_RECENT, Message, Pool, RankReport, Received};
+use crate::model::training::{
+    Loader, MOST_RECENT, MainLoader, Message, Pool, RankReport, Received,
+};
 use crate::model::workload::WorkloadId;
 
 const FRESH_SECONDS: f64 = 10.0;
@@ -202,6 +204,13 @@ impl Rank {
     /// For how long it has done nothing but wait for one batch.
     pub fn loading_for(&self) -> f64 {
         self.latest.at - self.not_loading_at
+    }
+
+    pub fn main_data_loader(&self) -> Option<&Loader> {
+        match self.loaders.main()? {
+            MainLoader::DataLoader(loader) => Some(loader),
+            MainLoader::Other(_) => None,
+        }
     }
 
     pub fn is_fresh(&self, now: Monotonic) -> bool {

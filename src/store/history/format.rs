@@ -1,0 +1,171 @@
+//! How a row's contents are encoded: records as JSON, and figures in postcard with a checksum.
+
+use postcard::{from_bytes, to_stdvec};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::model::figures::{Figure, Sheet, Tally};
+use crate::model::lines::Line;
+use crate::model::place::Place;
+use crate::model::profile::Activity;
+use crate::model::stored::Selection;
+
+/// More than any sum of seconds. A record with a larger figure is damaged.
+const LARGEST: f64 = 1e20;
+
+/// Fields that are `null` are left out, which halves an incident.
+pub fn json(record: &impl Serialize) -> String {
+    fn prune(value: &mut Value) {
+        if let Value::Object(fields) = value {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(prune);
+        }
+    }
+    let mut value = serde_json::to_value(record).unwrap_or_default();
+    prune(&mut value);
+    value.to_string()
+}
+
+pub fn parse<T: DeserializeOwned>(record: &str) -> Option<T> {
+    serde_json::from_str(record).ok()
+}
+
+/// Postcard has no field names, so nothing in these three may change without a new version.
+#[derive(Serialize, Deserialize)]
+struct Row<'a> {
+    #[serde(borrow)]
+    workloads: Vec<&'a str>,
+    sheets: Vec<RowSheet<'a>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RowSheet<'a> {
+    /// Seconds after the row's `first`.
+    end: f32,
+    seconds: f32,
+    unwatched: f32,
+    #[serde(borrow)]
+    tallies: Vec<RowTally<'a>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RowTally<'a> {
+    /// Its place in the row's list. `None` for the node.
+    workload: Option<u32>,
+    pid: u32,
+    amounts: Vec<(u8, Figure, f32)>,
+    #[serde(borrow)]
+    lines: Vec<(&'a str, Option<Place>, f32)>,
+}
+
+fn row_tally<'a>(workload: Option<u32>, pid: u32, tally: &Tally) -> RowTally<'a> {
+    let name = |line: &Line| Activity::NAMES.iter().find(|(it, _)| *it == line.activity);
+    let lines = tally.lines.each.iter().map(|(line, seconds)| {
+        (name(line).map_or("", |(_, name)| name), line.place.clone(), *seconds as f32)
+    });
+    let amounts = tally.amounts.iter().map(|(gpu, figure, amount)| (*gpu, *figure, *amount as f32));
+    RowTally { workload, pid, amounts: amounts.collect(), lines: lines.collect() }
+}
+
+/// Each sheet comes with its end, in seconds after the row's `first`.
+pub fn encode<'a>(sheets: impl Iterator<Item = (f64, &'a Sheet)>) -> Vec<u8> {
+    let mut row = Row { workloads: Vec::new(), sheets: Vec::new() };
+    for (end, sheet) in sheets {
+        let mut tallies = vec![row_tally(None, 0, &sheet.node)];
+        for (id, ranks) in &sheet.workloads {
+            let known = row.workloads.iter().position(|known| *known == &**id);
+            let at = known.unwrap_or(row.workloads.len()) as u32;
+            row.workloads.extend(known.is_none().then_some(&**id));
+            tallies.extend(ranks.0.iter().map(|(pid, tally)| row_tally(Some(at), *pid, tally)));
+        }
+        let [end, seconds, unwatched] = [end, sheet.seconds, sheet.unwatched].map(|it| it as f32);
+        row.sheets.push(RowSheet { end, seconds, unwatched, tallies });
+    }
+    // Plain data into a vector cannot fail.
+    let mut bytes = to_stdvec(&row).unwrap_or_default();
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
+}
+
+/// `None` for a damaged row. SQLite has no checksums of its own.
+pub fn decode(bytes: &[u8], only: &Selection) -> Option<Vec<(f64, Sheet)>> {
+    let (bytes, checksum) = bytes.split_last_chunk()?;
+    (crc32fast::hash(bytes).to_le_bytes() == *checksum).then_some(())?;
+    let row: Row<'_> = from_bytes(bytes).ok()?;
+    let figure = |amount: f32| Some(f64::from(amount)).filter(|it| it.abs() < LARGEST);
+    let sheet = |stored: RowSheet<'_>| {
+        let (seconds, unwatched) = (figure(stored.seconds)?, figure(stored.unwatched)?);
+        let mut sheet = Sheet { seconds, unwatched, ..Sheet::default() };
+        for RowTally { workload, pid, amounts, lines } in stored.tallies {
+            let id = match workload {
+                Some(at) => Some(*row.workloads.get(at as usize)?),
+                None => None,
+            };
+            if !only.has(id, pid) {
+                continue;
+            }
+            let tally = match id {
+                Some(id) => sheet.workloads.entry(id.into()).or_default().of(pid),
+                None => &mut sheet.node,
+            };
+            let amounts = amounts.into_iter().map(|it| Some((it.0, it.1, figure(it.2)?)));
+            tally.amounts = amounts.collect::<Option<_>>()?;
+            for (name, place, seconds) in lines {
+                let known = Activity::NAMES.iter().find(|(_, known)| *known == name);
+                let activity = known.map_or(Activity::Other, |(activity, _)| *activity);
+                tally.lines.add(&Line { activity, place }, figure(seconds)?);
+            }
+        }
+        Some((figure(stored.end)?, sheet))
+    };
+    row.sheets.into_iter().map(sheet).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn sheets() -> impl Strategy<Value = Vec<(f64, Sheet)>> {
+        let amount = (0..8_u8, 0..320_u16, 0..4000_u16);
+        let tally = ("[a-c训]{0,2}", 0..3_u32, prop::collection::vec(amount, 0..6), 0..90_u32);
+        let sheet = (0..60_u8, prop::collection::vec(tally, 0..5)).prop_map(|(end, tallies)| {
+            let mut sheet = Sheet { seconds: 1.0, unwatched: 0.25, ..Sheet::default() };
+            for (id, pid, amounts, line) in tallies {
+                let tally = sheet.workloads.entry(id.into()).or_default().of(pid);
+                for (gpu, code, eighths) in amounts {
+                    let figure = Figure::try_from(code).unwrap_or(Figure::Busy);
+                    tally.add((gpu, figure, f64::from(eighths) / 8.0));
+                }
+                let place = Some(Place::new("draw", "train.py", line));
+                tally.lines.add(&Line { activity: Activity::HostCode, place }, 0.5);
+            }
+            (f64::from(end), sheet)
+        });
+        prop::collection::vec(sheet, 0..4)
+    }
+
+    fn encoded(sheets: &[(f64, Sheet)]) -> Vec<u8> {
+        encode(sheets.iter().map(|(end, sheet)| (*end, sheet)))
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn figures_come_back_as_they_went_in(sheets in sheets()) {
+            prop_assert_eq!(decode(&encoded(&sheets), &Selection::default()), Some(sheets));
+        }
+
+        #[test]
+        fn a_changed_or_cut_row_is_refused(sheets in sheets(), at: prop::sample::Index, flip in 1..=255_u8) {
+            let mut bytes = encoded(&sheets);
+            let at = at.index(bytes.len());
+            prop_assert_eq!(decode(&bytes[..at], &Selection::default()), None);
+            bytes[at] ^= flip;
+            prop_assert_eq!(decode(&bytes, &Selection::default()), None);
+        }
+    }
+}
