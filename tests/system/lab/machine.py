@@ -30,6 +30,8 @@ class Machine:
     icount: int | None = None
     swap_mb: int = 0
     data_mb: int = 0
+    # Keeps the data disk in this file, for a later guest. It is made if it does not exist.
+    data_image: Path | None = None
     read_iops: int = 100
     cmdline: str = ""
     cgroup: Literal["v2", "v1", "hybrid"] = "v2"
@@ -40,6 +42,8 @@ class Machine:
         """Build the guest's images in `scratch`. Its console goes to the command's output."""
         if self.icount is not None and self.cpus > 1:
             raise LabError("icount needs cpus=1: QEMU would run the CPUs in turns")
+        if self.data_image and not self.data_mb:
+            raise LabError("data_image needs data_mb")
         settings = (
             f"LAB_CGROUP={self.cgroup} LAB_SWAP={self.swap_mb} LAB_DATA={self.data_mb}",
             f"LAB_CLOCK={'host' if self.icount is None else 'icount'}",
@@ -58,11 +62,14 @@ class Machine:
         if self.icount is not None:
             command += ["-icount", f"shift={self.icount},sleep=off"]
         if self.swap_mb:
-            command += self._disk(scratch / "swap", self.swap_mb)
+            command += self._disk("swap", _blank(scratch / "swap", self.swap_mb))
         if self.data_mb:
-            command += self._disk(scratch / "data", self.data_mb)
-            # Lazy initialisation would write to the disk while a test measures it.
-            call("mkfs.ext4", "-q", "-b4096", "-E", "lazy_itable_init=0", scratch / "data")
+            image = self.data_image or scratch / "data"
+            if not image.exists():
+                _blank(image, self.data_mb)
+                # Lazy initialisation would write to the disk while a test measures it.
+                call("mkfs.ext4", "-q", "-b4096", "-E", "lazy_itable_init=0", image)
+            command += self._disk("data", image)
         return command
 
     def _all_files(self) -> Mapping[str, str | bytes]:
@@ -74,11 +81,15 @@ class Machine:
         files = {f"/modules/{name}.ko": data for name, data in modules.items()}
         return {**files, "/modules/load": script, **self.files}
 
-    def _disk(self, image: Path, size_mb: int) -> list[str]:
-        with image.open("wb") as file:
-            file.truncate(size_mb << 20)
-        drive = f"file={image},if=none,id={image.name},format=raw,cache=unsafe"
+    def _disk(self, name: str, image: Path) -> list[str]:
+        drive = f"file={image},if=none,id={name},format=raw,cache=unsafe"
         return [
             *("-drive", f"{drive},throttling.iops-read={self.read_iops}"),
-            *("-device", f"nvme,serial={image.name},drive={image.name}"),
+            *("-device", f"nvme,serial={name},drive={name}"),
         ]
+
+
+def _blank(image: Path, size_mb: int) -> Path:
+    with image.open("wb") as file:
+        file.truncate(size_mb << 20)
+    return image
