@@ -37,6 +37,18 @@ groups:
           runbook: docs/runbook.md#steadydrebootedunderjob
           runbook_url: "{{ with $externalLabels.steadyd_runbook }}{{ . }}#steadydrebootedunderjob{{ end }}"
 
+      # The daemon learns of it from its own disk, so the node may have been away for any time. The
+      # windows carry the alert through another outage, and a hold through the hour after a power cycle.
+      - alert: SteadydUncleanReboot
+        expr: |
+          time() - last_over_time(steadyd_unclean_reboot_timestamp_seconds[1h]) < 3600
+          unless on (instance) max_over_time(steadyd_held[1h]) == 1
+        labels: {severity: warning, area: node}
+        annotations:
+          summary: "{{ $labels.instance }} went down without a shutdown, and booted {{ $value | humanizeDuration }} ago"
+          runbook: docs/runbook.md#steadyduncleanreboot
+          runbook_url: "{{ with $externalLabels.steadyd_runbook }}{{ . }}#steadyduncleanreboot{{ end }}"
+
       - alert: SteadydHungTask
         expr: |
           last_over_time(steadyd_kernel_events_total{kind="hung_task"}[2m])

@@ -46,7 +46,11 @@ inhibit_rules:
     target_matchers: [severity="warning", 'area=~"gpu|run"']
     equal: [instance]
   - source_matchers: ['alertname=~"SteadydGpuLost|SteadydGpuXid|SteadydNodeUnfit"']
-    target_matchers: ['alertname=~"SteadydRdmaPortDegraded|SteadydCableError|SteadydPcieError|SteadydHungTask|SteadydRebootedUnderJob"']
+    target_matchers: ['alertname=~"SteadydRdmaPortDegraded|SteadydCableError|SteadydPcieError|SteadydHungTask|SteadydRebootedUnderJob|SteadydUncleanReboot"']
+    equal: [instance]
+  # One crash raises both, and this one also says that a job was lost.
+  - source_matchers: [alertname="SteadydRebootedUnderJob"]
+    target_matchers: [alertname="SteadydUncleanReboot"]
     equal: [instance]
   - source_matchers: [alertname="SteadydDriverSilent"]
     target_matchers: ['alertname=~"SteadydGpuSilent|SteadydGpuMissing|SteadydGpuUnreadable"']

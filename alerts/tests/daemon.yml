@@ -38,6 +38,24 @@ tests:
               runbook: docs/runbook.md#steadydsourcefailed
               runbook_url: https://docs.example#steadydsourcefailed
 
+  # A full disk. The others have no directory to write in, or a disk that was slow for two minutes.
+  - name: SteadydSourceFailed for the history
+    interval: 1m
+    external_labels: *runbook
+    input_series:
+      - {series: 'steadyd_source_state{instance="sick", source="history", state="failed"}', values: "1x60"}
+      - {series: 'steadyd_source_state{instance="well", source="history", state="unsupported"}', values: "1x60"}
+      - {series: 'steadyd_source_state{instance="well-slow", source="history", state="stale"}', values: "0x9 1 1 0x9"}
+    alert_rule_test:
+      - alertname: SteadydSourceFailed
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: node, instance: sick, source: history}
+            exp_annotations:
+              summary: "The history source on sick was failed or stale for 100% of 5 minutes"
+              runbook: docs/runbook.md#steadydsourcefailed
+              runbook_url: https://docs.example#steadydsourcefailed
+
   # One slow answer, and a node with no GPU.
   - name: SteadydDriverSilent
     interval: 1m

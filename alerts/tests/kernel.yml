@@ -70,6 +70,89 @@ tests:
               runbook: docs/runbook.md#steadydrebootedunderjob
               runbook_url: https://docs.example#steadydrebootedunderjob
 
+  # Each is away for four minutes. The others were shut down, or were power-cycled under a hold that
+  # then ended, or only restarted the daemon, in a boot that began with a crash hours ago.
+  - name: SteadydUncleanReboot
+    interval: 1m
+    external_labels: *runbook
+    input_series:
+      - {series: 'steadyd_boot_time_seconds{instance="sick"}', values: "-9000x4 stale _x3 480x90"}
+      - {series: 'steadyd_unclean_reboot_timestamp_seconds{instance="sick"}', values: "_x9 480x90"}
+      - {series: 'steadyd_boot_time_seconds{instance="well-clean"}', values: "-9000x4 stale _x3 480x90"}
+      - {series: 'steadyd_boot_time_seconds{instance="well-clean-at-last"}', values: "-9000x4 stale _x3 480x90"}
+      - {series: 'steadyd_unclean_reboot_timestamp_seconds{instance="well-clean-at-last"}', values: "-9000x4 stale"}
+      - {series: 'steadyd_unclean_reboot_timestamp_seconds{instance="well-held"}', values: "_x9 480x90"}
+      - {series: 'steadyd_held{instance="well-held"}', values: "1x4 stale _x3 1x5 0x80"}
+      - {series: 'steadyd_unclean_reboot_timestamp_seconds{instance="well-restarted"}', values: "-9000x4 stale _x3 -9000x90"}
+    alert_rule_test:
+      - alertname: SteadydUncleanReboot
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: node, instance: sick}
+            exp_annotations:
+              summary: "sick went down without a shutdown, and booted 1m 0s ago"
+              runbook: docs/runbook.md#steadyduncleanreboot
+              runbook_url: https://docs.example#steadyduncleanreboot
+      - alertname: SteadydUncleanReboot
+        eval_time: 67m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: node, instance: sick}
+            exp_annotations:
+              summary: "sick went down without a shutdown, and booted 59m 0s ago"
+              runbook: docs/runbook.md#steadyduncleanreboot
+              runbook_url: https://docs.example#steadyduncleanreboot
+      - {alertname: SteadydUncleanReboot, eval_time: 68m} # It clears after an hour.
+
+  # It is away for five hours, returns for three minutes and goes down again.
+  - name: SteadydUncleanReboot across outages
+    interval: 1m
+    external_labels: *runbook
+    input_series:
+      - {series: 'steadyd_unclean_reboot_timestamp_seconds{instance="sick"}', values: "_x301 18000x2 stale"}
+    alert_rule_test:
+      - alertname: SteadydUncleanReboot
+        eval_time: 301m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: node, instance: sick}
+            exp_annotations:
+              summary: "sick went down without a shutdown, and booted 1m 0s ago"
+              runbook: docs/runbook.md#steadyduncleanreboot
+              runbook_url: https://docs.example#steadyduncleanreboot
+      - alertname: SteadydUncleanReboot
+        eval_time: 350m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: node, instance: sick}
+            exp_annotations:
+              summary: "sick went down without a shutdown, and booted 50m 0s ago"
+              runbook: docs/runbook.md#steadyduncleanreboot
+              runbook_url: https://docs.example#steadyduncleanreboot
+      - {alertname: SteadydUncleanReboot, eval_time: 360m}
+
+  # A hold that ended before the crash only delays it. A second crash starts the hour again.
+  - name: SteadydUncleanReboot after a hold, and twice
+    interval: 1m
+    external_labels: *runbook
+    input_series:
+      - {series: 'steadyd_held{instance="sick"}', values: "1x4 0x150"}
+      - {series: 'steadyd_unclean_reboot_timestamp_seconds{instance="sick"}', values: "_x31 1800x48 stale 4860x70"}
+    alert_rule_test:
+      - alertname: SteadydUncleanReboot
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: node, instance: sick}
+            exp_annotations:
+              summary: "sick went down without a shutdown, and booted 35m 0s ago"
+              runbook: docs/runbook.md#steadyduncleanreboot
+              runbook_url: https://docs.example#steadyduncleanreboot
+      - alertname: SteadydUncleanReboot
+        eval_time: 120m
+        exp_alerts:
+          - exp_labels: {severity: warning, area: node, instance: sick}
+            exp_annotations:
+              summary: "sick went down without a shutdown, and booted 39m 0s ago"
+              runbook: docs/runbook.md#steadyduncleanreboot
+              runbook_url: https://docs.example#steadyduncleanreboot
+
   # The kernel log still holds some from long ago.
   - name: SteadydHungTask
     interval: 1m

@@ -105,7 +105,8 @@ SOURCES = table(
         Column("Why", "reason"),
         Column("Missing", query=series("source_problem_info"), hidden=True),
     ],
-    about="Sources that are unsupported, failed, stale or held now. Their panels are empty.",
+    about="Sources that are unsupported, failed, stale or held now. Their panels are empty. "
+    "`history` has none: without it, only the past on the node's own disk is lost.",
     absent="Every source answers, or steadyd is down",
 )
 READINGS = table(

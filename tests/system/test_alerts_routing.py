@@ -58,9 +58,10 @@ FAULTS = {
         ["page NodeUnfit", "ticket DiskReadOnly"],
     ),
     "a rack loses power under a run": (
-        on(range(16), "RebootedUnderJob"),
+        on(range(16), "RebootedUnderJob", "UncleanReboot"),
         ["ticket RebootedUnderJob"],
     ),
+    "an idle rack loses power": (on(range(16), "UncleanReboot"), ["ticket UncleanReboot"]),
     "a bad cable": (on([0], "CableError", "RdmaPortDegraded"), ["ticket CableError"]),
     "an NFS server stops": (
         on(range(64), "NfsOutage", "HungTask")

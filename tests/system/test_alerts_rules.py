@@ -154,6 +154,25 @@ def test_any_finding_is_one_page_if_it_is_critical_and_none_if_it_is_not(run_cas
     assert result.returncode == 0, result.stdout
 
 
+@pytest.mark.parametrize("state", ["failed", "stale"])
+def test_a_history_that_cannot_be_written_is_one_ticket(run_cases, state):
+    node = {"instance": "node"}
+    finding = {"id": "source_failed", "severity": "warning", "subject": "history"}
+    inputs = [
+        series("source_state", "1x30", **node, source="history", state=state),
+        series("finding", "1x30", **node, **finding),
+    ]
+    ticket = '{alertname="SteadydSourceFailed", severity="warning"}'
+    check = {
+        "expr": "count by (alertname, severity) (ALERTS)",
+        "eval_time": "30m",
+        "exp_samples": [{"labels": ticket, "value": 1}],
+    }
+    case = {"interval": "1m", "input_series": inputs, "promql_expr_test": [check]}
+    result = run_cases([case], FILES)
+    assert result.returncode == 0, result.stdout
+
+
 def test_a_lost_gpu_still_pages_with_its_own_alert_switched_off(run_cases, tmp_path):
     rules = load(ALERTS / "gpu.yml")
     for group in rules["groups"]:
@@ -181,7 +200,7 @@ def test_the_runbook_has_a_fix_for_every_finding_that_can_be_critical():
 def test_a_hold_silences_every_hardware_kernel_and_source_alert(run_cases):
     names = ["daemon.yml", "gpu.yml", "kernel.yml", "network.yml"]
     cases = [case for name in names for case in load(ALERTS / "tests" / name)["tests"]]
-    held = series("held", "1x90", instance="sick")
+    held = series("held", "1x400", instance="sick")
     for case in cases:
         inputs = [each for each in case["input_series"] if each["series"] != held["series"]]
         case["input_series"] = [*inputs, held]
