@@ -37,7 +37,7 @@ RUN set -eu; \
     ldconfig -r .; \
     printf '%s\n' root:x:0:0::/:/sbin/nologin steadyd:x:65532:65532::/:/sbin/nologin >etc/passwd; \
     printf '%s\n' root:x:0: steadyd:x:65532: >etc/group; \
-    install -d -o 65532 -g 65532 run/steadyd
+    install -d -o 65532 -g 65532 run/steadyd var/lib/steadyd-history
 COPY LICENSE usr/share/doc/steadyd/
 COPY --from=chosen /steadyd usr/bin/steadyd
 # A prebuilt binary for another architecture or a newer glibc fails here, and not on a node.
@@ -48,8 +48,10 @@ COPY --from=tree /tree /
 LABEL org.opencontainers.image.title=steadyd org.opencontainers.image.licenses=Apache-2.0
 # With the host's root as --path.rootfs, only `container` tells steadyd that it is in one.
 # `utility` asks the toolkit for NVML without CUDA.
+# XDG_STATE_HOME keeps an unprivileged daemon's history out of a read-only --path.rootfs.
 ENV PATH=/usr/bin \
     container=oci \
+    XDG_STATE_HOME=/var/lib \
     NVIDIA_DRIVER_CAPABILITIES=utility \
     STEADYD_WEB__LISTEN_ADDRESS=:19841
 # A number, so that Kubernetes can verify runAsNonRoot.

@@ -19,6 +19,7 @@ services:
       - --path.rootfs=/host
       - --path.procfs=/host/proc
       - --path.sysfs=/host/sys
+      - --path.history=/var/lib/steadyd-history
     ports: ["127.0.0.1:19841:19841"]
     pid: host
     cgroup: host
@@ -35,6 +36,8 @@ services:
       - /proc:/host/proc:ro
       - /sys:/host/sys:ro
       - /run/steadyd:/run/steadyd
+      # A new volume takes its owner from the image's directory, so this needs no CHOWN.
+      - history:/var/lib/steadyd-history
       - ./compose/steadyd.toml:/etc/steadyd/steadyd.toml:ro
     environment:
       NVIDIA_VISIBLE_DEVICES: all
@@ -99,4 +102,5 @@ services:
 volumes:
   alertmanager:
   grafana:
+  history:
   prometheus:

@@ -13,6 +13,20 @@ gpu:
   # A node with fewer GPUs is unfit. With 0, `config` decides.
   expected: 0
 
+# Runs, incidents and figures on each node's disk. See docs/history.md.
+history:
+  enabled: true
+  # Such as 1GiB and 30d. If empty, `config` decides, or else they are 256MiB and 90d.
+  maxSize: ""
+  maxAge: ""
+  # On the node. It must be new, empty or uid 65532's, and `helm uninstall` leaves it.
+  path: /var/lib/steadyd-history
+  # Only root can give that directory to uid 65532, so with privileged=false choose one of:
+  #   emptyDir       not `path`: the history ends with the pod
+  #   initContainer  `path`, handed over by a container with root, CHOWN, SETUID and SETGID
+  #   hostPath       `path`, which you have given to uid 65532 on each node
+  unprivileged: emptyDir
+
 # More flags for `steadyd run`.
 extraArgs: []
 # As in a container's `env`. The enforcer gets them too, since STEADYD_ variables are configuration.

@@ -18,6 +18,8 @@ from harness.alerts import ALERTS, RULES, alerts_in, load
 pytestmark = pytest.mark.slow
 
 RELEASED_VALUES = ROOT / "tests/system/containers/released-values.yaml"
+HISTORY = "/var/lib/steadyd-history"
+ON_THE_NODE = {"hostPath": {"path": HISTORY, "type": "DirectoryOrCreate"}}
 # The taint of each GPU node.
 TAINTS = {
     "healthy": None,
@@ -78,6 +80,15 @@ def rules(objects):
     return [rule for file in files for group in file["spec"]["groups"] for rule in group["rules"]]
 
 
+def history_volume(daemon_set):
+    """What is mounted where the daemon is told to keep its history."""
+    spec, container = pod(daemon_set)
+    assert f"--path.history={HISTORY}" in container["args"]
+    [name] = (m["name"] for m in container["volumeMounts"] if m["mountPath"] == HISTORY)
+    [volume] = (volume for volume in spec["volumes"] if volume["name"] == name)
+    return {key: value for key, value in volume.items() if key != "name"}
+
+
 def nodes_with_a_pod(cluster, release):
     """Once the controller has made every pod that it wants."""
 
@@ -110,9 +121,45 @@ def test_the_daemon_set_sees_the_node_and_reserves_no_gpu(defaults):
     assert container["env"] == [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]
     assert set(container["resources"]["limits"]) == {"memory"}
     writable = [m["mountPath"] for m in container["volumeMounts"] if not m.get("readOnly")]
-    assert writable == ["/run/steadyd"]
+    assert writable == ["/run/steadyd", HISTORY]
     version = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
     assert container["image"] == f"example/steadyd:{version}"
+
+
+def test_the_history_is_on_the_node_wherever_the_values_say(defaults):
+    assert history_volume(defaults["DaemonSet/steadyd"]) == ON_THE_NODE
+    moved = render("history.path=/data/history,history.unprivileged=initContainer")
+    assert history_volume(moved["DaemonSet/steadyd"])["hostPath"]["path"] == "/data/history"
+    assert "initContainers" not in pod(moved["DaemonSet/steadyd"])[0]
+
+
+@pytest.mark.parametrize(
+    ("value", "volume"), [("emptyDir", {"emptyDir": {}}), ("hostPath", ON_THE_NODE)]
+)
+def test_an_unprivileged_pod_keeps_history_with_no_root(value, volume):
+    daemon = render(f"privileged=false,history.unprivileged={value}")["DaemonSet/steadyd"]
+    assert history_volume(daemon) == volume
+    assert "initContainers" not in pod(daemon)[0]
+
+
+def test_an_unprivileged_pod_gets_root_for_its_history_only_when_asked(cluster, customized):
+    assert "initContainers" not in pod(customized["DaemonSet/other-steadyd"])[0]
+    objects = cluster.install("steadyd-init", "privileged=false,history.unprivileged=initContainer")
+    assert nodes_with_a_pod(cluster, "steadyd-init") == set(TAINTS)
+    assert history_volume(objects["DaemonSet/steadyd-init"]) == ON_THE_NODE
+    spec, container = pod(objects["DaemonSet/steadyd-init"])
+    [init] = spec["initContainers"]
+    [mount] = init["volumeMounts"]
+    assert mount in container["volumeMounts"] and mount["mountPath"] == HISTORY
+    capabilities = {"drop": ["ALL"], "add": ["CHOWN", "SETUID", "SETGID"]}
+    assert init["securityContext"]["capabilities"] == capabilities
+
+
+def test_with_history_off_nothing_is_made_for_it():
+    values = "history.enabled=false,privileged=false,history.unprivileged=initContainer"
+    spec, container = pod(render(values)["DaemonSet/steadyd"])
+    assert {"name": "STEADYD_HISTORY__ENABLED", "value": "false"} in container["env"]
+    assert "history" not in json.dumps(spec)
 
 
 def test_a_gpu_node_gets_a_pod_whatever_its_taints(cluster, defaults):
@@ -198,6 +245,7 @@ def test_the_first_releases_values_still_install(cluster, tmp_path):
     shutil.copy(RELEASED_VALUES, chart / "values.yaml")
     objects = cluster.install("steadyd-old", "enforce.enabled=true", chart=chart)
     assert {rule.get("alert") for rule in rules(objects)} >= set(RULES)
+    assert history_volume(objects["DaemonSet/steadyd-old"]) == ON_THE_NODE
     # They tolerate what they did, and the controller adds the cordon.
     assert nodes_with_a_pod(cluster, "steadyd-old") == {"healthy", "cordoned"}
 
@@ -267,6 +315,13 @@ def test_the_chart_passes_on_what_is_extra(customized):
         ("gpu.expected=eight", "gpu.expected.*integer"),
         ("gpu.expected=-1", "gpu.expected"),
         ("gpu.max_processes=3", "max_processes"),
+        ("history.enabled=no", "history.enabled.*boolean"),
+        ("history.maxSize=512Mi", "maxSize"),
+        ("history.maxAge=90", "maxAge"),
+        ("history.max_size=1GiB", "max_size"),
+        ("history.path=history", "history.path"),
+        ("history.path=/var/lib/steadyd", "history.path"),
+        ("history.unprivileged=chown", "history.unprivileged"),
         ("networkPolicy.form[0].podSelector=a", "form"),
     ],
 )

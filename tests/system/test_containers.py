@@ -1,6 +1,7 @@
 """The images and the compose file. The enforcer's container is never started."""
 
 import json
+import os
 import re
 import shutil
 import tomllib
@@ -9,15 +10,16 @@ from pathlib import Path
 import pytest
 
 from containers.chart import pod, render
+from containers.compose import DOCKER, compose
 from containers.detector import CONFIG, DETECTOR, RULE
 from containers.image import Image
-from containers.tools import call, tool
+from containers.tools import call
 from harness import ROOT, SCENARIOS, public_directory
 from harness.alerts import load
 
 pytestmark = pytest.mark.slow
 
-DOCKER = ROOT / "docker"
+HISTORY = "var/lib/steadyd-history"
 
 
 @pytest.fixture(scope="module")
@@ -26,10 +28,28 @@ def image(steadyd):
         yield Image(directory, steadyd)
 
 
-def compose(*options, files=("compose.yaml",)):
-    names = [f"--file={DOCKER / name}" for name in files]
-    text = call(tool("docker-compose"), *names, *options, "config", "--format=json")
-    return json.loads(text)["services"]
+def deployed(source):
+    """The daemon's arguments and its config file, and where a volume that lasts is mounted."""
+    if source == "compose":
+        service = compose()["steadyd"]
+        [lasting] = (each["target"] for each in service["volumes"] if each["type"] == "volume")
+        return service["command"], (DOCKER / "compose/steadyd.toml").read_text(), lasting
+    defaults = render()
+    container = pod(defaults["DaemonSet/steadyd"])[1]
+    [lasting] = (m["mountPath"] for m in container["volumeMounts"] if "history" in m["name"])
+    return container["args"], defaults["ConfigMap/steadyd"]["data"]["steadyd.toml"], lasting
+
+
+def host_options(node, config):
+    return [
+        f"--volume={node.root}:/host:ro",
+        f"--volume={node.write('config/steadyd.toml', config).parent}:/etc/steadyd:ro",
+    ]
+
+
+def until_history_is_written(daemon):
+    metrics = daemon.metrics_when("a store", lambda m: m.select("steadyd_history_size_bytes"))
+    assert metrics.state("history") == "ok"
 
 
 def test_the_image_serves_metrics_without_root_or_a_driver(image):
@@ -74,22 +94,15 @@ def test_the_image_loads_a_driver_added_as_the_toolkit_adds_it(image, standin_di
 
 @pytest.mark.parametrize("source", ["compose", "chart"])
 def test_the_image_reads_the_host_with_the_deployed_arguments(source, image, node):
-    if source == "compose":
-        arguments = compose()["steadyd"]["command"]
-        config = (DOCKER / "compose/steadyd.toml").read_text()
-    else:
-        defaults = render()
-        arguments = pod(defaults["DaemonSet/steadyd"])[1]["args"]
-        config = defaults["ConfigMap/steadyd"]["data"]["steadyd.toml"]
+    arguments, config, _ = deployed(source)
     node.write("proc/meminfo", "MemTotal: 4000 kB\nMemFree: 1000 kB\nMemAvailable: 1234 kB\n")
     for name, text in {"state": "4: ACTIVE", "phys_state": "5: LinkUp"}.items():
         node.write(f"sys/class/infiniband/mlx5_0/ports/1/{name}", f"{text}\n")
     node.write("dev/kmsg", "3,1,5000000,-;nfs: server filer not responding, still trying\n")
-    options = [
-        f"--volume={node.root}:/host:ro",
-        f"--volume={node.write('config/steadyd.toml', config).parent}:/etc/steadyd:ro",
-    ]
-    with image.serving(arguments, options) as daemon:
+    node.write("etc/hostname", "gpu-7\n")
+    node.write("proc/sys/kernel/hostname", "steadyd-x7k2p\n")
+    with image.serving(arguments, host_options(node, config)) as daemon:
+        assert json.loads(daemon.get("/api/v1/report"))["node"] == "gpu-7"
         assert daemon.metrics().get("steadyd_memory_available_bytes") == 1234 * 1024
         daemon.metrics_when("the port", lambda scrape: scrape.select("steadyd_rdma_port_up"))
         events = "steadyd_kernel_events_total"
@@ -98,10 +111,57 @@ def test_the_image_reads_the_host_with_the_deployed_arguments(source, image, nod
         )
 
 
+@pytest.mark.parametrize("arguments", [["run"], ["run", "--path.rootfs=/host"]], ids=" ".join)
+def test_the_image_keeps_history_with_no_flag_for_it(image, node, arguments):
+    store = image.root / HISTORY / "history.db"
+    for path in store.parent.iterdir():
+        path.unlink()
+    with image.serving(arguments, host_options(node, "")) as daemon:
+        until_history_is_written(daemon)
+    assert store.stat().st_uid == 65532
+
+
+@pytest.mark.parametrize("source", ["compose", "chart"])
+def test_a_run_outlives_its_container(source, image, node, standin_dir):
+    arguments, config, target = deployed(source)
+    node.load_snapshot("6.12-idle")
+    # The image's own /proc has the job, which is this test.
+    arguments = [each for each in arguments if not each.startswith("--path.procfs")]
+    node.write("scenario", f"gpus = 1\ngpu.0.processes = {os.getpid()}:1024\n")
+    node.write("nvml.so", "").write_bytes((standin_dir / "libnvidia-ml.so.1").read_bytes())
+    job = [
+        "--env=NVML_STANDIN_SCENARIO=/host/scenario",
+        "--env=STEADYD_NVML__LIBRARY=/host/nvml.so",
+    ]
+
+    def runs(options):
+        listed = json.loads(call(*image.command(["runs", "--json"], options)))
+        return [run["id"] for run in listed["runs"]]
+
+    with public_directory() as volume:
+        # As Docker fills a new volume. test_privileges.py covers the kubelet's directory.
+        original = (image.root / target.lstrip("/")).stat()
+        os.chown(volume, original.st_uid, original.st_gid)
+        volume.chmod(original.st_mode)
+        options = [*host_options(node, config), f"--volume={volume}:{target}"]
+        with image.serving(arguments, options + job) as daemon:
+            until_history_is_written(daemon)
+            # With no volume, as `exec` needs none, this can only come from the daemon.
+            first = daemon.wait_until("the run", lambda: runs([]))
+        assert (volume / "history.db").stat().st_uid == 65532
+        assert runs(options) == first
+        with image.serving(arguments, options) as daemon:
+            until_history_is_written(daemon)
+            assert runs([]) == first
+
+
 def test_the_image_understands_the_charts_variables(image):
-    variables = pod(render("gpu.expected=8")["DaemonSet/steadyd"])[1]["env"]
+    values = "gpu.expected=8,history.enabled=false,history.maxSize=1GiB,history.maxAge=7d"
+    variables = pod(render(values)["DaemonSet/steadyd"])[1]["env"]
     options = [f"--env={each['name']}={each['value']}" for each in variables]
-    assert tomllib.loads(call(*image.command(["config", "print"], options)))["gpu"]["expected"] == 8
+    config = tomllib.loads(call(*image.command(["config", "print"], options)))
+    assert config["gpu"]["expected"] == 8
+    assert config["history"] == {"enabled": False, "max_size": "1GiB", "max_age": "7d"}
 
 
 def test_the_detectors_image_gets_the_verdict_as_its_values_run_it(image, node):

@@ -1,9 +1,13 @@
 """Who the daemon is once it listens, on a real kernel."""
 
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from containers.chart import pod, render
+from containers.compose import compose
 from harness import ROOT, SCENARIOS, Metrics, wait_until
 from lab import Guest
 from marks import KERNEL_MATRIX
@@ -18,6 +22,7 @@ WITH_GPUS = "NVML_STANDIN_SCENARIO=/gpus steadyd run --nvml.library=/opt/libnvid
 def guest(request, steadyd, standin_dir):
     library = "libnvidia-ml.so.1"
     binaries = {"/bin/steadyd": steadyd, f"/opt/{library}": standin_dir / library}
+    binaries["/opt/setpriv"] = Path(shutil.which("setpriv"))
     files = {"/gpus": SCENARIOS["busy-8gpu"].read_text()}
     with Guest(kernel=request.param, binaries=binaries, files=files) as guest:
         yield guest
@@ -35,6 +40,28 @@ def threads(guest, pid):
     return [{key: value.split() for key, value in fields} for fields in rows]
 
 
+def worker_threads(guest, name):
+    found = guest.run(f"grep -lx {name} /proc/[0-9]*/comm", check=False).stdout
+    return threads(guest, int(found.split("/")[2]))
+
+
+def history_state(guest):
+    """Once the first write has been tried."""
+
+    def settled():
+        metrics = scrape(guest)
+        is_done = metrics.select("steadyd_history_size_bytes") or metrics.state("history") != "ok"
+        return metrics.state("history") if is_done and metrics.state("history") != "stale" else None
+
+    return wait_until("the history", settled)
+
+
+def root_with(capabilities):
+    """What goes before a command so that it starts as a container's root does."""
+    added = "".join(f",+{name.lower()}" for name in capabilities)
+    return f"/opt/setpriv --no-new-privs --bounding-set=-all{added}"
+
+
 def assert_powerless(thread, uid):
     assert thread["Uid"] == thread["Gid"] == [str(uid)] * 4
     assert "0" not in thread["Groups"]
@@ -47,8 +74,8 @@ def test_started_as_root_it_binds_a_low_port_and_then_no_thread_has_any_privileg
         wait_until("the GPUs", lambda: scrape(guest, 80).select("steadyd_gpu_up"))
         own = threads(guest, daemon.pid)
         assert len(own) > 1
-        worker = guest.run("grep -lx steadyd-gpu /proc/[0-9]*/comm", check=False).stdout
-        for thread in own + threads(guest, int(worker.split("/")[2])):
+        workers = worker_threads(guest, "steadyd-gpu") + worker_threads(guest, "steadyd-history")
+        for thread in own + workers:
             assert_powerless(thread, 65534)
             assert int(thread["CapBnd"][0], 16) == 0
 
@@ -63,6 +90,43 @@ def test_started_as_root_it_becomes_the_steadyd_account_if_there_is_one(guest):
                 assert_powerless(thread, 977)
     finally:
         guest.write("/etc/passwd", accounts)
+
+
+def test_as_in_the_charts_pod_root_hands_the_kubelets_directory_to_a_powerless_worker(guest):
+    guest.run("mkdir -m 755 /host-path")
+    with guest.start("steadyd run --path.history=/host-path"):
+        assert history_state(guest) == "ok"
+        for thread in worker_threads(guest, "steadyd-history"):
+            assert_powerless(thread, 65534)
+    owners = guest.run("stat -c '%u %a' /host-path /host-path/history.db").stdout
+    assert owners.splitlines() == ["65534 755", "65534 644"]
+
+
+def test_composes_capabilities_are_enough_for_a_volume_that_the_account_owns(guest):
+    guest.run("mkdir -m 755 /volume && chown 65534:65534 /volume")
+    root = root_with(compose()["steadyd"]["cap_add"])
+    with guest.start(f"{root} steadyd run --path.history=/volume"):
+        assert history_state(guest) == "ok"
+        for thread in worker_threads(guest, "steadyd-history"):
+            assert_powerless(thread, 65534)
+
+
+def test_the_charts_init_container_lets_a_daemon_that_never_has_root_write(guest):
+    daemon_set = render("privileged=false,history.unprivileged=initContainer")["DaemonSet/steadyd"]
+    [init] = pod(daemon_set)[0]["initContainers"]
+    [mount] = init["volumeMounts"]
+    directory = mount["mountPath"]
+    guest.run(f"rm -rf {directory} && mkdir -p -m 755 {directory}")
+    daemon = f"steadyd run --path.history={directory}"
+    with guest.start(daemon, user="nobody"):
+        assert history_state(guest) == "unsupported"
+
+    root = root_with(init["securityContext"]["capabilities"]["add"])
+    # The second pod finds a store there.
+    for _ in range(2):
+        guest.run(f"{root} steadyd {' '.join(init['args'])} </dev/null")
+        with guest.start(daemon, user="nobody"):
+            assert history_state(guest) == "ok"
 
 
 def test_an_ordinary_user_with_no_config_gets_every_host_source(guest):

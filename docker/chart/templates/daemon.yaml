@@ -1,3 +1,7 @@
+{{- $history := .Values.history | default dict }}
+{{- $keepsHistory := ne (toString $history.enabled) "false" }}
+{{- $store := $history.unprivileged | default "emptyDir" }}
+{{- if .Values.privileged }}{{ $store = "hostPath" }}{{ end -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -23,6 +27,22 @@ spec:
       securityContext:
         # Renewed certificates are read after root is given up.
         fsGroup: 65532
+      {{- if and $keepsHistory (eq $store "initContainer") }}
+      initContainers:
+        # The worker gives an empty directory to uid 65532, becomes that user, and ends with its input.
+        - name: history
+          {{- include "steadyd.image" . | nindent 10 }}
+          args: [history-worker, /var/lib/steadyd-history]
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL], add: [CHOWN, SETUID, SETGID]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: steadyd-history, mountPath: /var/lib/steadyd-history}
+      {{- end }}
       containers:
         - name: steadyd
           {{- include "steadyd.image" . | nindent 10 }}
@@ -32,6 +52,9 @@ spec:
             - --path.rootfs=/host
             - --path.procfs=/host/proc
             - --path.sysfs=/host/sys
+            {{- if $keepsHistory }}
+            - --path.history=/var/lib/steadyd-history
+            {{- end }}
             {{- if .Values.webConfigSecret }}
             - --web.config.file=/etc/steadyd-web/web.yml
             {{- end }}
@@ -43,6 +66,9 @@ spec:
           {{- with (.Values.gpu).expected }}
           {{- $_ := set $variables "STEADYD_GPU__EXPECTED" (int . | toString) }}
           {{- end }}
+          {{- if not $keepsHistory }}{{ $_ := set $variables "STEADYD_HISTORY__ENABLED" "false" }}{{ end }}
+          {{- with $history.maxSize }}{{ $_ := set $variables "STEADYD_HISTORY__MAX_SIZE" . }}{{ end }}
+          {{- with $history.maxAge }}{{ $_ := set $variables "STEADYD_HISTORY__MAX_AGE" . }}{{ end }}
           {{- include "steadyd.env" (list . $variables) | nindent 10 }}
           ports:
             - {name: metrics, containerPort: 19841}
@@ -78,6 +104,9 @@ spec:
             # The pod's own /sys can lack RDMA devices, which belong to a network namespace.
             - {name: sys, mountPath: /host/sys, readOnly: true}
             - {name: sockets, mountPath: /run/steadyd}
+            {{- if $keepsHistory }}
+            - {name: steadyd-history, mountPath: /var/lib/steadyd-history}
+            {{- end }}
             - {name: config, mountPath: /etc/steadyd, readOnly: true}
             {{- if .Values.webConfigSecret }}
             - {name: web, mountPath: /etc/steadyd-web, readOnly: true}
@@ -97,6 +126,15 @@ spec:
         {{- else }}
         # Only root could write the directory that the kubelet makes on the host.
         - {name: sockets, emptyDir: {}}
+        {{- end }}
+        {{- if and $keepsHistory (eq $store "emptyDir") }}
+        - {name: steadyd-history, emptyDir: {}}
+        {{- else if $keepsHistory }}
+        # The kubelet makes it for root, and steadyd hands it over before it gives root up.
+        - name: steadyd-history
+          hostPath:
+            path: {{ $history.path | default "/var/lib/steadyd-history" | quote }}
+            type: DirectoryOrCreate
         {{- end }}
         - {name: config, configMap: {name: {{ include "steadyd.name" . }}}}
         {{- with .Values.webConfigSecret }}
