@@ -73,7 +73,7 @@ fn oom_kill(run: &RunHead, victim: &Victim, limit: Option<&Limit>) -> (String, S
 
 fn after(run: &RunHead, fault: &GpuFault) -> String {
     let what = match fault.xid {
-        Some((xid, class)) => format!("Xid {xid} ({class}) on GPU {}", fault.gpu),
+        Some((xid, _)) => format!("Xid {xid} on GPU {}", fault.gpu),
         None => format!("the loss of GPU {}", fault.gpu),
     };
     match run.last - fault.at {
@@ -97,7 +97,7 @@ fn node_down(run: &RunHead, was_shut_down: bool) -> (String, String) {
     let fault = run.fault.filter(|fault| run.last - fault.at <= RELATED_SECONDS);
     let fault = fault.map(|fault| format!(", {}", after(run, &fault))).unwrap_or_default();
     match was_shut_down {
-        true => (format!("was running when the node was rebooted{fault}"), String::new()),
+        true => (format!("was running when steadyd was stopped{fault}, and the node soon rebooted"), String::new()),
         false => (
             format!("was running when the node went down without a shutdown{fault}"),
             "Look for the reason at the end of that boot's kernel log, and in the BMC's: sudo journalctl -k -b -1 -e; sudo ipmitool sel list".into(),

@@ -86,7 +86,7 @@ pub const KEYS: &[Key] = &[
         "a size from \"1MiB\" to \"64GiB\"", "The most that it takes on disk. The oldest goes first."),
     key!("history.max_age", history.max_age, |v| duration(v, 60_000..=u128::from(LONGEST_SECONDS) * 1000), shown_days,
         "a duration from \"1m\" to \"3650d\"",
-        "How long runs, incidents and events are kept. Figures are kept for a third of it, and up to 30 days for all of it."),
+        "How long runs, incidents and events are kept. Minutes are kept for 30 days of it, or for a third if that is more."),
     key!("findings.hang_after", limits.hang_after, |v| duration(v, 1000..=86_400_000), shown_duration,
         "a duration from \"1s\" to \"24h\"", "How long a GPU may spin at low power before it is a probable hang."),
     key!("findings.idle_after", limits.idle_after, |v| duration(v, 1000..=86_400_000), shown_duration,

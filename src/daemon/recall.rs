@@ -10,13 +10,13 @@ use crate::model::text::{clean, duration};
 use crate::model::time::Monotonic;
 use crate::model::timeline::Timeline;
 
-pub trait Memory: Sync {
+pub trait Memory {
     /// The store is never waited for inside this.
     fn with_answerer<T>(&self, ask: impl FnOnce(&Answerer<'_>) -> T) -> T;
 
     fn extent(&self) -> Extent;
 
-    fn fetch(&self, query: Query) -> impl Future<Output = Result<Reply, Refusal>> + Send;
+    fn fetch(&self, query: Query) -> impl Future<Output = Result<Reply, Refusal>>;
 }
 
 pub async fn why(memory: &impl Memory, question: &Question) -> Result<Answer, Refusal> {

@@ -83,9 +83,9 @@ impl Answerer<'_> {
             false => Monotonic((oldest.0 / 60.0).ceil() * 60.0 + 60.0).min(now),
         };
         let is_before = |time: Monotonic| oldest - time > 2.0;
-        let kept_since = extent.figures_since.into_iter().chain(extent.incidents_since);
-        let is_kept = kept_since.reduce(Monotonic::min).is_some_and(is_before);
-        (is_kept && is_before(period.bounds(now).0)).then_some(cut)
+        let is_kept = extent.figures_since.is_some_and(|it| started - it > 0.01 || is_before(it))
+            || extent.incidents_since.is_some_and(is_before);
+        (is_kept && period.bounds(now).0 < oldest - 1.0).then_some(cut)
     }
 
     pub fn answer(&self, period: &Period, recalled: Option<&Recalled>, extent: Extent) -> Answer {

@@ -128,6 +128,9 @@ pub struct CauseChange {
     pub cause: Cause,
     #[serde(flatten)]
     pub change: Change,
+    /// The seconds that it took of each step, in the first run and in the second. Where steps can be
+    /// compared, this decides what is noise: a share also grows when only the rest shrinks.
+    pub per_step: Option<[f64; 2]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

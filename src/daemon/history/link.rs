@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use crate::collect::clock;
 use crate::lock::lock;
 use crate::model::question::Refusal;
-use crate::model::reading::Gap;
+use crate::model::reading::{self, Gap};
 use crate::model::source::{Source, SourceId};
 use crate::model::stored::{Query, Reply};
 use crate::model::time::Monotonic;
@@ -17,6 +17,7 @@ use crate::store::history::Status;
 
 /// A worker that has been silent for this long is stuck on its disk.
 const STUCK_SECONDS: f64 = 15.0;
+const STUCK: &str = "its disk is not answering";
 /// A command waits five seconds for the daemon.
 const QUERY_PATIENCE: Duration = Duration::from_secs(4);
 const MOST_WAITING: usize = 16;
@@ -65,11 +66,12 @@ impl Link {
     pub fn source(&self, now: Monotonic) -> Source {
         let state = lock(&self.state);
         let damage = state.damage.as_ref().filter(|(at, _)| now - *at < DAMAGE_SHOWN_SECONDS);
-        let gap = match state.is_stuck(now) {
-            true => Some(Gap::Stale),
-            false => state.gap.clone().or(damage.map(|(_, words)| Gap::Failed(words.clone()))),
-        };
-        Source::new(SourceId::History, gap.as_ref(), (now - state.answered).max(0.0))
+        let gap = state.gap.clone().or(damage.map(|(_, words)| Gap::Failed(words.clone())));
+        let source = Source::new(SourceId::History, gap.as_ref(), (now - state.answered).max(0.0));
+        match state.is_stuck(now) {
+            true => Source { state: reading::State::Stale, reason: Some(STUCK.into()), ..source },
+            false => source,
+        }
     }
 
     /// `None` until the store has been opened.
@@ -84,7 +86,7 @@ impl Link {
 
     pub async fn ask(&self, query: Query) -> Result<Reply, Refusal> {
         if lock(&self.state).is_stuck(clock::monotonic()) {
-            return Err(Refusal::unavailable("its disk is not answering"));
+            return Err(Refusal::unavailable(STUCK));
         }
         let (sender, reply) = oneshot::channel();
         let sent = self.jobs.try_send(Job::Ask(query, sender));

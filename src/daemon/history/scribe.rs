@@ -105,7 +105,7 @@ impl Scribe {
         }
         if self.is_open {
             let (batch, upto) = pipeline.export(self.saved);
-            if let Some(Response::Written(status)) = self.request(Request::Write(Box::new(batch))) {
+            if let Response::Written(status) = self.request(Request::Write(Box::new(batch))) {
                 self.saved = upto;
                 let mut state = lock(&self.state);
                 (state.gap, state.status) = (None, Some(status));
@@ -115,10 +115,10 @@ impl Scribe {
 
     fn open(&mut self, pipeline: &Pipeline) {
         let mut response = self.request(Request::Open(self.retention));
-        if matches!(response, Some(Response::SetAside(_))) {
+        if matches!(response, Response::SetAside(_)) {
             response = self.request(Request::Open(self.retention));
         }
-        let Some(Response::Opened(opened)) = response else { return };
+        let Response::Opened(opened) = response else { return };
         opened.news.iter().for_each(|sentence| tracing::warn!("{sentence}"));
         // A new file gets all that is still in memory.
         self.saved = if opened.is_new { Monotonic::LONG_AGO } else { self.saved };
@@ -132,9 +132,9 @@ impl Scribe {
             self.catch_up(pipeline);
         }
         let why = match self.request(Request::Ask(query)) {
-            Some(Response::Reply(reply)) => return Ok(reply),
-            Some(Response::SetAside(words)) => words,
-            Some(Response::Unread(gap)) => gap.reason().into(),
+            Response::Reply(reply) => return Ok(reply),
+            Response::SetAside(words) => words,
+            Response::Unread(gap) => gap.reason().into(),
             _ => lock(&self.state).gap.as_ref().map_or("", Gap::reason).into(),
         };
         Err(Refusal::unavailable(&why))
@@ -161,7 +161,7 @@ impl Scribe {
     }
 
     /// Waits for as long as it takes: a second worker would only hang on the same disk.
-    fn request(&mut self, request: Request) -> Option<Response> {
+    fn request(&mut self, request: Request) -> Response {
         let (boot_id, at) = (self.boot_id.clone(), clock::now());
         lock(&self.state).asked = Some(at.monotonic);
         let clock = Clock { boot_id, at, asleep: clock::asleep() };
@@ -173,11 +173,11 @@ impl Scribe {
         let mut state = lock(&self.state);
         (state.asked, state.answered) = (None, clock::monotonic());
         match &response {
-            Response::Closed(gap) => state.gap = Some(gap.clone()),
+            Response::Closed(gap) | Response::Unwritten(gap) => state.gap = Some(gap.clone()),
             Response::SetAside(words) => state.damage = Some((state.answered, words.clone())),
-            _ => return Some(response),
+            _ => {}
         }
-        self.is_open = false;
-        Some(response)
+        self.is_open &= !matches!(response, Response::Closed(_) | Response::SetAside(_));
+        response
     }
 }

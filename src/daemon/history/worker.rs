@@ -38,8 +38,9 @@ pub(super) enum Response {
     Closed(Gap),
     /// The same, and it will be empty. The words say why.
     SetAside(String),
-    /// A query has failed, and writing can go on.
+    /// These leave it open.
     Unread(Gap),
+    Unwritten(Gap),
 }
 
 struct Store {
@@ -109,10 +110,15 @@ impl Store {
             Request::Ask(query) => self.ask(&query, clock),
         };
         response.unwrap_or_else(|error| {
+            let error = if is_query { error } else { error.of_writing_in(&self.path) };
             let words = clean_to(&format!("{} {error}", self.path.join(FILE).display()), 500);
             let is_damaged = matches!(error, StoreError::Damaged(_));
             if is_query && !is_damaged {
                 return Response::Unread(Gap::Failed(words));
+            }
+            // Opening takes room, and so could cost the answers too.
+            if self.writer.is_some() && matches!(error, StoreError::Full | StoreError::Busy) {
+                return Response::Unwritten(Gap::Failed(words));
             }
             self.writer = None;
             let directory = self.directory.as_ref().filter(|_| is_damaged);

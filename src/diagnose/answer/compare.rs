@@ -14,6 +14,8 @@ const LEAST_NOISE: f64 = 0.02;
 const LEAST_SHARE: f64 = 0.005;
 /// The largest batches of two runs with samples of uneven size can differ by less than this factor.
 const OTHER_BATCHES: f64 = 1.25;
+/// At least, of the reporter.
+const SAMPLES_PER_SECOND: f64 = 10.0;
 
 pub fn compare(time: Wall, [(a, first), (b, second)]: [(RunRow, KeptRun); 2]) -> Comparison {
     let (rows, runs) = ([&a, &b], [&first, &second]);
@@ -33,21 +35,24 @@ pub fn compare(time: Wall, [(a, first), (b, second)]: [(RunRow, KeptRun); 2]) ->
     let of_gpu_time = rows.iter().all(|row| row.held_seconds > 0.0);
     let share_noise =
         if of_gpu_time { combined(runs.map(|run| run.record.busy.margin())) } else { noise };
-    let change = |a: f64, b: f64| Change {
-        a,
-        b,
-        within_noise: share_noise.is_none_or(|noise| (a - b).abs() <= noise),
-    };
-    let shares = runs.map(|run| shares(run, of_gpu_time));
+    let is_noise =
+        |size: f64, least: f64| share_noise.is_none_or(|noise| size <= noise.hypot(least));
+    let step_seconds = rates.filter(|_| reason.is_none()).map(|(a, b)| [a.recip(), b.recip()]);
     let mut causes = Vec::new();
-    if let [Some(first), Some(second)] = shares {
-        let each = |cause| CauseChange { cause, change: change(first[cause], second[cause]) };
-        causes.extend(
-            Cause::all().map(each).filter(|it| it.change.a.max(it.change.b) >= LEAST_SHARE),
-        );
+    if let [Some(of_first), Some(of_second)] = runs.map(|run| shares(run, of_gpu_time)) {
+        for cause in Cause::all().filter(|it| of_first[*it].max(of_second[*it]) >= LEAST_SHARE) {
+            let (a, b) = (of_first[cause], of_second[cause]);
+            let per_step = step_seconds.map(|[first, second]| [a * first, b * second]);
+            let longest = step_seconds.map_or(1.0, |[first, second]| first.max(second));
+            let size = per_step.map_or(a - b, |[first, second]| (first - second) / longest).abs();
+            let sampling =
+                sampling_margin(cause, a, &first).hypot(sampling_margin(cause, b, &second));
+            let change = Change { a, b, within_noise: is_noise(size, sampling) };
+            causes.push((size, CauseChange { cause, change, per_step }));
+        }
     }
-    let size = |it: &CauseChange| (it.change.a - it.change.b).abs();
-    causes.sort_by(|a, b| size(b).total_cmp(&size(a)));
+    causes.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let change = |a: f64, b: f64| Change { a, b, within_noise: is_noise((a - b).abs(), 0.0) };
     let busy = |row: &RunRow| row.busy_seconds / row.held_seconds;
     let is_unseen = |group: &SetupGroup| runs.iter().any(|run| !run.setup.contains_key(group));
     Comparison {
@@ -58,13 +63,19 @@ pub fn compare(time: Wall, [(a, first), (b, second)]: [(RunRow, KeptRun); 2]) ->
         noise,
         busy: of_gpu_time.then(|| change(busy(&a), busy(&b))),
         of_gpu_time,
-        causes,
+        causes: causes.into_iter().map(|(_, cause)| cause).collect(),
         differences: differences(&first, &second),
         not_compared: SetupGroup::ALL.iter().copied().filter(is_unseen).collect(),
         caveats: rows.into_iter().zip(runs).filter_map(|(row, run)| caveat(row, run)).collect(),
         a,
         b,
     }
+}
+
+/// Only the reporter's samples show some causes, and a short run has few of them.
+fn sampling_margin(cause: Cause, share: f64, run: &KeptRun) -> f64 {
+    let samples = (run.sheet.seconds * SAMPLES_PER_SECOND).max(1.0);
+    if cause.is_inside() { 2.0 * ((share * (1.0 - share)).max(0.0) / samples).sqrt() } else { 0.0 }
 }
 
 fn combined([first, second]: [Option<f64>; 2]) -> Option<f64> {

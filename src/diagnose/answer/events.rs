@@ -7,6 +7,7 @@ use super::scope::Scope;
 use crate::model::answer::Event;
 use crate::model::finding::{self, Finding};
 use crate::model::kept::{EventKind, KeptEvent};
+use crate::model::subject::Subject;
 use crate::model::text::duration;
 use crate::model::time::Moment;
 
@@ -38,15 +39,17 @@ pub fn events(
             None => event.text.clone(),
             Some(finding) if is_shown(finding) || !finding.is_alarm() => return None,
             Some(finding) => {
-                let lasted = duration(event.until.unwrap_or(now.monotonic) - event.at);
-                format!("{} [{}], for {lasted}", finding.summary, finding.id)
+                let lasted = Some(event.until.unwrap_or(now.monotonic) - event.at);
+                let lasted =
+                    lasted.filter(|it| *it >= 1.0).map(|it| format!(", for {}", duration(it)));
+                format!("{} [{}]{}", finding.summary, finding.id, lasted.unwrap_or_default())
             }
         };
         Some(Event { time: Some(now.wall_at(event.at)), kind: event.kind.name().into(), text })
     };
     let is_inside = |event: &&KeptEvent| match event.kind {
         // The scope knows for how long after a job a fault on its GPU may be what ended it.
-        EventKind::Xid if scope.is_one_workload() => true,
+        EventKind::Xid if scope.is_one_workload() && material.sees_present => true,
         EventKind::Setting => event.at <= material.to,
         _ => event.at <= material.to + LAG_SECONDS,
     };
@@ -64,5 +67,11 @@ pub fn findings_at_the_end(material: &Material<'_>, scope: &Scope<'_>) -> Vec<Fi
     let stood = material.events.iter().rev().filter(stood);
     let mut findings = Vec::from_iter(stood.filter_map(|event| event.finding.clone()));
     finding::arrange(&mut findings, &[]);
+    for finding in &mut findings {
+        finding.summary += ", as of then";
+        if !matches!(finding.subject, Subject::Workload(_)) {
+            finding.fix.insert_str(0, "First see whether that still holds: steadyd check\n");
+        }
+    }
     findings
 }

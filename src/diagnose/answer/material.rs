@@ -29,6 +29,7 @@ pub struct Recalled {
 pub struct Material<'a> {
     pub from: Monotonic,
     pub to: Monotonic,
+    pub sees_present: bool,
     pub summary: Summary,
     /// Those of the summary.
     pub workloads: WorkloadLog,
@@ -67,7 +68,8 @@ impl<'a> Material<'a> {
             record.start <= to && selection.has(record.workload.as_deref(), record.run)
         };
         let is_going_on = |record: &IncidentRecord| {
-            cut == Some(Monotonic::NEVER)
+            period.sees_present
+                && cut == Some(Monotonic::NEVER)
                 && history.incidents.since(now - 60.0).any(|(own, is_open)| {
                     is_open
                         && (own.run, own.cause, own.start)
@@ -89,6 +91,7 @@ impl<'a> Material<'a> {
         Self {
             from,
             to,
+            sees_present: period.sees_present,
             workloads: seen(history, &summary, past, period),
             summary,
             incidents: incidents.collect(),
@@ -193,10 +196,7 @@ pub fn pace(run: &RunRecord) -> Option<RunPace> {
     let head = &run.head;
     Some(RunPace {
         workload: head.workload.to_string(),
-        title: head
-            .name
-            .as_ref()
-            .map_or(head.title.to_string(), |it| format!("{it} in {}", head.title)),
+        title: head.name.clone().unwrap_or_else(|| head.title.to_string()),
         pid: head.pid,
         ranks: run.ranks.len(),
         ended: head.end.is_some(),

@@ -109,9 +109,7 @@ impl Evidence {
             let at = snapshot.at.monotonic_at(xid.last_seen);
             is_its_own.then_some(GpuFault { at, gpu, xid: Some((xid.xid, xid.class)) })
         });
-        let down =
-            snapshot.gpus.devices.iter().filter(|it| matches!(it.presence, Presence::Down(_)));
-        let lost = down.map(|gpu| GpuFault { at: now, gpu: gpu.index, xid: None });
+        let lost = lost_gpus(snapshot).map(|gpu| GpuFault { at: now, gpu, xid: None });
         // Its GPU may have gone to another job while nobody watched.
         let until = record.head.last + COINCIDENT_SECONDS;
         let is_relevant = |fault: &GpuFault| {
@@ -135,7 +133,7 @@ impl Evidence {
         }
     }
 
-    pub fn end_of(&self, run: &Followed) -> End {
+    pub fn end_of(&self, run: &Followed, snapshot: &Snapshot) -> End {
         let head = run.head();
         let own = self.kills.iter().filter(|kill| kill.at >= head.start);
         // An inherited run ended at some time after it was last seen.
@@ -155,7 +153,9 @@ impl Evidence {
         let kills = own.filter_map(|kill| Some((victim(kill)?, kill)));
         let surest = kills.min_by_key(|(victim, _)| *victim == Victim::Neighbour);
         let fault = head.fault.filter(|fault| {
-            let is_lasting = is_grave(fault) && (fault.xid.is_none() || run.progressed.is_some());
+            // A job can hang on a broken GPU for long. Without steps to go by, only a lost one counts.
+            let is_lost = fault.xid.is_none() || lost_gpus(snapshot).any(|gpu| gpu == fault.gpu);
+            let is_lasting = is_grave(fault) && (is_lost || run.progressed.is_some());
             (is_lasting || head.last - fault.at <= DYING_SECONDS) && !has_survived(run, fault)
         });
         match (surest, fault) {
@@ -165,6 +165,11 @@ impl Evidence {
             (None, None) => End::Exit,
         }
     }
+}
+
+fn lost_gpus(snapshot: &Snapshot) -> impl Iterator<Item = u32> {
+    let down = snapshot.gpus.devices.iter().filter(|gpu| matches!(gpu.presence, Presence::Down(_)));
+    down.map(|gpu| gpu.index)
 }
 
 fn is_grave(fault: &GpuFault) -> bool {

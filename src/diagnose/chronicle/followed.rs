@@ -1,8 +1,9 @@
 //! One run, followed from frame to frame.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{STORED_PLACES, setup};
+use super::setup;
+use super::stretches::STORED_PLACES;
 use crate::diagnose::history::History;
 use crate::diagnose::history::seconds::SecondLog;
 use crate::diagnose::history::sheets::Sheets;
@@ -47,6 +48,8 @@ pub struct Followed {
     /// The pid of the rank whose steps are counted, their count and their time.
     lead: Option<(u32, u64, f64)>,
     setup_due: Monotonic,
+    /// When each rank was first seen, if that was after the start.
+    joined: BTreeMap<RankKey, Monotonic>,
 }
 
 pub fn rank_keys(run: &Run) -> impl Iterator<Item = RankKey> {
@@ -106,6 +109,7 @@ impl Followed {
             progressed: None,
             lead: None,
             setup_due: now,
+            joined: BTreeMap::new(),
         }
     }
 
@@ -117,19 +121,20 @@ impl Followed {
         self.kept.record.pids().any(|own| own == pid)
     }
 
-    pub fn add_rank(&mut self, key: RankKey) {
+    pub fn add_rank(&mut self, key: RankKey, since: Monotonic) {
         let ranks = &mut self.kept.record.ranks;
         if ranks.len() >= MOST_RANKS {
-            ranks.remove(0);
+            self.joined.remove(&ranks.remove(0));
         }
+        self.joined.insert(key, since);
         ranks.push(key);
     }
 
     /// Of two that were one run all along, the longer story counts where both tell the same.
-    pub fn absorb(&mut self, other: Self, log: &SecondLog, sheets: &Sheets<'_>) {
-        let mut other = other;
+    pub fn absorb(&mut self, mut other: Self, log: &SecondLog, sheets: &Sheets<'_>) {
         let settled = self.settled.max(other.settled);
         [&mut *self, &mut other].into_iter().for_each(|run| run.settle(log, sheets, settled));
+        self.settled = settled;
         let is_sequel = self.is_inherited;
         let KeptRun { record: theirs, mut sheet, .. } = other.kept;
         let own = &mut self.kept;
@@ -144,7 +149,7 @@ impl Followed {
         self.is_announced |= other.is_announced;
         for key in theirs.ranks {
             if !self.kept.record.ranks.contains(&key) {
-                self.add_rank(key);
+                self.add_rank(key, theirs.head.start);
             }
         }
     }
@@ -154,8 +159,17 @@ impl Followed {
         let mut other = self.clone();
         self.keep_ranks(|key| !keys.contains(key));
         other.keep_ranks(|key| keys.contains(key));
-        other.kept.record.origin.1 = other.head().pid;
-        (other.is_announced, other.kept.record.steps) = (false, Blocks::default());
+        // The one with the first rank stays what it was in the store.
+        if keys.iter().any(|key| key.0 == self.kept.record.origin.1) {
+            std::mem::swap(self, &mut other);
+        }
+        let KeptRun { record, sheet, .. } = &mut other.kept;
+        let since = |key| other.joined.get(key).copied().unwrap_or(record.head.start);
+        let start = record.ranks.iter().map(since).fold(record.head.last, Monotonic::min);
+        record.head.was_running &= start <= record.head.start;
+        (record.head.start, record.origin) = (start, Origin(start, record.head.pid));
+        sheet.seconds = sheet.seconds.min((other.settled - start).max(0.0));
+        (other.is_announced, record.steps) = (false, Blocks::default());
         other
     }
 

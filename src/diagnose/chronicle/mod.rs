@@ -11,6 +11,7 @@ mod stretches;
 use self::deaths::Evidence;
 pub use self::events::{EventLog, xid_event};
 use self::runs::Runs;
+use self::stretches::STORED_PLACES;
 use super::history::History;
 use super::history::sheets::Sheets;
 use super::track::training::ranks::Ranks;
@@ -102,6 +103,3 @@ impl Chronicle {
         }
     }
 }
-
-/// Advice names no more lines of code than these.
-const STORED_PLACES: usize = 8;

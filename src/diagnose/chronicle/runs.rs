@@ -43,6 +43,12 @@ pub struct News {
     pub ended: Vec<RunHead>,
 }
 
+enum Regrouping {
+    /// A run, and the home of the ranks that leave it.
+    Part(usize, usize),
+    Join([usize; 2]),
+}
+
 /// The place in the snapshot of each rank's run.
 type Homes = BTreeMap<RankKey, usize>;
 
@@ -87,7 +93,7 @@ impl Runs {
                 self.followed.len() - 1
             });
             if !self.followed[index].kept.record.ranks.contains(&key) {
-                self.followed[index].add_rank(key);
+                self.followed[index].add_rank(key, now);
             }
         }
 
@@ -109,7 +115,7 @@ impl Runs {
                 news.started.push(run.head().clone());
             }
             if has_ended {
-                run.kept.record.head.end = Some(evidence.end_of(run));
+                run.kept.record.head.end = Some(evidence.end_of(run, snapshot));
                 (run.changed, self.listed_changed) = (now, now);
                 news.ended.push(run.head().clone());
             }
@@ -136,28 +142,33 @@ impl Runs {
             let is_disputed = !homes_of(run, homes).all(agrees);
             run.disputed = is_disputed.then(|| run.disputed.unwrap_or(now));
         }
-        let is_ripe = |run: &Followed| {
-            let is_young = !run.is_announced || run.is_inherited;
-            run.disputed.is_some_and(|since| is_young || now - since >= REGROUP_SECONDS)
+        let change = |(index, run): (usize, &Followed)| {
+            let is_ripe = !run.is_announced || now - run.disputed? >= REGROUP_SECONDS;
+            let first = homes_of(run, homes).next()?;
+            let elsewhere = homes_of(run, homes).find(|home| *home != first).filter(|_| is_ripe);
+            // An earlier daemon's run and this daemon's must not both count the same seconds.
+            let shared = homes_of(run, homes).find_map(|home| claims[&home].first_chunk());
+            let shared = shared.filter(|_| is_ripe || run.is_inherited);
+            elsewhere
+                .map(|home| Regrouping::Part(index, home))
+                .or(shared.copied().map(Regrouping::Join))
         };
-        let Some(index) = self.followed.iter().position(is_ripe) else { return };
-        let run = &mut self.followed[index];
-        let Some(home) = homes_of(run, homes).next() else { return };
-        let elsewhere = homes_of(run, homes).find(|other| *other != home);
-        if let Some(elsewhere) = elsewhere {
-            let keys = run.kept.record.ranks.iter().copied();
-            let keys = Vec::from_iter(keys.filter(|key| homes.get(key) == Some(&elsewhere)));
-            let other = run.split_off(&keys);
-            self.followed.insert(index + 1, other);
-        } else if let [first, second, ..] = claims[&home][..] {
-            let other = self.followed.remove(second);
-            push_within(&mut self.absorbed, (other.kept.record.origin, now), MOST_UNSAVED);
-            self.followed[first].absorb(other, log, &Sheets::new(log));
+        match self.followed.iter().enumerate().find_map(change) {
+            Some(Regrouping::Part(index, home)) => {
+                let keys = self.followed[index].kept.record.ranks.iter().copied();
+                let keys = Vec::from_iter(keys.filter(|key| homes.get(key) == Some(&home)));
+                let other = self.followed[index].split_off(&keys);
+                self.followed.insert(index + 1, other);
+            }
+            Some(Regrouping::Join([first, second])) => {
+                let other = self.followed.remove(second);
+                push_within(&mut self.absorbed, (other.kept.record.origin, now), MOST_UNSAVED);
+                self.followed[first].absorb(other, log, &Sheets::new(log));
+            }
+            None => return,
         }
         self.listed_changed = now;
-        if elsewhere.is_some() || claims[&home].len() > 1 {
-            self.regroup(homes, log, now);
-        }
+        self.regroup(homes, log, now);
     }
 
     fn forget_the_ended(&mut self) {

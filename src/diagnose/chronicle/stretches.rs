@@ -1,6 +1,5 @@
 //! The minutes and the seconds that the store does not have yet.
 
-use super::STORED_PLACES;
 use crate::diagnose::history::History;
 use crate::diagnose::history::seconds::{Second, SecondLog};
 use crate::diagnose::history::sheets::Sheets;
@@ -9,6 +8,8 @@ use crate::model::figures::Figure;
 use crate::model::stored::{Selection, Stretch};
 use crate::model::time::Monotonic;
 
+/// Advice names no more lines of code than these.
+pub const STORED_PLACES: usize = 8;
 const MINUTE: f64 = 60.0;
 /// Seconds are stored this many to a row, so that a write touches little.
 const ROW_SECONDS: f64 = 10.0;

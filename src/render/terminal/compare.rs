@@ -27,14 +27,19 @@ pub fn comparison(comparison: &Comparison, style: Style) -> String {
     rows.extend(facts.into_iter().flatten());
 
     if !comparison.causes.is_empty() {
-        let whose = if comparison.of_gpu_time { "GPU time lost to" } else { "Time waited for" };
+        let whose = if comparison.of_gpu_time { "GPU time lost to" } else { "Time spent on" };
         rows.extend([(PLAIN, Vec::new()), title(whose)]);
     }
     for each in &comparison.causes {
         let (first, second) = (each.change.a, each.change.b);
-        let (ink, remark) = match each.change.within_noise {
-            true => (DIM, "within noise".into()),
-            false => (PLAIN, format!("{:+.0} points", (second - first) * 100.0)),
+        let (ink, remark) = match (each.change.within_noise, each.per_step) {
+            (true, None) => (DIM, "within noise".into()),
+            (true, Some(_)) => (DIM, "the same time a step, within noise".into()),
+            (false, None) => (PLAIN, format!("{:+.0} points", (second - first) * 100.0)),
+            (false, Some([before, after])) => {
+                let way = if after < before { "less" } else { "more" };
+                (PLAIN, format!("{} {way} a step", step_time((after - before).abs())))
+            }
         };
         rows.push((ink, row(each.cause.name(), percent(first), percent(second), &remark)));
     }

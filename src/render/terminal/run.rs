@@ -7,7 +7,7 @@ use crate::model::text::{bytes, count, name_gpus};
 use crate::render::times;
 
 pub fn facts(page: &mut Page, RunDetail { row, setup }: &RunDetail) {
-    let user = row.user.as_ref().map(|user| format!(" by {user}")).unwrap_or_default();
+    let user = row.user.as_ref().map(|user| format!(" of user {user}")).unwrap_or_default();
     let gpus =
         (!row.gpus.is_empty()).then(|| format!(" on {}", name_gpus(row.gpus.iter().copied())));
     let (ranks, started) = (count(row.ranks, "rank"), times::full(row.start));

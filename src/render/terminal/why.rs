@@ -17,7 +17,7 @@ pub fn answer(why: &Answer, style: Style) -> String {
     let mut page = Page::new(style);
     let held = why.held_seconds;
     page.paragraph(0, BOLD, &headline::text(why));
-    let death = why.look_back.endings.first().filter(|ending| ending.ended_by.is_death());
+    let death = why.look_back.endings.first().filter(|ending| !ending.fix.is_empty());
     // Among many jobs, what to do about one that is gone is not what was asked.
     let death = death.filter(|_| why.workloads.len() <= 1);
     death.iter().for_each(|ending| page.steps(2, &ending.fix));
@@ -169,8 +169,8 @@ fn incidents(page: &mut Page, why: &Answer) {
     for incident in worst {
         let known =
             why.workloads.iter().find(|each| Some(&each.workload) == incident.workload.as_ref());
-        let whose = known
-            .map(|each| each.title.as_str())
+        let whose = (why.look_back.run.as_ref().map(|run| run.row.id.as_str()))
+            .or(known.map(|each| each.title.as_str()))
             .or(incident.workload.as_deref())
             .unwrap_or("the node");
         let going = if incident.ongoing { ", still going" } else { "" };

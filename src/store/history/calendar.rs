@@ -188,3 +188,54 @@ impl Calendar {
 pub fn forget_boots(db: &Connection, horizon: i64) -> Stored<()> {
     Ok(db.execute("DELETE FROM boots WHERE number < ?", [horizon >> TIME_BITS]).map(drop)?)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::model::time::Moment;
+
+    fn clock(boot: usize, booted: f64, monotonic: f64, asleep: f64) -> Clock {
+        let at =
+            Moment { monotonic: Monotonic(monotonic), wall: Wall(booted + monotonic + asleep) };
+        Clock { boot_id: boot.to_string(), at, asleep }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn keys_and_times_keep_their_order_whatever_the_clocks_said(
+            lives in prop::collection::vec((0.0..4e9, 1.0..1e6, prop_oneof![Just(0.0), 2.0..1e5]), 1..6),
+            now in 0.0..4e9,
+        ) {
+            let live = |(at, (booted, length, asleep)): (usize, &(f64, f64, f64))| {
+                let mut boot = Boot::new(at as i64 + 1, &clock(at, *booted, 10.0, 0.0), false);
+                boot.advance(&clock(at, *booted, 10.0 + length, 0.0));
+                boot.advance(&clock(at, *booted, 10.0 + length * 2.0, *asleep));
+                boot
+            };
+            let boots = Vec::from_iter(lives.iter().enumerate().map(live));
+            let inside = |boot: &Boot| [0.1, 0.4, 0.9].map(|at| boot.key(boot.first + (boot.last - boot.first) * at));
+            let keys = Vec::from_iter(boots.iter().flat_map(inside));
+            let calendar = Calendar::of(boots, &clock(99, now, 5.0, 0.0));
+            let times = Vec::from_iter(keys.iter().map(|key| calendar.time(*key)));
+            prop_assert!(times.is_sorted() && times.iter().all(|time| time.0 <= 5.0));
+            prop_assert_eq!(Vec::from_iter(times.iter().map(|time| calendar.key(*time))), keys);
+        }
+    }
+
+    #[test]
+    fn the_time_between_boots_ages_history_by_a_day_at_most() {
+        let boots = [(1, 0.0), (2, 1e9)].map(|(number, booted)| {
+            let mut boot = Boot::new(number, &clock(number as usize, booted, 0.0, 0.0), false);
+            boot.advance(&clock(number as usize, booted, 1000.0, 0.0));
+            boot
+        });
+        let calendar = Calendar::of(boots.to_vec(), &clock(2, 1e9, 1000.0, 0.0));
+        let horizons =
+            [400.0, 1000.0 + 86_400.0 + 400.0, 90_000.0].map(|age| calendar.horizon(age));
+        assert_eq!(horizons, [boots[1].key(Monotonic(600.0)), boots[0].key(Monotonic(600.0)), 0]);
+    }
+}

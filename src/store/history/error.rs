@@ -1,17 +1,19 @@
 //! Why the store cannot be used.
 
-use rusqlite::ErrorCode;
+use std::path::Path;
 
-use super::schema::VERSION;
+use rusqlite::{ErrorCode, ffi};
+use rustix::fs::StatVfsMountFlags;
+
 use crate::model::text::clean_to;
 
 /// Each ends a sentence that starts with the store's path.
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error(
-        "has version {0} of the schema, and this steadyd knows only {VERSION}; it is left untouched, for the release that wrote it"
+        "has version {found} of the schema, and this steadyd knows only {known}; it is left untouched, for the release that wrote it"
     )]
-    Newer(i64),
+    Newer { found: i64, known: i64 },
     #[error("is some other program's database, and is left untouched")]
     Foreign,
     #[error("is damaged ({0})")]
@@ -22,10 +24,30 @@ pub enum StoreError {
     Taken,
     #[error("cannot be written: its disk is full")]
     Full,
+    #[error("cannot be written: its file system is read-only")]
+    ReadOnly,
     #[error("cannot be written while another program keeps a lock on it")]
     Busy,
     #[error("cannot be used: {0}")]
     Unusable(String),
+}
+
+impl StoreError {
+    /// SQLite has one error for many failed writes, and the file system knows which it was.
+    pub fn of_writing_in(self, dir: &Path) -> Self {
+        const LEAST_FREE_BYTES: u64 = 64 << 10;
+        match (&self, rustix::fs::statvfs(dir)) {
+            (Self::Unusable(_), Ok(disk)) if disk.f_flag.contains(StatVfsMountFlags::RDONLY) => {
+                Self::ReadOnly
+            }
+            (Self::Unusable(_), Ok(disk))
+                if disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_FREE_BYTES =>
+            {
+                Self::Full
+            }
+            _ => self,
+        }
+    }
 }
 
 impl From<rusqlite::Error> for StoreError {
@@ -33,6 +55,10 @@ impl From<rusqlite::Error> for StoreError {
         use rusqlite::Error::{IntegralValueOutOfRange, InvalidColumnType};
         let words = clean_to(&error.to_string(), 200);
         match error.sqlite_error_code() {
+            // A journal to roll back is left only by a writer that was killed as it made the file.
+            _ if error.sqlite_extended_error_code() == Some(ffi::SQLITE_READONLY_ROLLBACK) => {
+                Self::Empty
+            }
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(words),
             Some(ErrorCode::DiskFull) => Self::Full,
             Some(ErrorCode::DatabaseBusy) => Self::Busy,

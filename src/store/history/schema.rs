@@ -68,7 +68,9 @@ fn has_our_tables(db: &Connection) -> Stored<bool> {
     let tables: i64 = db.query_one("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
     match (number("application_id")?, number("user_version")?) {
         (APPLICATION_ID, VERSION) => Ok(true),
-        (APPLICATION_ID, version) if version > VERSION => Err(StoreError::Newer(version)),
+        (APPLICATION_ID, found) if found > VERSION => {
+            Err(StoreError::Newer { found, known: VERSION })
+        }
         (APPLICATION_ID, version) => Err(StoreError::Damaged(format!("its version is {version}"))),
         (0, 0) if tables == 0 => Ok(false),
         _ => Err(StoreError::Foreign),

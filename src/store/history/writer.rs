@@ -134,8 +134,8 @@ fn close_last_boot(
         let lasted = lasted.map(|it| format!(", and booted {} later", duration(it)));
         let text = format!("The node went down without a shutdown{}", lasted.unwrap_or_default());
         let event = KeptEvent::new(EventKind::UncleanReboot, "", boot.first, text.clone());
-        let now = boot.key(boot.first);
-        put_event(db, &event, [last.unwrap_or(now), now])?;
+        let booted = boot.key(Monotonic(0.0));
+        put_event(db, &event, [last.unwrap_or(booted), booted])?;
         news.push(text);
     }
     for (id, mut run) in runs::open(db)? {

@@ -82,7 +82,7 @@ impl Daemon {
             return;
         }
         check::exposition(&catalogue::exposition(report).unwrap());
-        check::json(&json::report(report));
+        check::json(&json::report(report, None));
         check::lines(&terminal::check::audit(report, true, check::PLAIN));
 
         let why = serde_json::to_value(self.diagnoser.why(900.0, None).unwrap()).unwrap();

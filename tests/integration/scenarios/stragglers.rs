@@ -132,6 +132,7 @@ fn a_rank_on_a_shared_gpu_is_not_blamed_for_what_it_did_before_its_reporter_fell
         shared.is_heard = is_heard;
         let why = shared.on_one_gpu().run(60).node.why(30.0);
         let has_its_line = why.idle.iter().any(|share| share.evidence.contains("train.py:2"));
+        assert_eq!(why.idle[0].cause, Cause::HostCode, "{:?}", why.idle);
         (why.culprit.is_some_and(|culprit| culprit.rank == Some(2)), has_its_line)
     };
     assert_eq!(why_lately(2, |_, _| true), (true, true));

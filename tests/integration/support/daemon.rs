@@ -68,8 +68,12 @@ impl Daemon {
 
     /// The pids of its children that hold NVML.
     pub fn gpu_workers(&self) -> Vec<i32> {
+        self.workers("steadyd-gpu")
+    }
+
+    pub fn workers(&self, name: &str) -> Vec<i32> {
         let all = procfs::process::all_processes().unwrap().filter_map(|p| p.ok()?.stat().ok());
-        all.filter(|stat| stat.ppid == self.pid() && stat.comm == "steadyd-gpu")
+        all.filter(|stat| stat.ppid == self.pid() && stat.comm == name)
             .map(|stat| stat.pid)
             .collect()
     }

@@ -54,7 +54,7 @@ fn an_incident_is_logged_once_and_outlasts_its_job() {
 fn a_window_that_makes_no_sense_is_refused() {
     let node = Node::new("6.12-idle");
     let daemon = node.start();
-    for since in ["soon", "15", "0s", "3651d", "+5m", ""] {
+    for since in ["soon", "15", "0s", "3651d", "5 parsecs", ""] {
         let output = node.run(&["why", &format!("--since={since}")]);
         assert_eq!((output.code, output.stdout.as_str()), (Some(2), ""), "{since}");
         assert_has(&output.stderr, &["from 1s to"]);

@@ -9,10 +9,16 @@ use axum::body::Body;
 use axum::http::{Request, header};
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
-use steadyd::model::answer::{Answer, Timeline};
+use steadyd::daemon::recall::{self, Memory};
+use steadyd::diagnose::Answerer;
+use steadyd::model::answer::Answer;
 use steadyd::model::gpu::Poll;
+use steadyd::model::question::{Question, Refusal, RunQuestion};
 use steadyd::model::reading::Reading;
 use steadyd::model::report::Report;
+use steadyd::model::runs::{Comparison, RunList};
+use steadyd::model::stored::{Extent, Query, Reply};
+use steadyd::model::timeline::Timeline;
 use steadyd::model::training::Received;
 use steadyd::model::workload::{Facts, Trace};
 use steadyd::sample::worker::{Fault, Worker};
@@ -22,7 +28,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::daemon::Daemon;
 use crate::{SCRATCH, check};
-use steadyd::api::answers::Answers;
+use steadyd::api::answers::{Answers, Later};
 use steadyd::api::routes::FrameReply;
 
 fn lines(input: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -119,12 +125,39 @@ impl Answers for Daemon {
         Some(Arc::clone(&self.report))
     }
 
-    fn why(&self, since: f64, workload: Option<&str>) -> Result<Answer, String> {
-        self.diagnoser.why(since, workload)
+    fn node_name(&self) -> Option<&str> {
+        None
     }
 
-    fn timeline(&self, since: f64, workload: Option<&str>) -> Result<Timeline, String> {
-        self.diagnoser.timeline(since, workload)
+    fn why<'a>(&'a self, question: &'a Question) -> Later<'a, Answer> {
+        Box::pin(recall::why(self, question))
+    }
+
+    fn timeline<'a>(&'a self, question: &'a Question) -> Later<'a, Timeline> {
+        Box::pin(recall::timeline(self, question))
+    }
+
+    fn runs<'a>(&'a self, question: &'a RunQuestion) -> Later<'a, RunList> {
+        Box::pin(recall::runs(self, question))
+    }
+
+    fn compare<'a>(&'a self, a: &'a str, b: &'a str) -> Later<'a, Comparison> {
+        Box::pin(recall::comparison(self, a, b))
+    }
+}
+
+/// With a store that has nothing.
+impl Memory for Daemon {
+    fn with_answerer<T>(&self, ask: impl FnOnce(&Answerer<'_>) -> T) -> T {
+        ask(&self.diagnoser.answerer())
+    }
+
+    fn extent(&self) -> Extent {
+        Extent::default()
+    }
+
+    async fn fetch(&self, _: Query) -> Result<Reply, Refusal> {
+        Ok(Reply::Runs(Vec::new(), 0))
     }
 }
 
