@@ -49,7 +49,7 @@ def expect_jobs(contender: Contender, jobs: int) -> None:
 
 def no_gpu(stage: Stage, rounds: int, warm_up_seconds: float) -> list[Row]:
     node = stage.node()
-    node.flags["--path.rootfs"] = Path("/")
+    node.flags |= {"--path.rootfs": Path("/"), "--path.history": node.root / "history"}
     ours, theirs = Contender(node.start()), Contender(stage.node_exporter())
     files = files_of_a_sample(ours.pid)
     floor_pid = stage.spawn(stage.compile("floor.c", "floor"), *files)
