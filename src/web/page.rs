@@ -10,19 +10,33 @@ use crate::model::cause::{BUSY_COLOUR, Cause};
 const CSS: &str = "text/css; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
-const FILES: [(&str, &str, &[u8]); 12] = [
+const FILES: [(&str, &str, &[u8]); 26] = [
     ("/", "text/html; charset=utf-8", include_bytes!("page/index.html")),
     ("/page.css", CSS, include_bytes!("page/page.css")),
     ("/answer.js", SCRIPT, include_bytes!("page/answer.js")),
     ("/chart.js", SCRIPT, include_bytes!("page/chart.js")),
+    ("/compare.js", SCRIPT, include_bytes!("page/compare.js")),
+    ("/deaths.js", SCRIPT, include_bytes!("page/deaths.js")),
     ("/dom.js", SCRIPT, include_bytes!("page/dom.js")),
+    ("/feed.js", SCRIPT, include_bytes!("page/feed.js")),
     ("/findings.js", SCRIPT, include_bytes!("page/findings.js")),
     ("/format.js", SCRIPT, include_bytes!("page/format.js")),
+    ("/frame.js", SCRIPT, include_bytes!("page/frame.js")),
+    ("/incidents.js", SCRIPT, include_bytes!("page/incidents.js")),
     ("/main.js", SCRIPT, include_bytes!("page/main.js")),
+    ("/more.js", SCRIPT, include_bytes!("page/more.js")),
     ("/node.js", SCRIPT, include_bytes!("page/node.js")),
     ("/parts.js", SCRIPT, include_bytes!("page/parts.js")),
+    ("/questions.js", SCRIPT, include_bytes!("page/questions.js")),
+    ("/readout.js", SCRIPT, include_bytes!("page/readout.js")),
+    ("/run.js", SCRIPT, include_bytes!("page/run.js")),
+    ("/runs.js", SCRIPT, include_bytes!("page/runs.js")),
+    ("/series.js", SCRIPT, include_bytes!("page/series.js")),
+    ("/state.js", SCRIPT, include_bytes!("page/state.js")),
     ("/timeline.js", SCRIPT, include_bytes!("page/timeline.js")),
+    ("/times.js", SCRIPT, include_bytes!("page/times.js")),
     ("/view.js", SCRIPT, include_bytes!("page/view.js")),
+    ("/window.js", SCRIPT, include_bytes!("page/window.js")),
 ];
 
 fn theme() -> Bytes {

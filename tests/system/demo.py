@@ -23,6 +23,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Self
@@ -33,6 +34,7 @@ from harness import Node, binary, build_standin, public_directory, wait_until
 
 GIB = 1 << 30
 FIRST_PID = 4100
+HOST_NAME = "gpu-node-07"
 TICK_SECONDS = 0.1
 # The jobs' troubles repeat with this period.
 CYCLE_SECONDS = 150
@@ -42,6 +44,7 @@ CHANNELS = {
     "network_storage": "rpc_wait_bit_killable",
     "stopped": "do_signal_stop",
 }
+IDLE_GPU = ("processes =", "utilization = 0", "memory_used = 0")
 PRESSURES = {"cpu": "cpu_limit", "io": "disk_io", "memory": "compaction"}
 STEP_SECONDS, SLOT_SECONDS = 0.4, 0.05
 # Where a reporter finds its trainer, by activity.
@@ -86,6 +89,8 @@ class Job:
     has_steps: bool = True
     # This rank stays in its own code, and the others in a collective, under idle GPUs.
     hung_rank: int | None = None
+    script: str = "train.py"
+    variables: dict[str, str] = field(default_factory=dict)
     pids: list[int] = field(default_factory=list)
     # Microseconds lost so far, by cause: by any of its ranks, and by each.
     lost: Counter[str] = field(default_factory=Counter)
@@ -102,8 +107,8 @@ def demo_jobs() -> list[Job]:
     ]
     tuning = [Spell("cpu_limit", 30, 66, 0.35)]
     return [
-        Job("system.slice/slurmstepd.scope/job_4412", range(6), pretraining),
-        Job("system.slice/slurmstepd.scope/job_4420", range(6, 8), tuning),
+        Job("system.slice/slurmstepd.scope/job_4412", range(6), pretraining, script="pretrain.py"),
+        Job("system.slice/slurmstepd.scope/job_4420", range(6, 8), tuning, script="finetune.py"),
     ]
 
 
@@ -191,7 +196,11 @@ class Simulation:
     """Plays the kernel's and the driver's part for some jobs, in real time."""
 
     def __init__(self, node: Node, jobs: Sequence[Job]) -> None:
-        self._node, self._jobs = node, jobs
+        self._node, self._jobs = node, list(jobs)
+        self._gpus = sum(len(job.gpus) for job in jobs)
+        self._ended: list[Job] = []
+        # A node can write one file at a time.
+        self._lock = threading.RLock()
         # More lines for the stand-in, such as a fault.
         self.driver: Sequence[str] = ()
         self._written: dict[str, str] = {}
@@ -216,61 +225,88 @@ class Simulation:
         for reporter in self._reporters.values():
             reporter.process.communicate()
 
-    def _write(self, path: str, text: str) -> None:
-        if self._written.get(path) != text:
-            self._node.write(path, text)
-            self._written[path] = text
+    def write(self, path: str, text: str) -> None:
+        with self._lock:
+            if self._written.get(path) != text:
+                self._node.write(path, text)
+                self._written[path] = text
+
+    def begin(self, job: Job) -> None:
+        """Starts a job on GPUs that another has left."""
+        with self._lock:
+            self._describe(job)
+            self._jobs.append(job)
+
+    def end(self, job: Job) -> None:
+        with self._lock:
+            self._jobs.remove(job)
+            self._ended.append(job)
+            for pid in job.pids:
+                if reporter := self._reporters.pop(pid, None):
+                    reporter.process.communicate()
+            for gone in (f"sys/fs/cgroup/{job.cgroup}", *(f"proc/{pid}" for pid in job.pids)):
+                shutil.rmtree(self._node.root / gone)
+                self._written = {
+                    path: text for path, text in self._written.items() if gone not in path
+                }
 
     def _describe_node(self) -> None:
-        write = self._write
+        write = self.write
         meminfo = (self._node.root / "proc/meminfo").read_text()
         # The snapshot is of a small guest.
         write("proc/meminfo", re.sub(r"\d+(?= kB)", lambda kb: str(int(kb[0]) * 1400), meminfo))
         write("sys/kernel/mm/transparent_hugepage/enabled", "[always] madvise never\n")
         write("sys/kernel/mm/transparent_hugepage/defrag", "always defer [madvise] never\n")
         write("etc/passwd", "ada:x:1000:1000::/home/ada:/bin/sh\n")
+        write("etc/hostname", f"{HOST_NAME}\n")
         write("dev/kmsg", "")
 
     def _describe(self, job: Job) -> None:
         reporters = [Reporter(self._node, job, rank) for rank in range(job.reporters)]
         self._reporters |= {each.process.pid: each for each in reporters}
-        pids = [each.process.pid for each in reporters] or [FIRST_PID + gpu for gpu in job.gpus]
+        first = FIRST_PID + 100 * len(self._ended)
+        pids = [each.process.pid for each in reporters] or [first + gpu for gpu in job.gpus]
+        variables = "".join(f"{name}={value}\0" for name, value in job.variables.items())
         job.pids = pids
         for rank, pid in enumerate(pids):
             for name, text in {
                 "status": "Uid:\t1000\t1000\t1000\t1000\n",
                 "cgroup": f"0::/{job.cgroup}\n",
-                "environ": f"RANK={rank}\0WORLD_SIZE={len(pids)}\0",
+                "environ": f"RANK={rank}\0WORLD_SIZE={len(pids)}\0{variables}",
+                "cmdline": f"python\0-u\0/home/ada/{job.script}\0",
                 "mountinfo": "31 1 0:52 / /datasets rw - nfs4 filer:/datasets rw,vers=4.2\n",
             }.items():
-                self._write(f"proc/{pid}/{name}", text)
+                self.write(f"proc/{pid}/{name}", text)
         for name, limit in {
             "cgroup.procs": "\n".join(map(str, pids)),
             "cpu.max": f"{len(pids) * 800_000} 100000",
             "memory.max": len(pids) * 110 * GIB,
             "memory.stat": f"anon {len(pids) * 41 * GIB}\nfile {len(pids) * 23 * GIB}\nshmem 0",
         }.items():
-            self._write(f"sys/fs/cgroup/{job.cgroup}/{name}", f"{limit}\n")
+            self.write(f"sys/fs/cgroup/{job.cgroup}/{name}", f"{limit}\n")
 
     def _run(self) -> None:
         started = last = time.monotonic()
         while not self._stop.wait(TICK_SECONDS):
             now = time.monotonic()
-            self._advance(now - started, now - last)
+            with self._lock:
+                self._advance(now - started, now - last)
             last = now
 
     def _advance(self, elapsed: float, seconds: float) -> None:
-        lines = [f"gpus = {sum(len(job.gpus) for job in self._jobs)}"]
+        lines = [f"gpus = {self._gpus}"]
+        for gpu in (gpu for job in self._ended for gpu in job.gpus):
+            lines += [f"gpu.{gpu}.{each}" for each in IDLE_GPU]
         # The noise holds for longer than the daemon's interval, so that it can be sampled.
         noise = random.Random(elapsed // 2)
         for job in self._jobs:
             lines += self._advance_job(job, elapsed, seconds, noise)
-        lost = sum((job.lost for job in self._jobs), Counter[str]())
+        lost = sum((job.lost for job in self._jobs + self._ended), Counter[str]())
         self._write_pressure("proc/pressure/{}", lost)
         stalls = f"compact_stall {lost['compaction'] // 30_000}"
-        self._write("proc/vmstat", re.sub(r"compact_stall \d+", stalls, self._vmstat))
+        self.write("proc/vmstat", re.sub(r"compact_stall \d+", stalls, self._vmstat))
         # Replaced, because the stand-in slows down as a scenario grows.
-        self._write("scenarios/live", "".join(f"{line}\n" for line in [*lines, *self.driver]))
+        self.write("scenarios/live", "".join(f"{line}\n" for line in [*lines, *self.driver]))
 
     def _advance_job(
         self, job: Job, elapsed: float, seconds: float, noise: random.Random
@@ -305,7 +341,7 @@ class Simulation:
             "nr_throttled": throttled // 40_000,
             "throttled_usec": throttled * len(job.gpus),
         }
-        self._write(f"{group}/cpu.stat", "".join(f"{k} {v}\n" for k, v in cpu_stat.items()))
+        self.write(f"{group}/cpu.stat", "".join(f"{k} {v}\n" for k, v in cpu_stat.items()))
         return lines
 
     def _write_task(self, pid: int, elapsed: float, lost: Counter[str], cause: str) -> None:
@@ -315,15 +351,15 @@ class Simulation:
         state = "T" if cause == "stopped" else "D" if cause in CHANNELS else "R"
         stat = stat_line(pid, state, lost["compaction"] // 10_000)
         task = f"proc/{pid}/task/{pid}"
-        self._write(f"{task}/schedstat", f"{ran * 1000} {queued * 1000} 1\n")
-        self._write(f"{task}/wchan", CHANNELS.get(cause, "0"))
-        self._write(f"{task}/stat", stat)
-        self._write(f"proc/{pid}/stat", stat_line(pid, state))
+        self.write(f"{task}/schedstat", f"{ran * 1000} {queued * 1000} 1\n")
+        self.write(f"{task}/wchan", CHANNELS.get(cause, "0"))
+        self.write(f"{task}/stat", stat)
+        self.write(f"proc/{pid}/stat", stat_line(pid, state))
 
     def _write_pressure(self, path: str, lost: Counter[str]) -> None:
         for resource, cause in PRESSURES.items():
             text = f"some avg10=0 total={lost[cause]}\nfull avg10=0 total=0\n"
-            self._write(path.format(resource), text)
+            self.write(path.format(resource), text)
 
 
 def find(program: str) -> str:
@@ -359,11 +395,12 @@ def emulate(browser: Chrome, width: int = 1200, height: int = 900, theme: str = 
 
 
 def screenshot(browser: Chrome, url: str, path: Path) -> None:
-    """Saves the page down to the end of its timeline."""
+    """Saves the page down to the end of its list of runs."""
     emulate(browser)
     browser.get(url)
-    wait_until("the timeline", lambda: browser.find_elements("css selector", "#chart path"))
-    box = browser.find_element("id", "timeline").rect
+    for part in ("#chart path", "#run-list td"):
+        wait_until(part, partial(browser.find_elements, "css selector", part))
+    box = browser.find_element("id", "run-list").rect
     emulate(browser, height=round(box["y"] + box["height"]) + 14)
     path.write_bytes(browser.get_screenshot_as_png())
 

@@ -2,74 +2,22 @@
 
 import json
 import re
+import signal
 import time
-from contextlib import contextmanager
 from urllib.parse import quote
 
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
-from demo import CYCLE_SECONDS, PLACES, STEP_SECONDS, Job, Simulation, Spell, chromium, emulate
+from demo import HOST_NAME, PLACES, STEP_SECONDS, Job, Simulation, chromium, emulate
 from harness import Node, wait_until
+from page_driver import JOBS, always, log_xid, simulated, visit
 
 pytestmark = pytest.mark.slow
 
 TAG = "<img src=x onerror=window.injected=1>.service"
-JOBS = "system.slice/slurmstepd.scope"
 # A browser would take its start for a tag.
 LINE = "<module> (train.py:88)"
-
-
-class Page:
-    """Reads through scripts, so that no reference to an element can go stale."""
-
-    def __init__(self, browser):
-        self.browser, self.run = browser, browser.execute_script
-
-    def open(self, daemon, query="?since=1m"):
-        """Keeps a page that is already there, because loading takes most of a test's time."""
-        self.origin = f"http://{daemon.address}/"
-        if self.browser.current_url != self.origin + query:
-            self.browser.get(self.origin + query)
-
-    def each(self, selector, expression):
-        script = f"return [...document.querySelectorAll(arguments[0])].map((e) => {expression})"
-        return self.run(script, selector)
-
-    def text(self, selector):
-        return "\n".join(self.each(selector, "e.checkVisibility() ? e.innerText : ''"))
-
-    def shows(self, selector, words):
-        wait_until(f"{words!r} in {selector}", lambda: words in self.text(selector))
-
-    def press(self, selector, *keys):
-        self.each(selector, "e.focus({preventScroll: true})")
-        ActionChains(self.browser).send_keys(*keys).perform()
-
-    def requests(self):
-        """The addresses asked for since the last call, blocked ones included."""
-        log = self.browser.get_log("performance")
-        events = (json.loads(entry["message"])["message"] for entry in log)
-        sent = (event for event in events if event["method"] == "Network.requestWillBeSent")
-        return [event["params"]["request"]["url"] for event in sent]
-
-    def is_green_anywhere(self):
-        colours = self.each(
-            "body *",
-            "e.checkVisibility() ? [null, '::before'].map((part) => getComputedStyle(e, part))"
-            ".flatMap((style) => [style.color, style.fill, style.backgroundColor]).join() : ''",
-        )
-        found = re.findall(r"rgb\((\d+), (\d+), (\d+)\)", "".join(colours))
-        return any(int(green) > 1.5 * max(int(red), int(blue)) for red, green, blue in found)
-
-    def shares(self):
-        """The answer's rows, in per cent."""
-        cells = "[e.children[0].textContent, parseInt(e.children[1].textContent)]"
-        return dict(self.each(".shares li", cells))
-
-    def next_update(self):
-        before = self.text("#status")
-        wait_until("an update", lambda: self.text("#status") != before)
 
 
 @pytest.fixture(scope="module")
@@ -80,28 +28,8 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    emulate(browser)
-    yield Page(browser)
-    errors = [entry for entry in browser.get_log("browser") if entry["source"] != "network"]
-    assert errors == [], "a script failed, or the CSP had to block something"
-
-
-@contextmanager
-def simulated(node, jobs):
-    """The simulation, and a daemon that has seen all its jobs on their GPUs."""
-    with Simulation(node, jobs) as simulation:
-        daemon = node.start()
-
-        def has_seen_all():
-            workloads = json.loads(daemon.get("/api/v1/why"))["workloads"]
-            return sum(each["gpu_seconds"] > 2 for each in workloads) == len(jobs)
-
-        daemon.wait_until("every job", has_seen_all)
-        yield simulation, daemon
-
-
-def always(cause, share=0.5, rank=None):
-    return [Spell(cause, 0, CYCLE_SECONDS, share, rank)]
+    with visit(browser) as page:
+        yield page
 
 
 @pytest.fixture(scope="module")
@@ -195,7 +123,7 @@ def test_a_workload_and_a_window_can_be_chosen_and_left(live):
     assert live.each("#chart [data-cause=compaction]", "1") == []
     live.press("#windows a[href*='since=1h']", Keys.ENTER)
     live.shows("#windows [aria-current]", "1 h")
-    assert f"{live.origin}api/v1/timeline?since=1h&workload=7" in live.requests()
+    assert f"{live.origin}api/v1/why?since=1h&workload=7" in live.requests()
     live.run("history.go(-2)")
     live.shows("#headline", "8 GPUs")
 
@@ -222,7 +150,9 @@ def test_a_hidden_page_asks_nothing(live):
     live.browser.minimize_window()
     try:
         wait_until("the page to be hidden", lambda: live.run("return document.hidden"))
-        live.run("window.asked = 0; const f = fetch; fetch = (...all) => (asked++, f(...all))")
+        # An answer that was on its way still gets its timeline.
+        count = "asked += !all[0].includes('timeline')"
+        live.run(f"window.asked = 0; const f = fetch; fetch = (...all) => ({count}, f(...all))")
         # Longer than the page's period.
         time.sleep(2.5)
         assert live.run("return asked") == 0
@@ -275,6 +205,72 @@ def test_a_node_without_gpus_still_gets_an_answer_and_a_timeline(page, node):
     assert "No GPU is visible" in page.text("#answer")
     assert page.each("#alarms", "1") == []
     assert page.each("#chart .title", "e.textContent") == ["Time stalled, by cause"]
+
+
+def test_the_reason_for_no_gpu_is_given_once(page, node):
+    node.load_snapshot("6.12-idle")
+    daemon = node.start()
+    page.open(daemon)
+    page.shows("#answer", "No GPU is visible")
+    reason = json.loads(daemon.get("/api/v1/why"))["gpus_unseen"]
+    assert "libnvidia-ml" in reason
+    assert page.run("return document.body.textContent").count(reason) == 1
+
+
+def test_the_page_and_its_tab_name_the_node(live):
+    assert live.text("header #node") == HOST_NAME
+    assert live.browser.title == f"{HOST_NAME} · steadyd"
+
+
+def test_gpus_under_a_hold_are_held_and_not_silent(page, node):
+    with simulated(node, [Job(f"{JOBS}/job_7", range(8))]) as (_, daemon):
+        page.open(daemon)
+        page.shows("#gpus", "Slurm job 7")
+        assert node.run("hold", "30m").returncode == 0
+        page.shows("#gpus .heading", "released for maintenance until")
+        wait_until("each GPU", lambda: page.each("#gpus .badge", "e.textContent") == ["held"] * 8)
+
+
+def test_long_names_show_their_ends_and_settings_break_between_words_on_a_phone(page, node):
+    stem = "pretraining-of-the-large-language-model-with-a-long-context-on-shard"
+    jobs = [Job(f"system.slice/{stem}-{gpu}.service", range(gpu, gpu + 1)) for gpu in range(2)]
+    with simulated(node, jobs) as (_, daemon):
+        emulate(page.browser, width=360)
+        page.open(daemon)
+        page.shows("#workloads", "shard-1.service")
+        whole = "e.scrollWidth <= e.clientWidth && e.getBoundingClientRect().right <= 360"
+        assert page.each("#workloads td a", whole) == [True, True]
+        page.press("#settings summary", Keys.ENTER)
+        lines = page.each(
+            "#settings td:first-child .name",
+            "[...e.childNodes].filter((word) => word.data).map((word) => {"
+            "const range = new Range(); range.selectNode(word);"
+            "return new Set([...range.getClientRects()].map((box) => box.top)).size })",
+        )
+        assert len(lines) > 5 and {each for words in lines for each in words} == {1}
+        assert page.run("return document.documentElement.scrollWidth") == 360
+
+
+def test_a_frozen_daemon_is_not_live_and_its_figures_are_not_put_under_another_filter(
+    live, stalling
+):
+    stalling.process.send_signal(signal.SIGSTOP)
+    try:
+        # Its requests time out only later, and then the banner says "Cannot reach".
+        live.run(
+            "new MutationObserver(() => window.said ||= problem.textContent)"
+            ".observe(problem, {childList: true})"
+        )
+        live.shows("#status", "Not live")
+        assert live.run("return said").startswith("steadyd is not answering. The figures below")
+        assert live.each("main", "getComputedStyle(e).filter") == ["grayscale(1)"]
+        live.press("#workloads a[href$='workload=7']", Keys.ENTER)
+        live.shows("#filter", "Only 7")
+        assert live.text("#headline") == "" and live.text("#status") == "Not live"
+    finally:
+        stalling.process.send_signal(signal.SIGCONT)
+    live.shows("#headline", "2 GPUs were busy")
+    live.shows("#status", "Live")
 
 
 def test_a_silent_driver_leads_and_nothing_is_green_until_it_answers(page, node):
@@ -336,9 +332,7 @@ def test_a_node_with_no_job_had_no_incident_unless_a_gpu_is_lost(page, node, is_
 def test_an_xid_is_listed_and_charted_only_for_the_job_on_its_gpu(page, node):
     jobs = [Job(f"{JOBS}/job_7", range(6)), Job(f"{JOBS}/job_8", range(6, 8))]
     with simulated(node, jobs) as (_, daemon):
-        xid = "NVRM: Xid (PCI:0000:13:00): 31, pid=4103, name=python, MMU Fault"
-        with open(node.root / "dev/kmsg", "a") as log:
-            log.write(f"4,1,{int(time.monotonic() * 1e6)},-;{xid}\n")
+        log_xid(node, 31, gpu=3)
         page.open(daemon, "?since=1m&workload=7")
         page.shows("#incidents .events", "Xid 31")
         wait_until("its mark", lambda: page.each("#chart .event", "1"))

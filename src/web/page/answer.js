@@ -1,45 +1,54 @@
 // The answer. The daemon sends its headline and notes, so they are those of `steadyd why`.
 
+import { deaths } from "./deaths.js";
 import { fill, html } from "./dom.js";
 import { findingRow, isAdvice, isAlarm } from "./findings.js";
 import { count, percent, stepTime, sum, threeDigits } from "./format.js";
 import { bar, cause, empty, fold, muted, steps, workloadLink } from "./parts.js";
+import { full } from "./times.js";
 
 const NEGLIGIBLE = 0.005;
 const MOST_RUNS = 4;
 
-export function showAnswer({ why, report }) {
+export function showAnswer(scene) {
+  const { why, report } = scene;
   const held = why.held_seconds;
   const alarms = why.findings.filter((finding) => isAlarm(why, finding));
   const isSaid = alarms.some((finding) => isAdvice(why, finding));
   const advice = !isSaid && fixFirst(why, alarms.length > 0 ? "After that" : "Fix first");
   document.body.toggleAttribute("data-alarm", alarms.length > 0);
-  if (!report.ready || why.history_seconds < 2) {
+  if (!why.is_past && (!report.ready || why.history_seconds < 2)) {
     const critical = why.headline_parts.filter(({ tone }) => tone === "critical").map(part);
     const soon = empty("The first figures come in a few seconds.");
     fill("answer", lead(critical, "steadyd has just started."), urgent(alarms), soon);
   } else if (held > 0) {
-    fill("answer", headline(why), unread(why), urgent(alarms), columns(why, held, advice));
+    fill("answer", headline(why), unread(scene), urgent(alarms), deaths(scene), columns(why, held, advice));
   } else {
-    const noGpu = report.gpus.length === 0 && alarms.length === 0 && empty(whyNoGpu(report));
-    fill("answer", headline(why), unread(why), noGpu, urgent(alarms), culprit(why), paces(why), advice);
+    const rest = [culprit(why), paces(why), advice, why.history_notes.map(empty)];
+    fill("answer", headline(why), unread(scene), urgent(alarms), deaths(scene), rest);
   }
-}
-
-export function whyNoGpu(report) {
-  const reason = report.sources.find((source) => source.name === "gpu")?.reason;
-  return `No GPU is visible${reason ? `: ${reason}` : ""}. Stalls and settings are still watched.`;
 }
 
 const lead = (...text) => html("p", { id: "headline" }, text);
 
-const part = ({ text, tone }) =>
-  tone === "plain" ? text : tone === "muted" ? muted(text) : html("strong", { class: tone }, text);
+function part({ text, tone, time }) {
+  const words = time == null ? text : full(time);
+  return tone === "plain" ? words : tone === "muted" ? muted(words) : html("strong", { class: tone }, words);
+}
 
 const headline = (why) => lead(why.headline_parts.map(part));
 
-const unread = ({ gpus, gpus_unseen: reason, driver_trouble: trouble }) =>
-  gpus > 0 && reason && !trouble && empty(`The GPUs are not being read now: ${reason}.`);
+/** The reason is long and raw, so the page gives it once: here if it can, or else among the sources. */
+export const tellsWhyNoGpu = (why) =>
+  why.gpus_unseen != null && why.history_seconds >= 2 && !why.findings.some((finding) => isAlarm(why, finding));
+
+function unread({ why, report }) {
+  if (!tellsWhyNoGpu(why)) return null;
+  const what = report.gpus.length > 0 || why.gpus > 0 ? "The GPUs are not being read now" : "No GPU is visible";
+  return empty(`${what}: ${why.gpus_unseen}. Stalls and settings are still watched.`);
+}
+
+const notes = (why) => why.notes.map((note) => empty(note.replace(`; the GPUs: ${why.gpus_unseen}`, "")));
 
 const urgent = (alarms) =>
   alarms.length > 0 &&
@@ -82,7 +91,7 @@ function columns(why, held, advice) {
     html(
       "div",
       { class: "columns" },
-      html("div", {}, html("ul", { class: "shares" }, rows), culprit(why), paces(why), why.notes.map(empty)),
+      html("div", {}, html("ul", { class: "shares" }, rows), culprit(why), paces(why), notes(why)),
       advice,
     ),
   ];

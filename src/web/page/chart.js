@@ -1,20 +1,25 @@
 // Draws the timeline: mean utilization, a lane for each GPU, then idle time and stalls stacked by cause.
 
 import { svg } from "./dom.js";
-import { clock, percent, sum } from "./format.js";
+import { percent, sum } from "./format.js";
+import { ticks } from "./times.js";
 
 export const LEFT = 48;
 const TITLE = 26;
 const PANEL = 84;
-const TICK_SECONDS = [10, 15, 30, 60, 120, 300, 600, 900, 1800];
+const TICK_PIXELS = 76;
+const GAP_LABEL_PIXELS = 84;
 const SCALES = [0.1, 0.2, 0.5, 1];
 
 /** The shapes for `series` at `width` pixels, and the height that they take. */
 export function draw(series, width) {
-  const { start, end, steps, mean, lanes, idle, stalls } = series;
-  const x = (step) => (LEFT + ((width - LEFT) * step) / steps).toFixed(1);
+  const { origin, start, end, step, steps, mean, lanes, idle, stalls } = series;
   const xAt = (time) => LEFT + ((width - LEFT) * (time - start)) / (end - start);
-  const shapes = [];
+  const x = (at) => Math.max(xAt(origin + at * step), LEFT).toFixed(1);
+  // Hatched, because a plain grey is the colour of a cause.
+  const hatch = { id: "hatch", width: 7, height: 7, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" };
+  const shapes = [svg("pattern", hatch, svg("rect", { width: 2, height: 7 }))];
+  const panels = [];
   let top = 0;
 
   const text = (kind, left, y, words) => shapes.push(svg("text", { class: kind, x: left, y }, words));
@@ -25,6 +30,7 @@ export function draw(series, width) {
   const panel = (title, most, message) => {
     top += TITLE;
     text("title", 0, top - 12, title);
+    panels.push(top);
     const y = scale(PANEL, most);
     for (const value of [0, most / 2, most]) {
       line("grid", LEFT, width, y(value), y(value));
@@ -66,13 +72,19 @@ export function draw(series, width) {
   }
   stack("stall", "Time stalled, by cause", stalls, "No stall in this window");
 
-  const fits = (seconds) => xAt(start + seconds) - LEFT >= 76;
-  const tick = TICK_SECONDS.find(fits) ?? TICK_SECONDS.at(-1);
-  for (let time = Math.ceil(start / tick) * tick; time < end; time += tick) {
+  for (const [time, label] of ticks(start, end, ((end - start) * TICK_PIXELS) / (width - LEFT))) {
     line("grid", xAt(time), xAt(time), top, top + 5);
-    if (xAt(time) < width - 28) text("middle", xAt(time), top + 18, clock(time, tick < 60));
+    if (xAt(time) < width - 32) text("middle", xAt(time), top + 18, label);
   }
-  for (const { time } of series.events) line("event", xAt(time), xAt(time), TITLE, top);
+  for (const [from, to] of series.gaps) {
+    const [left, wide] = [xAt(from), Math.max(xAt(to) - xAt(from), 2)];
+    shapes.push(...panels.map((y) => svg("rect", { class: "gap", x: left, y, width: wide, height: PANEL })));
+    if (wide >= GAP_LABEL_PIXELS) text("middle gap-label", left + wide / 2, TITLE + PANEL / 2 - 10, "not watching");
+  }
+  for (const [kind, marks] of [["event", series.events], ["death", series.deaths]]) {
+    // Hundreds may fall on one pixel.
+    for (const left of new Set(marks.map(({ time }) => Math.min(Math.round(xAt(time)), width - 1)))) line(kind, left, left, TITLE, top);
+  }
   return { shapes, height: top + 22 };
 }
 

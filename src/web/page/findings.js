@@ -1,10 +1,10 @@
-// What is wrong now, and what went wrong in the window.
+// What is wrong now, or was as a past window ended.
 
 import { fill, html } from "./dom.js";
-import { clock, count, duration } from "./format.js";
-import { badge, cause, empty, fold, heading, muted, steps } from "./parts.js";
+import { badge, empty, fold, heading, muted, steps } from "./parts.js";
+import { isLive } from "./questions.js";
+import { view } from "./view.js";
 
-const MOST_ROWS = 8;
 const HANGS = ["hang", "probable_hang"];
 
 /** It matters more than any share of the time, so the answer shows it. */
@@ -30,49 +30,13 @@ export function showFindings({ why, report }) {
   const answered = ({ id, subject }) => id === why.fix_first?.cause && subject === why.fix_first.workload;
   // Opening every warning would push the timeline off the screen.
   const next = !hasAlarm && others.find((finding) => finding.severity !== "info" && !answered(finding));
-  const none = report.ready ? `Nothing ${hasMore ? "else " : ""}needs attention now.` : "Waiting for the first samples.";
+  const needs = isLive(why) ? "needs attention now" : "needed attention";
+  const none = report.ready || why.is_past ? `Nothing ${hasMore ? "else " : ""}${needs}.` : "Waiting for the first samples.";
+  // Those of a workload that has ended may be of its end or of now, and the answer does not say.
+  const when = isLive(why) ? "as of now" : (why.run || view().until) && "as the window ended";
   fill(
     "findings",
-    heading(hasMore ? "Other findings" : "Findings", "as of now"),
+    heading(hasMore ? "Other findings" : "Findings", when),
     others.length ? others.map((finding) => findingRow(finding, finding === next)) : empty(none),
   );
-}
-
-export function showIncidents({ why }) {
-  const titleOf = (id) => why.workloads.find((each) => each.workload === id)?.title ?? id ?? "the node";
-  const row = (incident) =>
-    fold(
-      // The start is converted from another clock for each answer, so its fraction wavers.
-      `${Math.round(incident.start)} ${incident.cause} ${incident.workload}`,
-      false,
-      [
-        html("time", {}, clock(incident.start)),
-        cause(incident.cause),
-        html("b", {}, `${duration(incident.seconds)} lost`),
-        html("span", { class: "grow" }, titleOf(incident.workload), muted(`: ${incident.evidence}`)),
-        incident.slow_step && badge("info", "slow step"),
-        incident.ongoing && badge("warning", "still going"),
-      ],
-      html("p", {}, cost(incident)),
-      steps(incident.fix),
-    );
-  const costliest = [...why.incidents].sort((a, b) => b.seconds - a.seconds).slice(0, MOST_ROWS * 8);
-  const newestFirst = (incidents) => incidents.sort((a, b) => b.start - a.start).map(row);
-  const [first, rest] = [costliest.slice(0, MOST_ROWS), costliest.slice(MOST_ROWS)];
-  const event = ({ time, text }) => html("li", {}, html("time", {}, time ? clock(time) : "in all"), text);
-  fill(
-    "incidents",
-    heading("Incidents", rest.length > 0 && `the ${MOST_ROWS} costliest of ${why.incidents.length}`),
-    first.length ? newestFirst(first) : empty("No incident in this window."),
-    rest.length > 0 && fold("rest", false, muted(count(rest.length, "smaller incident")), newestFirst(rest)),
-    why.events.length > 0 && [
-      html("h3", {}, "Also in this window"),
-      html("ul", { class: "events" }, why.events.slice(-2 * MOST_ROWS).reverse().map(event)),
-    ],
-  );
-}
-
-function cost({ length_seconds: length, gpu_idle_seconds: idle }) {
-  const gpus = idle > 0 ? `GPUs sat idle for ${duration(idle)} in all.` : "No idle GPU time is put down to it.";
-  return `From start to end it took ${duration(length)}. ${gpus}`;
 }

@@ -12,7 +12,8 @@ export const duration = orDash((seconds) => {
   if (seconds < 9.95) return `${seconds.toFixed(1)} s`;
   if (seconds < 120) return `${Math.round(seconds)} s`;
   if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
-  return `${(seconds / 3600).toFixed(1)} h`;
+  if (seconds < 172_800) return `${(seconds / 3600).toFixed(1)} h`;
+  return `${(seconds / 86_400).toFixed(1)} days`;
 });
 
 export function threeDigits(figure) {
@@ -28,9 +29,6 @@ export const bytes = orDash((size) => {
   const value = size / 1024 ** power;
   return `${Number(value.toFixed(value < 100 ? 1 : 0))} ${units[power]}`;
 });
-
-export const clock = (time, withSeconds = true) =>
-  new Date(time * 1000).toTimeString().slice(0, withSeconds ? 8 : 5);
 
 export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 

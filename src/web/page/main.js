@@ -1,92 +1,82 @@
-// Asks the daemon while the page is visible, and hands each answer to the sections.
+// Follows the address, and hands what the daemon answers to the sections.
 
 import { showAnswer } from "./answer.js";
-import { byId, fill, html } from "./dom.js";
-import { showFindings, showIncidents } from "./findings.js";
-import { clock, duration } from "./format.js";
+import { showComparison } from "./compare.js";
+import { Feed } from "./feed.js";
+import { showFindings } from "./findings.js";
+import { showFrame } from "./frame.js";
+import { showIncidents } from "./incidents.js";
+import { extend, shortenAll } from "./more.js";
 import { showGpus, showSettings, showUnseen, showWorkloads } from "./node.js";
+import { ANSWER, REPORT, RUNS, questions } from "./questions.js";
+import { showRun } from "./run.js";
+import { showRuns } from "./runs.js";
+import { showState } from "./state.js";
 import { showTimeline } from "./timeline.js";
-import { WINDOWS, query, view } from "./view.js";
+import { go, view } from "./view.js";
+import { showWindow } from "./window.js";
 
-const POLL_MS = 2000;
-const TIMEOUT_MS = 10_000;
-const SECTIONS = [showAnswer, showFindings, showTimeline, showIncidents, showGpus, showWorkloads, showSettings, showUnseen];
+const SECTIONS = [
+  showAnswer, showRun, showWindow, showTimeline, showFindings, showIncidents, showGpus, showWorkloads, showSettings, showUnseen,
+];
 
-const main = document.querySelector("main");
-let timer;
-/** Counts requests, so that a slow answer for an earlier view is dropped. */
-let latest = 0;
-let shownAt = null;
+const feeds = {
+  report: new Feed({ ...REPORT, onChange: onReport }),
+  answer: new Feed({ ...ANSWER, onChange: show }),
+  runs: new Feed({ ...RUNS, onChange: show }),
+};
+let wasDown = false;
 
-async function ask(path) {
-  const response = await fetch(`api/v1/${path}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-  if (response.ok) return response.json();
-  throw Object.assign(new Error((await response.text()).trim().slice(0, 600)), { status: response.status });
+/** The report is cheap, so it is what finds out that the daemon is back. */
+function onReport() {
+  const isDown = feeds.report.error != null || feeds.report.isLate;
+  if (wasDown && !isDown) [feeds.answer, feeds.runs].forEach((feed) => feed.error && feed.refresh());
+  wasDown = isDown;
+  show();
 }
 
-async function refresh() {
-  clearTimeout(timer);
-  const mine = ++latest;
-  if (document.hidden) return;
-  const paths = ["report", `why${query()}`, `timeline${query()}`];
-  const answers = await Promise.all(paths.map(ask)).catch((error) => error);
-  if (mine !== latest) return;
-  timer = setTimeout(refresh, POLL_MS);
-  if (Array.isArray(answers)) show(...answers);
-  else showProblem(answers);
-}
-
-function show(report, why, timeline) {
+function show() {
+  const report = feeds.report.data;
+  const { why, timeline, comparison } = feeds.answer.data ?? {};
   // The address may name a workload in other ways than by its id.
-  const chosen = view().workload && why.workloads[0];
-  main.hidden = false;
-  shownAt = report.time;
-  SECTIONS.forEach((section) => section({ report, why, timeline, chosen: chosen?.workload }));
-  showState("live", `Live, ${clock(shownAt)}`, chosen?.title);
-  fill("problem");
-  const [figures, incidents] = [why.history_seconds, why.incident_history_seconds];
-  const longer = incidents > figures + 60 ? `, and incidents ${duration(incidents)}` : "";
-  fill("about", `steadyd ${report.version}. History goes back ${duration(figures)}${longer}.`);
+  const chosen = why?.run ?? (view().workload && why?.workloads[0]);
+  const hasRuns = feeds.runs.error?.status !== 503;
+  const scene = { report, why, timeline, comparison, chosen: chosen?.workload, title: chosen?.title, hasRuns };
+  showFrame(scene);
+  showState(feeds);
+  if (!report || !feeds.answer.data) return;
+  document.querySelector("main").dataset.shows = comparison ? "comparison" : "window";
+  if (comparison) showComparison(scene);
+  else SECTIONS.forEach((section) => section(scene));
+  showRuns(feeds.runs, scene);
 }
 
-function showProblem(error) {
-  const banner = (...text) => fill("problem", html("p", { class: "banner" }, text));
-  if (error.status === 404 && view().workload) {
-    main.hidden = true;
-    showState("live", "");
-    banner(`Cannot filter the page: ${error.message}. `, html("a", { href: query({ workload: null }) }, "Show the whole node"));
-    return;
-  }
-  showState("stale", "Not live");
-  banner(
-    html("b", {}, error.status ? `steadyd answered ${error.status}: ${error.message} ` : "Cannot reach steadyd. "),
-    !main.hidden && `The figures below are from ${clock(shownAt)}. `,
-    "The page keeps trying. On the node, see ",
-    html("code", {}, "systemctl status steadyd"),
-  );
-}
+let asked;
 
-function showState(state, words, title) {
-  const { since, workload } = view();
-  const choice = ([value, label]) =>
-    html("a", { href: query({ since: value }), "aria-current": value === since && "true" }, label);
-  const clear = { href: query({ workload: null }), title: "Show the whole node" };
-  document.body.dataset.state = state;
-  fill("status", words);
-  fill("windows", Object.entries(WINDOWS).map(choice));
-  fill("filter", workload && html("a", clear, `Only ${title ?? workload} ×`));
+function follow() {
+  const { answer, runs } = questions();
+  if (answer !== asked) shortenAll();
+  asked = answer;
+  feeds.report.follow("report");
+  feeds.answer.follow(answer);
+  feeds.runs.follow(runs);
+  show();
 }
 
 document.addEventListener("click", (event) => {
+  const list = event.target.closest("[data-more]")?.dataset.more;
+  if (list) {
+    extend(list);
+    return list === "runs" ? feeds.runs.refresh() : show();
+  }
   const link = event.target.closest('a[href^="?"]');
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
-  history.pushState(null, "", link.href);
-  scrollTo(0, link.closest("#windows") ? scrollY : 0);
-  refresh();
+  const stays = link.closest("[data-stay]");
+  go(link.getAttribute("href"));
+  if (!stays) scrollTo(0, 0);
 });
-addEventListener("popstate", refresh);
-document.addEventListener("visibilitychange", refresh);
+addEventListener("popstate", follow);
+addEventListener("viewchange", follow);
 
-showState("stale", "Connecting");
-refresh();
+follow();

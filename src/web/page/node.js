@@ -1,12 +1,14 @@
 // What the node has: its GPUs, workloads and settings, and the sources that do not answer.
 
-import { whyNoGpu } from "./answer.js";
+import { tellsWhyNoGpu } from "./answer.js";
 import { fill, html } from "./dom.js";
-import { bytes, clock, count, duration, percent, ranges, whole } from "./format.js";
-import { badge, bar, cause, empty, fold, heading, muted, steps, table, workloadLink } from "./parts.js";
+import { bytes, count, duration, percent, ranges, whole } from "./format.js";
+import { moreButton, shownOf, unlisted } from "./more.js";
+import { badge, breakable, cause, empty, fold, gauge, heading, muted, steps, table, workloadLink } from "./parts.js";
+import { isLive } from "./questions.js";
+import { full } from "./times.js";
 
-const gauge = (name, share, text) =>
-  html("span", { class: "gauge" }, share != null && bar([[name, share]]), text);
+const FIRST_WORKLOADS = 16;
 
 const outOf = (used, limit) => [used, limit && muted(` of ${limit}`)];
 
@@ -15,7 +17,8 @@ export function showGpus({ why, report, chosen }) {
   const row = (gpu) => {
     const { utilization, memory_used: used, memory_total: total, ...read } = gpu.readings;
     const links = holders(gpu).map((each, at) => [at > 0 && ", ", workloadLink(each.workload, each.title)]);
-    const fault = gpu.up === false ? badge("critical", "down") : badge("warning", "no answer");
+    const silent = report.held_until ? badge("info", "held") : badge("warning", "no answer");
+    const fault = gpu.up === false ? badge("critical", "down") : silent;
     return [
       gpu.index,
       [html("b", {}, gpu.index), " ", html("span", { class: "muted", title: gpu.uuid }, gpu.name)],
@@ -33,10 +36,11 @@ export function showGpus({ why, report, chosen }) {
     why.findings.some(({ subject }) => subject === `GPU ${gpu.index}`);
   const shown = report.gpus.filter((gpu) => !chosen || isChosen(gpu));
   const columns = ["GPU", "Utilization", "Memory", "Power", "Temperature", "SM clock", "Workload"];
-  const none = report.gpus.length ? "This workload is not seen on any GPU now." : whyNoGpu(report);
+  const none = report.gpus.length ? "This workload is not seen on any GPU now." : "No GPU is visible.";
+  const held = report.held_until && `released for maintenance until ${full(report.held_until)}`;
   fill(
     "gpus",
-    heading("GPUs", report.held_until && `released for maintenance until ${clock(report.held_until)}`),
+    heading("GPUs", held || (!isLive(why) && "as of now")),
     shown.length ? table("GPUs", columns, shown.map(row)) : empty(none),
   );
 }
@@ -66,29 +70,32 @@ export function showWorkloads({ why, report, chosen }) {
       bytes(now.shm_size_bytes),
     ];
   };
-  const ids = [...new Set([...present.keys(), ...past.keys()])];
+  // What has started since is no part of a past window.
+  const ids = [...new Set([...(isLive(why) ? present.keys() : []), ...past.keys()])];
+  const first = ids.slice(0, shownOf("workloads", FIRST_WORKLOADS));
   const columns = ["Workload", "User", "GPUs", "GPU idle", "Largest stall", "Memory", "CPUs", "/dev/shm"];
   fill(
     "workloads",
     heading("Workloads", ids.length > 0 && "choose one to filter the page"),
-    ids.length ? table("Workloads", columns, ids.map(row)) : empty("No workload has been seen in this window."),
+    ids.length ? table("Workloads", columns, first.map(row)) : empty("No workload has been seen in this window."),
+    moreButton("workloads", ids.length - first.length) || unlisted(why.unlisted_workloads),
   );
 }
 
-export function showSettings({ report: { settings, policy } }) {
+export function showSettings({ why, report: { settings, policy } }) {
   const row = ({ name, value, wanted, drifted }) => [
     name,
-    name,
+    breakable(name),
     [value, drifted && badge(policy.chosen ? "warning" : "info", "differs")],
     muted(wanted),
   ];
   const ruled = settings.filter((setting) => setting.wanted != null);
   const others = settings.filter((setting) => setting.wanted == null);
   const columns = ["Setting", "Value", policy.chosen ? "Wanted" : "Advised"];
-  const plain = others.map(({ name, value }) => [name, name, value]);
+  const plain = others.map(({ name, value }) => [name, breakable(name), value]);
   fill(
     "settings",
-    heading("Settings", policy.chosen ? `${policy.profile} profile` : "no policy is chosen"),
+    heading("Settings", `${isLive(why) ? "" : "as of now; "}${policy.chosen ? `${policy.profile} profile` : "no policy is chosen"}`),
     settings.length === 0 && empty("No setting could be read."),
     ruled.length > 0 && table("Settings", columns, ruled.map(row)),
     others.length > 0 &&
@@ -97,15 +104,19 @@ export function showSettings({ report: { settings, policy } }) {
 }
 
 export function showUnseen({ why, report }) {
-  const source = ({ name, state, reason }) =>
-    html("li", {}, html("b", {}, name), badge(["failed", "stale"].includes(state) ? "warning" : "plain", state), " ", muted(reason));
+  const source = ({ name, state, reason }) => {
+    const tone = ["failed", "stale"].includes(state) ? "warning" : "plain";
+    const isTold = name === "gpu" && tellsWhyNoGpu(why);
+    return html("li", {}, html("b", {}, name), badge(tone, state), " ", muted(isTold ? "see the top of the page" : reason));
+  };
+  const blind = why.not_examined.map((each) => (each === `the GPUs: ${why.gpus_unseen}` ? "the GPUs" : each));
   const silent = report.sources.filter(({ state }) => state !== "ok");
   fill(
     "unseen",
     heading("Not seen"),
     silent.length ? html("ul", { class: "sources" }, silent.map(source)) : empty("Every source answers."),
     html("h3", {}, "Not examined"),
-    html("ul", { class: "bullets" }, why.not_examined.map((blind) => html("li", {}, blind))),
+    html("ul", { class: "bullets" }, blind.map((each) => html("li", {}, each))),
     why.reporter_hint &&
       fold("reporter", false, "The job's steps, its code and its allocator need the reporter", steps(why.reporter_hint)),
   );

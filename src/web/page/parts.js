@@ -1,7 +1,8 @@
 // The pieces that several sections share.
 
 import { html, svg } from "./dom.js";
-import { query } from "./view.js";
+import { dated, full } from "./times.js";
+import { around, runQuery, windowQuery } from "./view.js";
 
 /** A command, up to the end of its clause, or a variable with its value. */
 const CODE = /(\b(?:sudo|echo) .*?(?=[,;] |\. |\.?$)|\b[A-Z][A-Z_]+=\S*[^\s.,])/;
@@ -17,7 +18,26 @@ export const badge = (tone, text = tone) => html("span", { class: `badge ${tone}
 
 export const cause = (name) => html("span", { class: "cause", "data-cause": name }, name);
 
-export const workloadLink = (id, title) => html("a", { href: query({ workload: id }) }, title ?? id);
+/** A name that may wrap after a dot or an underscore. */
+export const breakable = (name) =>
+  html("span", { class: "name" }, name.split(/(?<=[._])/).map((piece, at) => [at > 0 && html("wbr"), piece]));
+
+export const workloadLink = (id, title) => html("a", { href: windowQuery({ workload: id }) }, title ?? id);
+
+export const runLink = (run, words) => html("a", { class: "run", href: runQuery(run) }, words);
+
+export const momentLink = (time, length, why) =>
+  html(
+    "a",
+    { class: "moment", href: around(time, length, why), title: `Zoom to ${full(time)}` },
+    html("time", {}, dated(time, why.time)),
+  );
+
+export const runLabel = ({ id, name }) => (name ? `${name} (${id})` : id);
+
+export const isDeath = ({ ended_by: by }) => by != null && by !== "exit" && by !== "unknown";
+
+export const runState = (run) => badge(isDeath(run) ? "critical" : run.ended_by ? "plain" : "good", run.ended_by ?? "running");
 
 export function steps(fix) {
   const marked = (step) => step.split(CODE).map((part, at) => (at % 2 ? html("code", {}, part) : part));
@@ -35,6 +55,8 @@ export function bar(shares) {
   });
   return svg("svg", { class: "bar", "aria-hidden": "true" }, rects);
 }
+
+export const gauge = (name, share, text) => html("span", { class: "gauge" }, share != null && bar([[name, share]]), text);
 
 export const fold = (key, open, summary, ...body) =>
   html("details", { "data-key": key, open }, html("summary", {}, summary), html("div", {}, body));

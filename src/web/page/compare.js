@@ -1,0 +1,53 @@
+// Two runs side by side. The daemon sends the verdict and the notes, so they are those of `steadyd compare`.
+
+import { fill, html } from "./dom.js";
+import { percent } from "./format.js";
+import { breakable, cause, empty, gauge, muted, runLabel, runLink, table } from "./parts.js";
+import { FACTS } from "./run.js";
+import { address } from "./view.js";
+
+export function showComparison({ comparison }) {
+  const { a, b, busy, causes, differences } = comparison;
+  const part = (id, title, body) => html("div", { id }, html("h3", {}, title), body);
+  const facts = Object.entries(FACTS)
+    .map(([name, of]) => [name, name, of(a), of(b)])
+    .filter(([, , first, second]) => first || second)
+    .map((cells) => cells.map((cell) => cell || "–"));
+  const changes = [...(busy ? [{ ...busy, cause: "busy" }] : []), ...causes].map(change);
+  const difference = ({ group, name, ...values }) =>
+    [`${group} ${name}`, breakable(name), ...[values.a, values.b].map((value) => value ?? muted("not set"))];
+  const time = comparison.of_gpu_time ? "Where the GPUs' time went" : "What the ranks waited for";
+  document.body.removeAttribute("data-alarm");
+  fill(
+    "comparison",
+    html("p", { id: "verdict" }, comparison.headline),
+    html(
+      "div",
+      { class: "columns" },
+      html(
+        "div",
+        {},
+        changes.length > 0 && part("changes", time, table(time, ["Cause", a.id, b.id, "Change"], changes)),
+        part(
+          "differences",
+          "What differed",
+          differences.length > 0
+            ? table("What differed", ["Setting", a.id, b.id], differences.map(difference))
+            : empty("No setting or version that steadyd saw differed between them."),
+        ),
+        html("div", { id: "caveats" }, comparison.notes.map(empty)),
+      ),
+      part(
+        "facts",
+        ["The runs ", html("a", { href: address({ a: b.id, b: a.id }) }, "swap them")],
+        table("The runs", ["Run", ...[a, b].map((run) => runLink(run.id, runLabel(run)))], facts),
+      ),
+    ),
+  );
+}
+
+function change({ cause: name, a, b, within_noise: isNoise }) {
+  const points = Math.round((b - a) * 100);
+  const remark = isNoise ? muted("within noise") : html("b", {}, `${points < 0 ? "−" : "+"}${Math.abs(points)} points`);
+  return [name, cause(name), gauge(name, a, percent(a)), gauge(name, b, percent(b)), remark];
+}
