@@ -16,6 +16,8 @@ pytestmark = pytest.mark.guest
 URL = "http://127.0.0.1:19841"
 PATIENCE = 300
 SWAPPINESS = "/proc/sys/vm/swappiness"
+HISTORY = "/var/lib/steadyd-history"
+HISTORY_IS = 'source_state.source="history",state="{}". 1'
 STAND_IN = """[Service]
 Environment=NVML_STANDIN_SCENARIO=/opt/scenario NVML_STANDIN_CALLS=/dev/nvidia0
 Environment=STEADYD_NVML__LIBRARY=/opt/nvml.so
@@ -150,7 +152,7 @@ def test_every_source_works_inside_the_sandbox(node):
 
     metrics = node.metrics()
     sources = {series.labels["source"] for series in metrics.select("steadyd_source_state")}
-    assert {"ebpf", "kmsg", "gpu", "workloads", "reporter"} <= sources
+    assert {"ebpf", "kmsg", "gpu", "workloads", "reporter", "history"} <= sources
     assert {source: metrics.state(source) for source in sources} == dict.fromkeys(sources, "ok")
     assert metrics.get("steadyd_workload_info", workload="train.service", user="alice") == 1
     assert "hunter2" not in metrics.text
@@ -162,8 +164,26 @@ def test_every_source_works_inside_the_sandbox(node):
 def test_only_the_keeper_and_its_worker_hold_capabilities(node):
     ptrace_and_read = 1 << 19 | 1 << 2
     assert node.capabilities("steadyd.service") == node.capabilities("steadyd-gpu") == {0}
+    assert node.capabilities("steadyd-history") == {0}
     assert node.capabilities("steadyd-keeper") == {ptrace_and_read}
     assert node.capabilities("steadyd-jobs") == {ptrace_and_read}
+
+
+def test_anyone_can_read_the_history_with_the_unit_stopped(node):
+    assert node.metrics().get("steadyd_history_size_bytes") > 0
+    job = node.pid("train.service")
+    node.run("systemctl stop steadyd")
+    try:
+        modes = node.run(f"stat -c '%U %a' {HISTORY} {HISTORY}/history.db {HISTORY}/running")
+        assert modes.stdout.splitlines() == ["steadyd 755", "steadyd 644", "steadyd 600"]
+        # Anything in it would make the next boot an unclean one.
+        assert node.guest.read(f"{HISTORY}/running") == ""
+        assert "train.service" in node.run("steadyd runs", user="user").stdout
+        assert "train.service" in node.run(f"steadyd why --run {job}", user="user").stdout
+    finally:
+        node.run("systemctl start steadyd")
+    node.until_scraped(HISTORY_IS.format("ok"))
+    assert not node.metrics().select("steadyd_unclean_reboot_timestamp_seconds")
 
 
 def test_the_enforcer_reverts_drift_and_reloads_only_a_good_policy(node):
@@ -171,6 +191,7 @@ def test_the_enforcer_reverts_drift_and_reloads_only_a_good_policy(node):
     node.until(f"grep -x 10 {SWAPPINESS} && grep -x 0 /proc/sys/kernel/numa_balancing")
     node.until("grep -F '[defer]' /sys/kernel/mm/transparent_hugepage/defrag")
     node.until_scraped('setting_reverts_total.setting="vm.swappiness". 1')
+    assert node.run("stat -c %U /var/lib/steadyd").stdout == "root\n"
 
     node.run("printf '[policy]\\nvm.swappiness = 5\\n' >>/etc/steadyd/steadyd.toml")
     node.run("systemctl reload steadyd steadyd-enforce")
@@ -191,7 +212,10 @@ def test_a_hold_releases_the_gpu(node):
 
 @pytest.mark.parametrize(
     "name",
-    ["steadyd-gpu", "steadyd-jobs", "steadyd-keeper", "steadyd.service", "steadyd-enforce.service"],
+    [
+        *("steadyd-gpu", "steadyd-jobs", "steadyd-keeper", "steadyd-history"),
+        *("steadyd.service", "steadyd-enforce.service"),
+    ],
 )
 def test_a_killed_process_returns(node, name):
     directory = node.run("stat -c %i /run/steadyd").stdout
@@ -200,15 +224,36 @@ def test_a_killed_process_returns(node, name):
     current = f"systemctl show -P MainPID {name}" if "." in name else f"pgrep -x {name}"
     node.until(f"{current} | grep -vxE '0|{before}'")
     node.until_scraped('workload_shm_used_bytes.workload="train.service"')
+    node.until_scraped(HISTORY_IS.format("ok"))
     assert node.run("stat -c %i /run/steadyd").stdout == directory
 
 
-def test_an_upgrade_keeps_the_config_and_the_journal(node):
+def test_an_upgrade_from_a_unit_that_kept_no_history_starts_one(node):
+    node.run("sed -i /^StateDirectory/d /lib/systemd/system/steadyd.service")
+    node.run(f"systemctl daemon-reload && systemctl stop steadyd && rm -r {HISTORY}")
+    node.run("systemctl start steadyd")
+    node.until_scraped(HISTORY_IS.format("unsupported"))
+    node.run("dpkg -i /opt/first.deb")
+    node.until_scraped(HISTORY_IS.format("ok"))
+    node.until("steadyd runs | grep train.service")
+
+
+def test_an_upgrade_keeps_the_config_the_journal_and_the_history(node):
+    # From here on, only the store knows of this run.
+    node.run("systemctl stop train && echo 'gpus = 1' >/opt/scenario")
     before = node.pid("steadyd.service")
     node.run("dpkg -i /opt/later.deb")
+    node.until_scraped(HISTORY_IS.format("ok"))
+    assert "train.service" in node.run("steadyd runs", user="user").stdout
     assert node.pid("steadyd.service") not in (before, "0")
     assert "vm.swappiness = 5" in node.guest.read("/etc/steadyd/steadyd.toml")
     assert "restored vm.swappiness from 5 to 60" in node.run("steadyd rollback").stdout
+
+
+def test_a_removal_keeps_the_history_for_the_next_install(node):
+    node.run("dpkg --remove steadyd && dpkg -i /opt/later.deb")
+    node.until_scraped(HISTORY_IS.format("ok"))
+    assert "train.service" in node.run("steadyd runs", user="user").stdout
 
 
 def test_a_purge_leaves_nothing_running_and_no_file(node):
