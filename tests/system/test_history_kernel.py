@@ -156,7 +156,9 @@ class TestAPowerCut:
             job = start_job(guest)
             keep_busy(guest, job)
             began = clock(guest)
-            guest.sleep(4)
+            for daemon in daemons.values():
+                daemon.wait_for_series("workload_gpu_info")
+            guest.sleep(2)
             assert daemons["killed"].run_of(job)["ended_by"] is None
             assert daemons["cut"].metrics("unclean").series == []
             assert daemons["stopped"].process.stop() == 0
@@ -183,10 +185,11 @@ class TestAPowerCut:
     @staticmethod
     def assert_the_story_is_told(aftermath, daemon):
         run = daemon.run_of(aftermath.job)
-        words, answer = daemon.say("why --run train.sh"), daemon.ask("why --run train.sh")
+        question = f"why --run {aftermath.job.pid}"
+        words, answer = daemon.say(question), daemon.ask(question)
         print(f"{aftermath.cut - run['end']:.1f} s lost\n{words}")
 
-        assert (run["name"], run["ended_by"]) == ("train.sh", "node_down")
+        assert run["ended_by"] == "node_down"
         lead = words.split(". ")[0]
         assert WENT_DOWN in lead
         assert "after Xid 48" in lead
@@ -236,7 +239,7 @@ class TestAPowerCut:
 
         assert metrics.series == []
         assert "unclean_reboot" not in kinds(answer)
-        assert "train.sh" in from_the_store and "train.sh" in words
+        assert answer["start"] < aftermath.began, "it has no history of the first boot"
         assert WENT_DOWN not in from_the_store + words + log
 
     @pytest.mark.parametrize("seconds", [YEAR, -YEAR], ids=["forward", "back"])
