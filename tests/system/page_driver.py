@@ -17,6 +17,11 @@ from harness.node import Daemon
 JOBS = "system.slice/slurmstepd.scope"
 
 
+def log_of(browser: Chrome, kind: str) -> Any:
+    """The entries since the last call."""
+    return browser.get_log(kind)  # type: ignore[no-untyped-call]
+
+
 class Page:
     """Reads through scripts, so that no reference to an element can go stale."""
 
@@ -58,7 +63,7 @@ class Page:
 
     def requests(self) -> list[str]:
         """The addresses asked for since the last call, blocked ones included."""
-        log = self.browser.get_log("performance")
+        log = log_of(self.browser, "performance")
         events = (json.loads(entry["message"])["message"] for entry in log)
         sent = (event for event in events if event["method"] == "Network.requestWillBeSent")
         return [event["params"]["request"]["url"] for event in sent]
@@ -86,7 +91,7 @@ class Page:
 def visit(browser: Chrome) -> Iterator[Page]:
     emulate(browser)
     yield Page(browser)
-    errors = [entry for entry in browser.get_log("browser") if entry["source"] != "network"]
+    errors = [entry for entry in log_of(browser, "browser") if entry["source"] != "network"]
     assert errors == [], "a script failed, or the CSP had to block something"
 
 

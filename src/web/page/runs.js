@@ -21,7 +21,7 @@ export function showRuns({ data, error }, { why }) {
   const { runs, total, time } = data;
   const { since, a, b } = view();
   const counted = `${runs.length < total ? `the latest ${runs.length} of ` : ""}${total} ${since ? "in this window" : "kept"}`;
-  const columns = ["Run", "Compare", `Started, ${zone(time)}`, "Length", "GPUs", "Busy", "Most lost to", "Steps/s", "Ended by", "User", "In"];
+  const columns = ["Run", "Compare", `Started, ${zone(time)}`, "Length", "GPUs", "Busy", "Most idle for", "Steps/s", "Ended by", "User", "In"];
   const cancel = html("a", { href: query({ a: null }), "data-stay": true }, "Cancel");
   fill(
     "run-list",
