@@ -1,7 +1,7 @@
 // Two runs side by side. The daemon sends the verdict and the notes, so they are those of `steadyd compare`.
 
 import { fill, html } from "./dom.js";
-import { percent } from "./format.js";
+import { percent, stepTime } from "./format.js";
 import { breakable, cause, empty, gauge, muted, runLabel, runLink, table } from "./parts.js";
 import { FACTS } from "./run.js";
 import { address } from "./view.js";
@@ -46,8 +46,15 @@ export function showComparison({ comparison }) {
   );
 }
 
-function change({ cause: name, a, b, within_noise: isNoise }) {
-  const points = Math.round((b - a) * 100);
-  const remark = isNoise ? muted("within noise") : html("b", {}, `${points < 0 ? "−" : "+"}${Math.abs(points)} points`);
-  return [name, cause(name), gauge(name, a, percent(a)), gauge(name, b, percent(b)), remark];
+function change(each) {
+  const { cause: name, a, b } = each;
+  return [name, cause(name), gauge(name, a, percent(a)), gauge(name, b, percent(b)), remark(each)];
+}
+
+/** By time in a step where there is one, since a share also grows when only the rest shrinks. */
+function remark({ a, b, within_noise: isNoise, per_step: perStep }) {
+  if (isNoise) return muted(perStep ? "the same time a step, within noise" : "within noise");
+  if (!perStep) return html("b", {}, `${b < a ? "−" : "+"}${Math.round(Math.abs(b - a) * 100)} points`);
+  const [before, after] = perStep;
+  return html("b", {}, `${stepTime(Math.abs(after - before))} ${after < before ? "less" : "more"} a step`);
 }
