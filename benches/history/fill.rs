@@ -137,8 +137,8 @@ fn batch(from: u32) -> Batch {
         .minutes
         .extend((from..to).step_by(60).map(|start| stretch(start, vec![sheet(start, 60)])));
     if f64::from(SECONDS - from) <= SECONDS_KEPT {
-        let row = |start| stretch(start, (start..start + 10).map(|at| sheet(at, 1)).collect());
-        batch.seconds.extend((from..to).step_by(10).map(row));
+        let row = |start| stretch(start, (start..start + 5).map(|at| sheet(at, 1)).collect());
+        batch.seconds.extend((from..to).step_by(5).map(row));
     }
     for job in job_at(0, from)..job_at(0, to) {
         let run = run(job, Monotonic((job / GPUS * JOB_SECONDS).into()));
@@ -146,7 +146,7 @@ fn batch(from: u32) -> Batch {
         let (title, last) = (title(job), run.record.head.last);
         let seen = SeenWorkload { title, last, gpus, rank_numbers, untimed, is_sampled: true };
         batch.workloads.push((id(job), seen));
-        batch.incidents.push((run.record.origin, Some(incident(&run.record.head))));
+        batch.incidents.push((run.record.origin, incident(&run.record.head), false));
         batch.runs.push(run);
     }
     batch
@@ -156,6 +156,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let dir = std::env::args().nth(1).ok_or("usage: fill-history DIR")?;
     let (boot_id, booted) = ("the benchmark's", clock::now().wall - f64::from(SECONDS));
     let clock = |second: u32| Clock {
+        node: None,
         boot_id: boot_id.into(),
         at: Moment { monotonic: Monotonic(second.into()), wall: booted + f64::from(second) },
         asleep: 0.0,

@@ -18,12 +18,12 @@ from typing import NamedTuple
 
 import meter
 
+from demo import CYCLE_SECONDS, Job, Simulation, Spell
 from harness import Node, binary, build_standin, public_directory, wait_until
 from harness.build import TARGET
 from harness.node import Daemon
 from harness.populate import populate
 from harness.users import hand_over
-from simulation import CYCLE_SECONDS, Job, Simulation, Spell
 
 ROUNDS = 9
 DAY = 86_400

@@ -8,7 +8,7 @@ use crate::model::time::{Moment, Wall};
 use crate::model::trouble::Limit;
 use crate::model::xid::XidClass;
 
-/// A fault this long before the node went down may have to do with it.
+/// A fault this long before a run was last seen is worth naming.
 const RELATED_SECONDS: f64 = 600.0;
 
 /// What `why --run` takes for the run that a rank was in at some time.
@@ -24,7 +24,9 @@ pub fn describe(run: &RunHead, now: Moment) -> Option<Ending> {
         End::OomKill { victim, limit } => oom_kill(run, victim, limit.as_ref()),
         End::GpuFault => gpu_fault(run),
         End::NodeDown { was_shut_down } => node_down(run, *was_shut_down),
-        End::Unseen => ("was last seen; steadyd then stopped watching".into(), String::new()),
+        End::Unseen => {
+            (format!("was last seen{}; steadyd then stopped watching", lately(run)), String::new())
+        }
     };
     let name = run.name.clone().unwrap_or_else(|| format!("the run of pid {}", run.pid));
     Some(Ending {
@@ -93,9 +95,13 @@ fn gpu_fault(run: &RunHead) -> (String, String) {
     (format!("ended {when}"), fix.into())
 }
 
-fn node_down(run: &RunHead, was_shut_down: bool) -> (String, String) {
+fn lately(run: &RunHead) -> String {
     let fault = run.fault.filter(|fault| run.last - fault.at <= RELATED_SECONDS);
-    let fault = fault.map(|fault| format!(", {}", after(run, &fault))).unwrap_or_default();
+    fault.map(|fault| format!(", {}", after(run, &fault))).unwrap_or_default()
+}
+
+fn node_down(run: &RunHead, was_shut_down: bool) -> (String, String) {
+    let fault = lately(run);
     match was_shut_down {
         true => (format!("was running when steadyd was stopped{fault}, and the node soon rebooted"), String::new()),
         false => (

@@ -130,6 +130,10 @@ pub struct WhyArgs {
 
 impl WhyArgs {
     pub fn question(&self) -> Result<Question, Failure> {
+        if self.from.is_some() && self.until.is_none() && matches!(self.since, Some(Since::Time(_)))
+        {
+            return Err(Failure::new("with --from, a time in --since needs --until too"));
+        }
         let default = match (&self.from, self.watch) {
             (Some(_), _) => INCIDENT_SECONDS,
             (_, true) => 60.0,

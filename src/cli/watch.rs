@@ -14,6 +14,7 @@ use super::why::Glance;
 use crate::api::client;
 use crate::model::answer::Answer;
 use crate::model::failure::Failure;
+use crate::model::stored::Extent;
 use crate::model::text::clean_to;
 use crate::render::{json, terminal};
 
@@ -35,7 +36,9 @@ pub fn run(args: &WhyArgs) -> Outcome {
         let due = Instant::now() + EVERY;
         // A daemon that restarts is waited for.
         let answer = match &glance {
-            Some(glance) => args.question().and_then(|question| glance.why(&question)),
+            Some(glance) => {
+                args.question().and_then(|question| glance.why(&question, Extent::default()))
+            }
             None => ask_daemon().and_then(|why| why.ok_or(Failure::new("the daemon has stopped"))),
         };
         if let Err(error) = screen.show(&text(answer, args.json)) {

@@ -1,6 +1,7 @@
 //! Times as people type them, in the local zone.
 
 use jiff::civil::{Date, DateTime, Time};
+use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan, ZonedDateTime};
 
 use crate::model::stored::LONGEST_SECONDS;
@@ -71,17 +72,20 @@ fn parse(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
             .ok()
             .filter(|_| seconds.is_finite());
     }
-    let in_utc = lower.strip_suffix("utc").map(str::trim_end);
-    if let Some(rest) = in_utc {
-        return parse(rest, &now.with_time_zone(jiff::tz::TimeZone::UTC));
-    }
-    let local = |text| now.time_zone().to_zoned_datetime(civil(text, now)?).ok();
-    // As steadyd prints it. Another zone's abbreviation could mean several.
-    let with_its_zone = || {
-        let (rest, zone) = lower.rsplit_once(' ')?;
-        local(rest).filter(|time| time.strftime("%Z").to_string().eq_ignore_ascii_case(zone))
+    let with_offset = ["%F %R %z", "%F %T %z", "%F %R %:z", "%F %T %:z"].into_iter();
+    let mut with_offset = with_offset.filter_map(|format| Timestamp::strptime(format, text).ok());
+    let words = Vec::from_iter(lower.split_whitespace().filter(|word| *word != "last"));
+    let local = |words: &[&str], now: &ZonedDateTime| {
+        now.time_zone().to_zoned_datetime(civil(&words.join(" "), now)?).ok()
     };
-    text.parse().ok().or_else(|| Some(local(&lower).or_else(with_its_zone)?.timestamp()))
+    // UTC, or the local zone by its abbreviation. Another zone's could mean several.
+    let with_a_zone = |at: usize| {
+        let now = if words[at] == "utc" { now.with_time_zone(TimeZone::UTC) } else { now.clone() };
+        let time = local(&[&words[..at], &words[at + 1..]].concat(), &now)?;
+        time.strftime("%Z").to_string().eq_ignore_ascii_case(words[at]).then_some(time)
+    };
+    let zoned = || local(&words, now).or_else(|| (0..words.len()).find_map(with_a_zone));
+    text.parse().ok().or_else(|| with_offset.next()).or_else(|| Some(zoned()?.timestamp()))
 }
 
 /// A day, a time of day, or both. What is left open is the latest that has been.
@@ -109,7 +113,14 @@ fn civil(text: &str, now: &ZonedDateTime) -> Option<DateTime> {
             }
         }
     };
-    let date = day.parse().ok().or_else(|| now.date().series(-1.day()).take(366).find(is_meant))?;
+    // As `date` and systemd print it.
+    let printed =
+        || ["%a %F", "%a %b %d %Y"].into_iter().find_map(|it| Date::strptime(it, &day).ok());
+    let date = day
+        .parse()
+        .ok()
+        .or_else(printed)
+        .or_else(|| now.date().series(-1.day()).take(366).find(is_meant))?;
     is_open.then(|| date.to_datetime(time))
 }
 
@@ -155,6 +166,10 @@ mod tests {
             ("2027-03-01T03:00:00-05:00", "03-01 08:00:00"),
             ("03:00 UTC", "03-29 03:00:00"),
             ("2027-03-01 03:00:07 CET", "03-01 02:00:07"),
+            ("2027-03-01 03:00 +0300", "03-01 00:00:00"),
+            ("Mon 2027-03-01 03:00:07 UTC", "03-01 03:00:07"),
+            ("Mon Mar  1 03:00:07 CET 2027", "03-01 02:00:07"),
+            ("last friday 18:00", "03-26 17:00:00"),
             ("2h ago", "03-29 05:30:00"),
             ("90 minutes ago", "03-29 06:00:00"),
             ("-1d", "03-28 07:30:00"),

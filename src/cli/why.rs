@@ -14,12 +14,13 @@ use crate::api::client;
 use crate::config::Config;
 use crate::daemon::offline::Offline;
 use crate::daemon::pipeline::Pipeline;
-use crate::daemon::recall;
+use crate::daemon::recall::{self, Memory};
 use crate::diagnose::Diagnoser;
 use crate::model::answer::{Answer, INCIDENT_SECONDS};
 use crate::model::failure::Failure;
 use crate::model::finding::Finding;
 use crate::model::question::Question;
+use crate::model::stored::Extent;
 use crate::render::{json, terminal};
 use crate::sample::Privileged;
 use crate::store::recording::{self, RecordingError};
@@ -57,8 +58,23 @@ fn without_a_daemon(args: &WhyArgs, question: &Question) -> Result<Answer, Failu
     {
         return Ok(why);
     }
-    let seen = glance(args.common.load()?, question);
-    seen.or_else(|failure| question.workload.as_ref().and_then(|_| stored().ok()).ok_or(failure))
+    let store = Offline::exists(&paths).then(|| Offline::open(&paths));
+    // It has not been read, so only its warnings count.
+    let extent = store.iter().flatten().map(Memory::extent).next().unwrap_or_default();
+    let extent = Extent { figures_since: None, incidents_since: None, ..extent };
+    let mut why = match glance(args.common.load()?, question, extent) {
+        Ok(why) => why,
+        Err(failure) => {
+            return question.workload.as_ref().and_then(|_| stored().ok()).ok_or(failure);
+        }
+    };
+    why.look_back.history_notes.extend(store.map(|store| match store {
+        Ok(_) => {
+            "A daemon has left history, which `steadyd runs` and `why --since 1d` read.".into()
+        }
+        Err(failure) => format!("The history was not read: {}.", failure.message),
+    }));
+    Ok(why)
 }
 
 fn replay(file: &Path, question: &Question) -> Result<Answer, Failure> {
@@ -80,11 +96,11 @@ fn replay(file: &Path, question: &Question) -> Result<Answer, Failure> {
         }
     })?;
     recording.earlier_findings.retain(|finding| !raised.contains(&key(finding)));
-    let why = diagnoser.answerer().ask(question).map_err(Failure::new)?;
+    let why = diagnoser.answerer().ask(question, Extent::default()).map_err(Failure::new)?;
     Ok(Answer { recording: Some(recording), ..why })
 }
 
-fn glance(config: Config, question: &Question) -> Result<Answer, Failure> {
+fn glance(config: Config, question: &Question, extent: Extent) -> Result<Answer, Failure> {
     let glance = Glance::start(config)?;
     let (started, mut stderr) = (Instant::now(), std::io::stderr());
     let _ = write!(stderr, "No daemon is running, so watching for {WATCH_SECONDS} s ");
@@ -99,7 +115,7 @@ fn glance(config: Config, question: &Question) -> Result<Answer, Failure> {
         );
     }
     let _ = write!(stderr, "{}", if stderr.is_terminal() { "\r\x1b[K" } else { "\n" });
-    glance.why(question)
+    glance.why(question, extent)
 }
 
 /// The command's own sampling, where no daemon runs.
@@ -117,9 +133,11 @@ impl Glance {
         self.0.advance();
     }
 
-    pub fn why(&self, question: &Question) -> Result<Answer, Failure> {
-        let mut why =
-            self.0.diagnoser(|diagnoser| diagnoser.answerer().ask(question)).map_err(|error| {
+    pub fn why(&self, question: &Question, extent: Extent) -> Result<Answer, Failure> {
+        let mut why = self
+            .0
+            .diagnoser(|diagnoser| diagnoser.answerer().ask(question, extent))
+            .map_err(|error| {
                 Failure::new(error)
                     .help("only a running daemon remembers workloads that have ended")
             })?;

@@ -1,5 +1,7 @@
 //! Facts about the node, and about where on it steadyd itself is running.
 
+use std::path::PathBuf;
+
 use procfs::process::{FDTarget, Process, all_processes_with_root};
 use procfs::{FromRead, Uptime};
 
@@ -10,6 +12,7 @@ use super::file::{names_in, parse_line, read, read_number};
 use super::workload::placement::{classify, parse_memberships};
 use crate::config::Paths;
 use crate::model::frame::NodeFacts;
+use crate::model::stored::Clock;
 use crate::model::text::clean;
 use crate::model::time::Wall;
 use crate::model::workload::WorkloadKind;
@@ -98,12 +101,22 @@ pub fn boot_id(paths: &Paths) -> String {
     id.map_or("unknown".into(), |id| clean(id.trim()))
 }
 
+pub fn clock(paths: &Paths) -> Clock {
+    Clock { node: name(paths), boot_id: boot_id(paths), at: clock::now(), asleep: clock::asleep() }
+}
+
 /// A container has a name of its own, so there only the host's files count, if it was given them.
 pub fn name(paths: &Paths) -> Option<String> {
     let is_elsewhere = paths.rootfs != Paths::default().rootfs;
-    let of_host = is_elsewhere.then(|| read(&paths.rootfs.join("etc/hostname")).ok()).flatten();
-    let text = of_host.or_else(|| read(&paths.procfs.join("sys/kernel/hostname")).ok())?;
-    text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).map(clean)
+    let first_name = |file: PathBuf| {
+        let text = read(&file).ok()?;
+        text.lines()
+            .map(str::trim)
+            .find(|line| !line.is_empty() && !line.starts_with('#'))
+            .map(clean)
+    };
+    let of_host = is_elsewhere.then(|| first_name(paths.rootfs.join("etc/hostname"))).flatten();
+    of_host.or_else(|| first_name(paths.procfs.join("sys/kernel/hostname")))
 }
 
 /// The pids and names of the processes that have an NVIDIA device open. Complete only for root.

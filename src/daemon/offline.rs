@@ -1,9 +1,13 @@
 //! The store, read by a command while no daemon runs.
 
-use std::path::PathBuf;
+use std::io::{
+    self,
+    ErrorKind::{NotADirectory, NotFound},
+};
+use std::path::{Path, PathBuf};
 
 use super::recall::Memory;
-use crate::collect::{clock, node};
+use crate::collect::node;
 use crate::config::Paths;
 use crate::diagnose::{Answerer, Diagnoser};
 use crate::model::failure::Failure;
@@ -19,13 +23,22 @@ pub struct Offline {
     extent: Extent,
 }
 
+/// One that may not be looked at is worth the error that it gives.
+fn has_store(dir: &Path) -> bool {
+    let is_absent = |error: io::Error| matches!(error.kind(), NotFound | NotADirectory);
+    !dir.join(FILE).metadata().is_err_and(is_absent)
+}
+
 impl Offline {
+    pub fn exists(paths: &Paths) -> bool {
+        paths.history_dirs().iter().any(|dir| has_store(dir))
+    }
+
     pub fn open(paths: &Paths) -> Result<Self, Failure> {
         let dirs = paths.history_dirs();
-        // One that may not be looked into is worth the error that it gives.
-        let has_store = |dir: &&PathBuf| !matches!(dir.join(FILE).try_exists(), Ok(false));
         let written = |dir: &&PathBuf| dir.join(FILE).metadata().and_then(|it| it.modified()).ok();
-        let Some(dir) = dirs.iter().filter(has_store).max_by_key(written).cloned() else {
+        let Some(dir) = dirs.iter().filter(|dir| has_store(dir)).max_by_key(written).cloned()
+        else {
             let places =
                 Vec::from_iter(dirs.iter().map(|dir| clean_to(&dir.to_string_lossy(), 1024)));
             let message =
@@ -34,8 +47,7 @@ impl Offline {
                 "the daemon keeps it: start that with `steadyd run`, or give --path.history",
             ));
         };
-        let clock =
-            Clock { boot_id: node::boot_id(paths), at: clock::now(), asleep: clock::asleep() };
+        let clock = node::clock(paths);
         let mut offline =
             Self { dir, diagnoser: Diagnoser::at(clock.at), clock, extent: Extent::default() };
         if let Reply::Extent(extent) = offline.read(&Query::Extent)? {

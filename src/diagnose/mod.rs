@@ -33,7 +33,7 @@ use crate::model::question::Question;
 use crate::model::report::Report;
 use crate::model::rules::Rules;
 use crate::model::snapshot::Snapshot;
-use crate::model::stored::Batch;
+use crate::model::stored::{Batch, Extent};
 use crate::model::time::{Moment, Monotonic};
 
 #[derive(Default)]
@@ -119,7 +119,7 @@ impl Diagnoser {
     /// From memory, for the `since` seconds up to the latest frame.
     pub fn why(&self, since: f64, workload: Option<&str>) -> Result<Answer, String> {
         let workload = workload.map(str::to_owned);
-        self.answerer().ask(&Question { since, workload, ..Question::default() })
+        self.answerer().ask(&Question { since, workload, ..Question::default() }, Extent::default())
     }
 
     /// Takes over the runs that an earlier daemon left open.

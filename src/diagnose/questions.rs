@@ -12,6 +12,7 @@ use crate::model::question::Question;
 use crate::model::report::Report;
 use crate::model::runs::{RunDetail, RunRow};
 use crate::model::stored::{Extent, Past, Selection};
+use crate::model::text::duration;
 use crate::model::time::{Moment, Monotonic};
 use crate::model::timeline::{Grid, Steps, Timeline};
 use crate::model::workload::WorkloadId;
@@ -32,9 +33,9 @@ impl Answerer<'_> {
     }
 
     /// From memory alone. An error says that the workload is not known.
-    pub fn ask(&self, question: &Question) -> Result<Answer, String> {
+    pub fn ask(&self, question: &Question, extent: Extent) -> Result<Answer, String> {
         let only = question.workload.as_deref().map(|name| self.find(name)).transpose()?;
-        Ok(self.answer(&self.period(question, only), None, Extent::default()))
+        Ok(self.answer(&self.period(question, only), None, extent))
     }
 
     pub fn find(&self, workload: &str) -> Result<Found, String> {
@@ -108,6 +109,10 @@ impl Answerer<'_> {
         why.runs = pace(&record).into_iter().collect();
         why.since_seconds = period.seconds;
         why.look_back.start = row.start;
+        if let Some(missed) = Some(row.seconds - why.window_seconds).filter(|it| *it >= 5.0) {
+            let note = format!("For {} of the run steadyd was not watching.", duration(missed));
+            why.look_back.history_notes.push(note);
+        }
         why.look_back.endings = endings::describe(&head, now).into_iter().collect();
         why.look_back.run = Some(RunDetail { row, setup });
         why

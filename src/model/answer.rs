@@ -240,6 +240,8 @@ pub struct LookBack {
     pub gaps: Vec<(Wall, Wall)>,
     /// The runs that died in it, the latest first. For one run, however that ended.
     pub endings: Vec<Ending>,
+    /// The latest OOM kill in a workload, whether or not that has ended a run yet.
+    pub last_kill: Option<Event>,
     pub run: Option<RunDetail>,
     /// How many more there are than the lists of these names hold. The sums have every workload.
     pub unlisted_workloads: usize,

@@ -22,6 +22,8 @@ pub struct RunRow {
     pub held_seconds: f64,
     pub busy_seconds: f64,
     pub idle: BTreeMap<Cause, f64>,
+    /// What other GPUs spun while one idled for a cause. It is a part of the busy time.
+    pub peer_seconds: BTreeMap<Cause, f64>,
     /// From its start to when it was last seen.
     pub seconds: f64,
     pub workload: String,
@@ -106,6 +108,8 @@ pub struct Comparison {
     pub busy: Option<Change>,
     /// Whether `causes` are shares of GPU time, or for want of any, of the ranks' own time.
     pub of_gpu_time: bool,
+    /// A run has too few samples to show the noise of those shares.
+    pub is_too_short: bool,
     /// The largest change first.
     pub causes: Vec<CauseChange>,
     pub differences: Vec<Difference>,

@@ -24,13 +24,14 @@ pub const MOST_RUNS: usize = 2000;
 /// All that tells when now is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Clock {
+    pub node: Option<String>,
     pub boot_id: String,
     pub at: Moment,
     /// The time for which the machine has been suspended since it booted.
     pub asleep: f64,
 }
 
-/// The samples that ended in one minute or one sixth of it, each with its end.
+/// The samples that ended in one minute or a few seconds, each with its end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stretch {
     /// It stays the same while the stretch fills.
@@ -48,16 +49,21 @@ pub struct Batch {
     pub runs: Vec<KeptRun>,
     /// Those that turned out to be a part of another.
     pub absorbed_runs: Vec<Origin>,
-    /// `None` for one that was taken back.
-    pub incidents: Vec<(Origin, Option<IncidentRecord>)>,
+    /// Each with whether it is still going on.
+    pub incidents: Vec<(Origin, IncidentRecord, bool)>,
+    pub retracted_incidents: Vec<Origin>,
     pub events: Vec<KeptEvent>,
 }
 
-/// How far back the store goes.
+/// How far back the store goes, and when the worst last happened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Extent {
     pub figures_since: Option<Monotonic>,
     pub incidents_since: Option<Monotonic>,
+    /// When a run last died.
+    pub last_death: Option<Monotonic>,
+    /// When the node booted, if it had gone down under a running daemon.
+    pub crashed_before: Option<Monotonic>,
 }
 
 /// The node, one workload, or some ranks of it.

@@ -6,7 +6,7 @@ use super::times;
 use crate::model::answer::{Answer, Culprit, Incident, LookBack, WorkloadTime};
 use crate::model::cause::Cause;
 use crate::model::finding::{Finding, Kind, Severity};
-use crate::model::kept::EventKind;
+use crate::model::kept::{EndedBy, EventKind};
 use crate::model::runs::RunDetail;
 use crate::model::text::{count, duration, list, percent};
 use crate::model::time::Wall;
@@ -51,7 +51,7 @@ pub fn text(why: &Answer) -> String {
 pub fn parts(why: &Answer) -> Vec<Part> {
     let figures = if why.held_seconds > 0.0 { of_gpu_time(why) } else { without_gpu_time(why) };
     let blind = why.blind_spots.iter().map(|reason| Tone::Muted.says(format!(" {reason}")));
-    let alarms = endings(why).into_iter().chain(alarms(why));
+    let alarms = endings(why).into_iter().chain(kill(why)).chain(alarms(why));
     alarms.chain(figures).chain(gaps(why)).chain(blind).collect()
 }
 
@@ -81,6 +81,13 @@ fn endings(why: &Answer) -> Vec<Part> {
     }
 }
 
+/// A job can outlive a killed rank by many minutes, and look busy.
+fn kill(why: &Answer) -> Option<Part> {
+    let is_told = why.look_back.endings.iter().any(|ending| ending.ended_by == EndedBy::OomKill);
+    let kill = why.look_back.last_kill.as_ref().filter(|_| !is_told)?;
+    Some(Tone::Warning.says(format!("{}. ", kill.text)))
+}
+
 fn gaps(why: &Answer) -> Option<Part> {
     let missed: f64 = why.look_back.gaps.iter().map(|(from, to)| *to - *from).sum();
     (missed > 0.0 && why.window_seconds > 0.0).then(|| {
@@ -107,7 +114,11 @@ fn alarms(why: &Answer) -> impl Iterator<Item = Part> {
 }
 
 fn is_alarming(why: &Answer) -> bool {
-    endings(why).into_iter().chain(alarms(why)).any(|part| part.tone == Tone::Critical)
+    endings(why)
+        .into_iter()
+        .chain(kill(why))
+        .chain(alarms(why))
+        .any(|part| part.tone != Tone::Plain)
 }
 
 fn window(why: &Answer) -> Vec<Part> {

@@ -25,7 +25,11 @@ pub fn headline(comparison: &Comparison) -> String {
         }
     };
     let busy = comparison.busy.map(|busy| {
-        let noise = if busy.within_noise { ", which is within their noise" } else { "" };
+        let noise = match busy.within_noise {
+            true if comparison.is_too_short => ", from too few samples to tell that from noise",
+            true => ", which is within their noise",
+            false => "",
+        };
         let (before, after) = (percent(busy.a), percent(busy.b));
         format!(
             " The GPUs were busy {after} of the time in {} and {before} in {}{noise}.",

@@ -124,6 +124,7 @@ def daemon(binary: str, config: str = "") -> Iterator[tuple[str, str]]:
         (Path(scratch) / "config").write_text(config)
         command = [binary, "run", f"--config={scratch}/config", "--web.listen-address=127.0.0.1:0"]
         command += [f"--path.runtime={scratch}/run", f"--path.state={scratch}/state"]
+        command += [f"--path.history={scratch}/history"]
         with log.open("w") as file, subprocess.Popen(command, stderr=file) as process:
             try:
                 yield wait_for_gpus(process, log), f"{scratch}/run"

@@ -6,8 +6,10 @@ use super::process::{self, Stat};
 use crate::model::workload::Lineage;
 
 /// Whatever these start need have nothing to do with each other.
-const SHELLS: [&str; 11] =
-    ["sh", "ash", "bash", "dash", "zsh", "fish", "ksh", "csh", "tcsh", "busybox", "xonsh"];
+const SHELLS: [&str; 13] = [
+    "sh", "ash", "bash", "dash", "zsh", "fish", "ksh", "csh", "tcsh", "busybox", "xonsh", "xargs",
+    "make",
+];
 const MOST_WRAPPERS: usize = 4;
 
 pub fn lineage(procfs: &Path, stat: &Stat) -> Lineage {

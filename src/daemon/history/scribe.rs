@@ -13,7 +13,7 @@ use crate::diagnose::Unsaved;
 use crate::lock::lock;
 use crate::model::question::Refusal;
 use crate::model::reading::Gap;
-use crate::model::stored::{Clock, Query, Reply};
+use crate::model::stored::{Batch, Clock, Query, Reply};
 use crate::model::time::Monotonic;
 use crate::sample::supervisor::Supervisor;
 use crate::sample::worker;
@@ -32,7 +32,8 @@ pub struct Scribe {
     jobs: Receiver<Job>,
     state: Arc<Mutex<State>>,
     retention: Retention,
-    boot_id: String,
+    /// Its times are set for each request.
+    clock: Clock,
     is_open: bool,
     /// The time of the latest frame that the store has all of.
     saved: Monotonic,
@@ -57,7 +58,7 @@ pub fn prepare(config: &Config) -> Option<(Link, Scribe)> {
             max_bytes: history.max_size,
             max_age: history.max_age.as_secs_f64(),
         },
-        boot_id: node::boot_id(&config.paths),
+        clock: node::clock(&config.paths),
         is_open: false,
         saved: Monotonic::LONG_AGO,
         written: Monotonic::LONG_AGO,
@@ -154,17 +155,16 @@ impl Scribe {
     }
 
     fn finish(mut self, pipeline: &Pipeline) {
-        if self.is_open {
-            self.request(Request::Finish(Box::new(pipeline.export(self.saved).0)));
-        }
+        let batch = if self.is_open { pipeline.export(self.saved).0 } else { Batch::default() };
+        self.request(Request::Finish(Box::new(batch)));
         self.supervisor.dismiss(Duration::from_secs(5));
     }
 
     /// Waits for as long as it takes: a second worker would only hang on the same disk.
     fn request(&mut self, request: Request) -> Response {
-        let (boot_id, at) = (self.boot_id.clone(), clock::now());
+        let at = clock::now();
         lock(&self.state).asked = Some(at.monotonic);
-        let clock = Clock { boot_id, at, asleep: clock::asleep() };
+        let clock = Clock { at, asleep: clock::asleep(), ..self.clock.clone() };
         let response =
             self.supervisor.ask(&(clock, request), |_, _| false).unwrap_or_else(|fault| {
                 self.supervisor.dismiss(Duration::ZERO);

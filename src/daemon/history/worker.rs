@@ -48,6 +48,8 @@ struct Store {
     directory: Option<Directory>,
     writer: Option<Writer>,
     boot_id: String,
+    /// A long reply leaves free pages behind.
+    was_asked: bool,
 }
 
 /// The worker process.
@@ -58,14 +60,14 @@ pub fn serve(path: PathBuf) -> io::Result<()> {
     let made = home::make(&path, account);
     privileges::drop_to(account, CapabilitySet::empty())?;
     let _ = rustix::thread::set_name(c"steadyd-history");
-    // It ends when its pipe closes, and so can record that the node was still up. Only SIGKILL or
-    // the end of the machine leaves the mark.
+    // It ends when its pipe closes, and so can record that the node outlived the daemon.
     rustix::process::set_parent_process_death_signal(Some(Signal::CONT))?;
     for signal in [libc::SIGTERM, libc::SIGHUP, libc::SIGXFSZ] {
         signal_hook::flag::register(signal, Arc::default())?;
     }
     let mut unmade = made.err();
-    let mut store = Store { path, directory: None, writer: None, boot_id: String::new() };
+    let mut store =
+        Store { path, directory: None, writer: None, boot_id: String::new(), was_asked: false };
     let served = worker::serve(|(clock, request): (Clock, Request)| {
         store.boot_id.clone_from(&clock.boot_id);
         match store.check_home(unmade.take()) {
@@ -73,7 +75,7 @@ pub fn serve(path: PathBuf) -> io::Result<()> {
             Err(gap) => Response::Closed(gap),
         }
     });
-    store.mark_stopped();
+    store.directory.iter_mut().for_each(|directory| directory.mark_killed(&store.boot_id));
     store.writer.map(|writer| writer.empty_the_log());
     served
 }
@@ -99,12 +101,13 @@ impl Store {
 
     fn respond(&mut self, request: Request, clock: &Clock) -> Response {
         let is_query = matches!(request, Request::Ask(_));
+        self.was_asked |= is_query;
         let response = match request {
             Request::Open(retention) => self.open(retention, clock),
             Request::Write(batch) => self.write(&batch, clock),
             Request::Finish(batch) => {
                 // First, since a slow disk may not let this process live through the write.
-                self.mark_stopped();
+                self.directory.iter_mut().for_each(|it| it.mark_stopped(&clock.boot_id));
                 self.write(&batch, clock)
             }
             Request::Ask(query) => self.ask(&query, clock),
@@ -141,16 +144,17 @@ impl Store {
 
     fn write(&mut self, batch: &Batch, clock: &Clock) -> Result<Response, StoreError> {
         let gone = || StoreError::Unusable("its directory was removed".into());
-        Ok(Response::Written(self.writer.as_mut().ok_or_else(gone)?.write(batch, clock)?))
+        let status = self.writer.as_mut().ok_or_else(gone)?.write(batch, clock)?;
+        if std::mem::take(&mut self.was_asked) {
+            footprint::give_back_free_pages();
+        }
+        Ok(Response::Written(status))
     }
 
     fn ask(&self, query: &Query, clock: &Clock) -> Result<Response, StoreError> {
         let watcher = if self.writer.is_some() { Watcher::Present } else { Watcher::Absent };
+        let reply = Reader::open(&self.path, clock, watcher)?.answer(query)?;
         footprint::give_back_free_pages();
-        Ok(Response::Reply(Reader::open(&self.path, clock, watcher)?.answer(query)?))
-    }
-
-    fn mark_stopped(&mut self) {
-        self.directory.iter_mut().for_each(|directory| directory.mark_stopped(&self.boot_id));
+        Ok(Response::Reply(reply))
     }
 }

@@ -13,7 +13,7 @@ const LEAST_NOISE: f64 = 0.02;
 /// A cause with less than this share in both runs is not listed.
 const LEAST_SHARE: f64 = 0.005;
 /// The largest batches of two runs with samples of uneven size can differ by less than this factor.
-const OTHER_BATCHES: f64 = 1.25;
+const OTHER_BATCHES: f64 = 1.05;
 /// At least, of the reporter.
 const SAMPLES_PER_SECOND: f64 = 10.0;
 
@@ -27,7 +27,7 @@ pub fn compare(time: Wall, [(a, first), (b, second)]: [(RunRow, KeptRun); 2]) ->
     let reason = obstacle(rows, runs.map(|run| &run.record));
     let verdict = match speed_ratio.zip(noise).filter(|_| reason.is_none()) {
         None => Verdict::NotComparable,
-        Some((ratio, noise)) if ratio.max(ratio.recip()) - 1.0 <= noise => Verdict::WithinNoise,
+        Some((ratio, noise)) if (ratio - 1.0).abs() <= noise => Verdict::WithinNoise,
         Some((ratio, _)) if ratio > 1.0 => Verdict::Faster,
         Some(_) => Verdict::Slower,
     };
@@ -63,6 +63,7 @@ pub fn compare(time: Wall, [(a, first), (b, second)]: [(RunRow, KeptRun); 2]) ->
         noise,
         busy: of_gpu_time.then(|| change(busy(&a), busy(&b))),
         of_gpu_time,
+        is_too_short: share_noise.is_none(),
         causes: causes.into_iter().map(|(_, cause)| cause).collect(),
         differences: differences(&first, &second),
         not_compared: SetupGroup::ALL.iter().copied().filter(is_unseen).collect(),
@@ -130,7 +131,7 @@ fn shares(run: &KeptRun, of_gpu_time: bool) -> Option<SecondsByCause> {
             run.record.step_seconds.and(Some(run.sheet.seconds * run.record.ranks.len() as f64))?
         }
     };
-    (whole > 0.0).then(|| SecondsByCause::from_iter(lost).times(whole.recip()))
+    (whole > 0.0).then(|| SecondsByCause::from_iter(lost).times(whole.recip()).within(1.0))
 }
 
 fn differences(first: &KeptRun, second: &KeptRun) -> Vec<Difference> {

@@ -14,6 +14,10 @@ use crate::model::time::Moment;
 /// A job is last seen up to this long before the kernel's line about its death, or a finding.
 const LAG_SECONDS: f64 = 5.0;
 
+fn lag(scope: &Scope<'_>) -> f64 {
+    if scope.is_one_workload() { LAG_SECONDS } else { 0.0 }
+}
+
 /// `findings` are shown in full, and so are left out.
 pub fn events(
     material: &Material<'_>,
@@ -51,17 +55,26 @@ pub fn events(
         // The scope knows for how long after a job a fault on its GPU may be what ended it.
         EventKind::Xid if scope.is_one_workload() && material.sees_present => true,
         EventKind::Setting => event.at <= material.to,
-        _ => event.at <= material.to + LAG_SECONDS,
+        // A line of the kernel's can be stamped a moment after the frame that brings it.
+        _ => event.at <= material.to + lag(scope) || material.to == now.monotonic,
     };
-    let own = material.events.iter().filter(is_inside).filter(|event| scope.has_event(event));
+    let is_later = |event: &&KeptEvent| event.until.is_none_or(|until| until >= material.from);
+    let own = material
+        .events
+        .iter()
+        .filter(is_later)
+        .filter(is_inside)
+        .filter(|event| scope.has_event(event));
     throttling.chain(own.filter_map(describe)).collect()
 }
 
 /// The warnings and worse that stood as a past window ended, worst first.
 pub fn findings_at_the_end(material: &Material<'_>, scope: &Scope<'_>) -> Vec<Finding> {
+    // For a window that ends in a gap, the last that was known.
+    let end = material.covered.last().map_or(material.to, |last| last.1.min(material.to));
     let stood = |event: &&KeptEvent| {
-        event.at <= material.to + LAG_SECONDS
-            && event.until.is_none_or(|until| until >= material.to - LAG_SECONDS)
+        event.at <= material.to + lag(scope)
+            && event.until.is_none_or(|until| until >= end - lag(scope).max(1.5))
             && scope.has_event(event)
     };
     let stood = material.events.iter().rev().filter(stood);
@@ -69,9 +82,26 @@ pub fn findings_at_the_end(material: &Material<'_>, scope: &Scope<'_>) -> Vec<Fi
     finding::arrange(&mut findings, &[]);
     for finding in &mut findings {
         finding.summary += ", as of then";
+        finding.evidence.insert_str(0, "When it was noted: ");
         if !matches!(finding.subject, Subject::Workload(_)) {
             finding.fix.insert_str(0, "First see whether that still holds: steadyd check\n");
         }
     }
     findings
+}
+
+/// The latest in which a known workload lost a process.
+pub fn last_kill(material: &Material<'_>, now: Moment, scope: &Scope<'_>) -> Option<Event> {
+    let is_kill = |event: &&KeptEvent| {
+        event.kind == EventKind::OomKill
+            && event.workload.is_some()
+            && (material.from..=material.to + lag(scope)).contains(&event.at)
+            && scope.has_event(event)
+    };
+    let kill = material.events.iter().rfind(is_kill)?;
+    Some(Event {
+        time: Some(now.wall_at(kill.at)),
+        kind: kill.kind.name().into(),
+        text: kill.text.clone(),
+    })
 }

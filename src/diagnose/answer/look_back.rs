@@ -5,11 +5,12 @@ use super::period::Period;
 use crate::advice::endings;
 use crate::model::answer::LookBack;
 use crate::model::stored::{Extent, Past};
-use crate::model::text::count;
-use crate::model::time::Moment;
+use crate::model::text::{count, duration};
+use crate::model::time::{Moment, Monotonic};
 
 /// Less than this is the time that a restart takes, or the wait for the next sample.
 const LEAST_GAP_SECONDS: f64 = 5.0;
+const RECENT_SECONDS: f64 = 86_400.0;
 
 pub fn look_back(
     material: &Material<'_>,
@@ -38,17 +39,32 @@ pub fn look_back(
             count(past.damaged_rows, "row")
         )
     });
+    let is_about_now = period.end.is_none() && period.selection.workload.is_none();
+    let earlier = earlier_trouble(extent, start, now.monotonic).filter(|_| is_about_now);
     LookBack {
         start: now.wall_at(start),
         end: now.wall_at(to),
         is_past: to < now.monotonic,
         gaps: gaps.map(|(from, to)| (now.wall_at(from), now.wall_at(to))).collect(),
         endings: material.deaths.iter().filter_map(|run| endings::describe(run, now)).collect(),
+        last_kill: None,
         run: None,
         unlisted_workloads: past.unlisted_workloads,
         unlisted_incidents: past.unlisted_incidents,
         unlisted_events: past.unlisted_events,
         unlisted_endings: past.unlisted_deaths,
-        history_notes: rounded.into_iter().chain(damaged).collect(),
+        history_notes: rounded.into_iter().chain(damaged).chain(earlier).collect(),
     }
+}
+
+/// Whoever asks in the morning should hear of the night.
+fn earlier_trouble(extent: Extent, from: Monotonic, now: Monotonic) -> Option<String> {
+    let ago = |time: Option<Monotonic>| {
+        let time = time.filter(|time| *time < from && now - *time < RECENT_SECONDS)?;
+        Some(duration(now - time))
+    };
+    let crash =
+        ago(extent.crashed_before).map(|ago| format!("the node booted after a crash {ago} ago"));
+    let what = crash.or(ago(extent.last_death).map(|ago| format!("a run died {ago} ago")))?;
+    Some(format!("Before this window, {what}. For that: steadyd why --since 2d"))
 }

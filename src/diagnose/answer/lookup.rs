@@ -18,7 +18,7 @@ pub fn workload<'a>(log: &'a WorkloadLog, name: &str) -> Result<&'a WorkloadId, 
     known.sort_by(|a, b| b.1.last.total_cmp(&a.1.last));
     let latest: Vec<_> = known.iter().take(5).map(|(id, _)| clean(id)).collect();
     let others = match latest[..] {
-        [] => "none has been seen".into(),
+        [] => "none has been seen lately".into(),
         _ => format!("the latest are {}", list(&latest, "and")),
     };
     Err(format!("no workload {} is known; {others}", clean(name)))

@@ -72,8 +72,8 @@ impl<'a> Material<'a> {
                 && cut == Some(Monotonic::NEVER)
                 && history.incidents.since(now - 60.0).any(|(own, is_open)| {
                     is_open
-                        && (own.run, own.cause, own.start)
-                            == (record.run, record.cause, record.start)
+                        && (own.run, own.cause) == (record.run, record.cause)
+                        && (own.start - record.start).abs() < 0.01
                 })
         };
         let stored = past.into_iter().flat_map(|past| &past.incidents);

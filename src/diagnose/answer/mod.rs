@@ -23,7 +23,7 @@ use crate::diagnose::history::History;
 use crate::diagnose::history::runs::PacedRun;
 use crate::diagnose::history::totals::Totals;
 use crate::diagnose::rules::sources::driver_trouble;
-use crate::model::answer::{Answer, INCIDENT_SECONDS, Incident, WorkloadTime};
+use crate::model::answer::{Answer, INCIDENT_SECONDS, Incident, LookBack, WorkloadTime};
 use crate::model::cause::Cause;
 use crate::model::figures::OTHER_WORKLOADS;
 use crate::model::imbalance::Spell;
@@ -60,15 +60,18 @@ pub fn answer(
         hang: report.hangs.iter().find(|hang| is_asked(&hang.finding.subject.to_string())),
     };
     let shares = blame.shares();
-    let look_back =
-        look_back::look_back(&material, period, at, (recalled.map(|it| &it.past), extent));
+    let look_back = LookBack {
+        last_kill: events::last_kill(&material, at, &scope),
+        ..look_back::look_back(&material, period, at, (recalled.map(|it| &it.past), extent))
+    };
 
     // Nothing was measured for a process that belongs to no known workload.
     let untraced = summary.node.idle[Cause::Unexplained] > held * 0.2;
     let (timed, mut untimed) = coverage::timed(report, summary, seen);
     let mut ruled_out = if untraced { Vec::new() } else { doubt::ruled_out(summary, &timed, held) };
     // A job that never waited for memory can still die for lack of it.
-    let was_killed = look_back.endings.iter().any(|it| it.ended_by == EndedBy::OomKill);
+    let was_killed = look_back.last_kill.is_some()
+        || look_back.endings.iter().any(|it| it.ended_by == EndedBy::OomKill);
     ruled_out.retain(|cause| !(was_killed && *cause == Cause::MemoryLimit));
     let is_blamed = |cause: &Cause| shares.iter().any(|share| share.cause == *cause);
     // A task that waits for a disk or for swap is asleep, and that shows with no pressure file.

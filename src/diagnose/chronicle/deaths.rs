@@ -19,6 +19,8 @@ use crate::model::xid::XidClass;
 const DYING_SECONDS: f64 = 60.0;
 /// The kill of a process that is not known to be the run's own must be this close to its end.
 const COINCIDENT_SECONDS: f64 = 10.0;
+/// A process is last seen up to a sample before it ends. What comes later cannot have ended it.
+const LATE_SECONDS: f64 = 1.5;
 /// A cgroup's count of kills and the kernel's line about one come this close together.
 const PAIRING_SECONDS: f64 = 3.0;
 const MOST_KILLS: usize = 64;
@@ -110,8 +112,7 @@ impl Evidence {
             is_its_own.then_some(GpuFault { at, gpu, xid: Some((xid.xid, xid.class)) })
         });
         let lost = lost_gpus(snapshot).map(|gpu| GpuFault { at: now, gpu, xid: None });
-        // Its GPU may have gone to another job while nobody watched.
-        let until = record.head.last + COINCIDENT_SECONDS;
+        let until = record.head.last + LATE_SECONDS;
         let is_relevant = |fault: &GpuFault| {
             record.gpus.contains(&fault.gpu) && fault.at >= record.head.start && fault.at <= until
         };
@@ -133,12 +134,12 @@ impl Evidence {
         }
     }
 
-    pub fn end_of(&self, run: &Followed, snapshot: &Snapshot) -> End {
+    /// With the time until which it is known to have run.
+    pub fn end_of(&self, run: &Followed, snapshot: &Snapshot) -> (End, Monotonic) {
         let head = run.head();
         let own = self.kills.iter().filter(|kill| kill.at >= head.start);
-        // An inherited run ended at some time after it was last seen.
         let was_killed = |kill: &Kill, within: f64| {
-            head.last - kill.at <= within && kill.at - head.last <= COINCIDENT_SECONDS
+            head.last - kill.at <= within && kill.at - head.last <= LATE_SECONDS
         };
         let victim = |kill: &Kill| match kill.pid {
             Some(pid) if run.has_pid(pid) => Some(Victim::Rank(pid)),
@@ -158,12 +159,20 @@ impl Evidence {
             let is_lasting = is_grave(fault) && (is_lost || run.progressed.is_some());
             (is_lasting || head.last - fault.at <= DYING_SECONDS) && !has_survived(run, fault)
         });
-        match (surest, fault) {
+        let end = match (surest, fault) {
+            // It ended at some time after it was last seen, and its rank was killed no later.
+            (Some((victim @ Victim::Rank(_), kill)), _) if run.is_inherited => {
+                return (
+                    End::OomKill { victim, limit: kill.limit.clone() },
+                    head.last.max(kill.at),
+                );
+            }
+            _ if run.is_inherited => End::Unseen,
             (Some((Victim::Neighbour, _)) | None, Some(_)) => End::GpuFault,
             (Some((victim, kill)), _) => End::OomKill { victim, limit: kill.limit.clone() },
-            (None, None) if run.is_inherited => End::Unseen,
             (None, None) => End::Exit,
-        }
+        };
+        (end, head.last)
     }
 }
 
@@ -176,9 +185,10 @@ fn is_grave(fault: &GpuFault) -> bool {
     fault.xid.is_none_or(|(_, class)| class.needs_repair())
 }
 
-/// It went on stepping.
+/// It went on stepping. Or its GPU went on working, which a dead context's does not.
 fn has_survived(run: &Followed, fault: &GpuFault) -> bool {
-    run.progressed.is_some_and(|at| at - fault.at > COINCIDENT_SECONDS)
+    let worked = run.worked.get(&fault.gpu).copied().filter(|_| !is_grave(fault));
+    run.progressed.into_iter().chain(worked).any(|at| at - fault.at > COINCIDENT_SECONDS)
 }
 
 fn logged_kill(
@@ -194,7 +204,10 @@ fn logged_kill(
     let workload = runs.iter().rfind(has_victim).map(|run| &run.head().workload);
     let others = match report.times {
         0 | 1 => String::new(),
-        times => format!(", after {}", count(times as usize - 1, "other process")),
+        times => format!(
+            ". It has logged {} before, for any job",
+            count(times as usize - 1, "more such kill")
+        ),
     };
     Some(Kill {
         at: report.at,

@@ -13,6 +13,7 @@ use crate::diagnose::track::training::steps::WARM_UP_STEPS;
 use crate::model::blocks::Blocks;
 use crate::model::figures::{Figure, Sheet};
 use crate::model::kept::{KeptRun, Origin, RankKey, RunHead, RunRecord, Setup};
+use crate::model::measure::Measure;
 use crate::model::report::Report;
 use crate::model::run::Run;
 use crate::model::stored::Selection;
@@ -43,6 +44,8 @@ pub struct Followed {
     pub shares_workload: bool,
     /// Those of its GPUs that others use too.
     pub shared_gpus: BTreeSet<u32>,
+    /// When each of its GPUs was last busy.
+    pub worked: BTreeMap<u32, Monotonic>,
     /// When it last finished a step or a batch. `None` with no reporter.
     pub progressed: Option<Monotonic>,
     /// The pid of the rank whose steps are counted, their count and their time.
@@ -106,6 +109,7 @@ impl Followed {
             workers: BTreeSet::new(),
             shares_workload: false,
             shared_gpus: BTreeSet::new(),
+            worked: BTreeMap::new(),
             progressed: None,
             lead: None,
             setup_due: now,
@@ -228,16 +232,19 @@ impl Followed {
 
     fn note_gpus(&mut self, report: &Report) {
         for gpu in &report.snapshot.gpus.devices {
-            let (own, others): (Vec<_>, Vec<_>) =
-                gpu.compute_processes().partition(|process| self.has_pid(process.pid));
-            if own.is_empty() {
+            let own = || gpu.compute_processes().filter(|process| self.has_pid(process.pid));
+            let count = own().count();
+            if count == 0 {
                 continue;
             }
-            let memory = own.iter().filter_map(|it| it.memory).reduce(u64::saturating_add);
+            let memory = own().filter_map(|it| it.memory).reduce(u64::saturating_add);
+            if gpu.get(Measure::Utilization).is_some_and(|share| share >= 0.5) {
+                self.worked.insert(gpu.index, report.snapshot.at.monotonic);
+            }
             let record = &mut self.kept.record;
             record.gpus.insert(gpu.index);
             record.peak_gpu_memory = record.peak_gpu_memory.max(memory);
-            match others.is_empty() {
+            match gpu.compute_processes().count() == count {
                 true => self.shared_gpus.remove(&gpu.index),
                 false => self.shared_gpus.insert(gpu.index),
             };

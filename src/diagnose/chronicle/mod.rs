@@ -87,10 +87,10 @@ impl Chronicle {
         let (minutes, seconds) = stretches::changed_since(history, &sheets, saved, now);
         let (runs, absorbed_runs) = self.runs.export(&history.seconds, &sheets, saved, now);
         let workloads = history.workloads.0.iter().filter(|(_, seen)| seen.last > saved);
-        let incidents = history.incidents.changed_since(saved).map(|(origin, record)| {
-            let mut record = record.cloned();
-            record.iter_mut().for_each(|it| it.circumstances.lines.keep_places(STORED_PLACES));
-            (origin, record)
+        let incidents = history.incidents.changed_since(saved).map(|(origin, record, is_open)| {
+            let mut record = record.clone();
+            record.circumstances.lines.keep_places(STORED_PLACES);
+            (origin, record, is_open)
         });
         Batch {
             minutes,
@@ -99,6 +99,7 @@ impl Chronicle {
             runs,
             absorbed_runs,
             incidents: incidents.collect(),
+            retracted_incidents: history.incidents.retracted_since(saved).collect(),
             events: self.events.changed_since(saved).cloned().collect(),
         }
     }

@@ -115,7 +115,8 @@ impl Runs {
                 news.started.push(run.head().clone());
             }
             if has_ended {
-                run.kept.record.head.end = Some(evidence.end_of(run, snapshot));
+                let (end, last) = evidence.end_of(run, snapshot);
+                (run.kept.record.head.end, run.kept.record.head.last) = (Some(end), last);
                 (run.changed, self.listed_changed) = (now, now);
                 news.ended.push(run.head().clone());
             }

@@ -12,9 +12,10 @@ use crate::model::time::Monotonic;
 pub const STORED_PLACES: usize = 8;
 const MINUTE: f64 = 60.0;
 /// Seconds are stored this many to a row, so that a write touches little.
-const ROW_SECONDS: f64 = 10.0;
-/// After a long outage, the seconds beyond this many figures are stored only as minutes.
-const MOST_FIGURES: usize = 50_000;
+const ROW_SECONDS: f64 = 5.0;
+/// A batch has to fit the worker's pipe. After a long outage, the older seconds beyond this many
+/// figures are stored only as minutes, and the older minutes beyond as many are not stored.
+const MOST_FIGURES: usize = 100_000;
 
 /// Whether anything has had a GPU or waited since then.
 pub fn has_work(log: &SecondLog, since: Monotonic) -> bool {
@@ -30,7 +31,7 @@ pub fn changed_since(
     now: Monotonic,
 ) -> (Vec<Stretch>, Vec<Stretch>) {
     let (log, all) = (&history.seconds, Selection::default());
-    let (mut minutes, mut rows, mut figures) = (Vec::new(), Vec::new(), 0);
+    let (mut minutes, mut rows, mut figures, mut summed) = (Vec::new(), Vec::new(), 0, 0);
     // An earlier daemon may have stored a part of the first minute.
     let started = history.started.unwrap_or(now);
     // Memory has lost the beginning of its oldest minute, and a part must not replace the whole.
@@ -47,6 +48,10 @@ pub fn changed_since(
         let end = seconds.clone().next_back().map_or(start, |last| last.end);
         let mut sheet = sheets.sum(seconds.clone(), &all);
         sheet.tallies().for_each(|tally| tally.lines.keep_places(STORED_PLACES));
+        summed += sheet.tallies().map(|tally| tally.amounts.len()).sum::<usize>();
+        if summed > MOST_FIGURES && !minutes.is_empty() {
+            break;
+        }
         figures += seconds.map(|second| second.entries.len()).sum::<usize>();
         // The latest minute may yet see work, and is then wanted whole.
         let needs_seconds = minutes.is_empty() || (!sheet.is_quiet() && figures <= MOST_FIGURES);

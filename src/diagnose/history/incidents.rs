@@ -115,7 +115,7 @@ impl Incidents {
                 self.complete_since = self.closed.pop_front().map(|dropped| dropped.record.end);
             }
             self.news.push(logged.record.clone());
-            self.closed.push_back(logged);
+            self.closed.push_back(Logged { changed: self.now, ..logged });
         }
     }
 
@@ -169,15 +169,17 @@ impl Incidents {
         all.filter(move |(record, _)| record.end >= from)
     }
 
-    /// `None` stands for one that was taken back.
+    /// Each with whether it is still going on.
     pub fn changed_since(
         &self,
         time: Monotonic,
-    ) -> impl Iterator<Item = (Origin, Option<&IncidentRecord>)> {
+    ) -> impl Iterator<Item = (Origin, &IncidentRecord, bool)> {
         let changed = self.all().filter(move |(logged, _)| logged.changed > time);
-        let retracted = self.retracted.iter().filter(move |(_, at)| *at > time);
-        (changed.map(|(logged, _)| (logged.origin, Some(&logged.record))))
-            .chain(retracted.map(|(origin, _)| (*origin, None)))
+        changed.map(|(logged, is_open)| (logged.origin, &logged.record, is_open))
+    }
+
+    pub fn retracted_since(&self, time: Monotonic) -> impl Iterator<Item = Origin> {
+        self.retracted.iter().filter(move |(_, at)| *at > time).map(|(origin, _)| *origin)
     }
 
     fn all(&self) -> impl Iterator<Item = (&Logged, bool)> {

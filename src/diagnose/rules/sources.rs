@@ -57,7 +57,7 @@ fn history(source: &Source) -> Finding {
     let reason = source.reason.as_deref().unwrap_or_default();
     Finding::new(Kind::SourceFailed, Severity::Warning, Subject::Source(source.id), summary)
         .evidence(format!("Reason: {reason}. Sampling and metrics are not affected."))
-        .fix("Check the space and the health of the disk that holds it, or move it with --path.history. Writing goes on by itself once it can.")
+        .fix("Mend that, or give the daemon another directory with --path.history. Writing goes on by itself once it can.")
 }
 
 fn is_starting(snapshot: &Snapshot, source: &Source) -> bool {

@@ -63,9 +63,10 @@ impl Tracker {
         let tick = if frame.has_fresh_tick { Arc::clone(&self.tick) } else { Arc::default() };
         let reported = |pid| self.ranks.get(pid).map(|rank| &*rank.latest.message);
         let live = tick.workloads.iter().filter(|workload| !workload.ended);
-        let live: Vec<_> = live.map(|workload| runs::with_numbers(workload, reported)).collect();
         let [runs, teams] = [ShellSiblings::Apart, ShellSiblings::Together].map(|siblings| {
-            live.iter().flat_map(|workload| runs::of(workload, siblings)).collect()
+            let of =
+                |workload| runs::of(&runs::with_numbers(workload, siblings, reported), siblings);
+            live.clone().flat_map(of).collect()
         });
         let snapshot = Snapshot {
             at: frame.at,

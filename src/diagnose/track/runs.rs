@@ -31,20 +31,33 @@ enum Bond {
     Siblings {
         parent: u32,
         first_started: u64,
+        /// The first of them that runs the same script.
+        like: Option<u32>,
     },
 }
 
 /// A reporter knows its rank where the environment does not tell, or cannot be read.
 pub fn with_numbers<'a, 'm>(
     workload: &'a Workload,
+    shell_siblings: ShellSiblings,
     reported: impl Fn(u32) -> Option<&'m Message>,
 ) -> Cow<'a, Workload> {
     let mut numbered = Cow::Borrowed(workload);
     for (at, member) in workload.profile.members.iter().enumerate() {
         let is_untold = member.peering.rank.is_none() || member.peering.world_size.is_none();
-        if let Some(told) = reported(member.pid).filter(|it| is_untold && it.world_size.is_some()) {
+        // One that steps outside any process group trains by itself, as the jobs of a sweep do.
+        // It may yet have peers by other means, such as Horovod.
+        let is_alone = |told: &Message| {
+            shell_siblings == ShellSiblings::Apart
+                && told.rank.or(member.peering.rank).is_none()
+                && told.steps.as_ref().is_some_and(|steps| steps.count > 0)
+        };
+        let told = reported(member.pid)
+            .filter(|_| is_untold)
+            .and_then(|told| Some((told.rank, told.world_size.or(is_alone(told).then_some(1))?)));
+        if let Some((rank, world_size)) = told {
             let peering = &mut Arc::make_mut(&mut numbered.to_mut().profile).members[at].peering;
-            (peering.rank, peering.world_size) = (told.rank, told.world_size);
+            (peering.rank, peering.world_size) = (rank, Some(world_size));
         }
     }
     numbered
@@ -96,9 +109,19 @@ fn bond(members: &[Member], member: &Member, shell_siblings: ShellSiblings) -> B
                 starts.filter(|start| start < time && time - start <= TOGETHER_SECONDS).min()
             };
             let first = std::iter::successors(Some(lineage.started), just_before).last();
-            Bond::Siblings { parent: lineage.parent, first_started: first.unwrap_or_default() }
+            let is_told_apart = shell_siblings == ShellSiblings::Apart
+                && siblings.clone().all(|other| script(other).is_some());
+            let like =
+                siblings.clone().find(|other| is_told_apart && script(other) == script(member));
+            let (first_started, like) = (first.unwrap_or_default(), like.map(|other| other.pid));
+            Bond::Siblings { parent: lineage.parent, first_started, like }
         }
     }
+}
+
+/// Any other name may be a title that a worker keeps changing.
+fn script(member: &Member) -> Option<&str> {
+    member.launch.as_ref()?.script.as_deref().filter(|name| name.ends_with(".py"))
 }
 
 fn narrow(workload: &Workload, members: &[&Member]) -> Workload {
@@ -125,7 +148,8 @@ fn narrow(workload: &Workload, members: &[&Member]) -> Workload {
 mod tests {
     use super::*;
     use crate::model::testing::workload;
-    use crate::model::workload::{Lineage, Peering};
+    use crate::model::training::Steps;
+    use crate::model::workload::{Launch, Lineage, Peering};
 
     const SHELL: u32 = 50;
 
@@ -139,11 +163,43 @@ mod tests {
         Member { peering, ..member }
     }
 
+    fn running(script: &str) -> Member {
+        let launch = Launch { script: Some(script.into()), ..Launch::default() };
+        Member { launch: Some(Arc::new(launch)), ..child(9, 0) }
+    }
+
+    #[test]
+    fn children_that_step_outside_any_process_group_are_runs_of_their_own() {
+        let job = workload("7", &[100, 101]);
+        let stepping =
+            Message { steps: Some(Steps { count: 1, ..Steps::default() }), ..Message::default() };
+        let in_a_group =
+            |rank| Message { rank: Some(rank), world_size: Some(2), ..stepping.clone() };
+        for (case, messages, runs) in [
+            ("a sweep", [stepping.clone(), stepping.clone()], 2),
+            ("still starting", [Message::default(), Message::default()], 1),
+            ("ranks", [in_a_group(0), in_a_group(1)], 1),
+        ] {
+            let count = |how| {
+                of(&with_numbers(&job, how, |pid| messages.get(pid as usize - 100)), how).len()
+            };
+            assert_eq!(
+                [ShellSiblings::Apart, ShellSiblings::Together].map(count),
+                [runs, 1],
+                "{case}"
+            );
+        }
+    }
+
     #[test]
     fn a_run_is_what_one_launcher_started() {
         let by_hand = |rank, port| told(rank, 2, port, child(SHELL, 0));
         for (case, members, runs, teams) in [
             ("mp.spawn", vec![child(9, 0), child(9, 4), child(9, 8)], 1, 1),
+            ("one script twice", vec![running("a.py"), running("a.py")], 1, 1),
+            ("two scripts", vec![running("a.py"), running("b.py")], 2, 1),
+            ("one is not known yet", vec![running("a.py"), child(9, 0)], 1, 1),
+            ("two titles", vec![running("ray::IDLE"), running("ray::Train")], 1, 1),
             ("two launchers", vec![child(9, 0), child(9, 0), child(8, 0)], 2, 2),
             ("a notebook server's kernels", vec![child(9, 0), child(9, 60)], 2, 2),
             ("a shell's jobs", vec![child(SHELL, 0), child(SHELL, 0)], 2, 1),

@@ -20,7 +20,7 @@ pub fn comparison(comparison: &Comparison, style: Style) -> String {
         fact("started", |run| Some(times::minute(run.start))),
         fact("length", |run| Some(duration(run.seconds))),
         fact("usual step", |run| run.step_seconds.map(step_time)),
-        fact("peak memory", |run| run.peak_memory_bytes.map(|it| bytes(it as f64))),
+        fact("workload's peak memory", |run| run.peak_memory_bytes.map(|it| bytes(it as f64))),
         fact("peak on a GPU", |run| run.peak_gpu_memory_bytes.map(|it| bytes(it as f64))),
     ];
     let mut rows = vec![(PLAIN, Vec::new()), title("The runs")];
@@ -33,8 +33,9 @@ pub fn comparison(comparison: &Comparison, style: Style) -> String {
     for each in &comparison.causes {
         let (first, second) = (each.change.a, each.change.b);
         let (ink, remark) = match (each.change.within_noise, each.per_step) {
+            _ if comparison.is_too_short => (DIM, "too few samples to tell".into()),
             (true, None) => (DIM, "within noise".into()),
-            (true, Some(_)) => (DIM, "the same time a step, within noise".into()),
+            (true, Some(_)) => (DIM, "within noise, by its time in a step".into()),
             (false, None) => (PLAIN, format!("{:+.0} points", (second - first) * 100.0)),
             (false, Some([before, after])) => {
                 let way = if after < before { "less" } else { "more" };

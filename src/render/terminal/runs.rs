@@ -1,12 +1,13 @@
 //! What `steadyd runs` prints.
 
 use super::{BOLD, DIM, PLAIN, Page, RED, Style};
+use crate::model::cause::Cause;
 use crate::model::runs::{RunList, RunRow};
 use crate::model::text::{count, duration, percent, shorten, three_digits};
 use crate::render::times;
 
 /// A cause with less of a run's GPU time than this is not named.
-const NOTABLE: f64 = 0.02;
+const NOTABLE: f64 = 0.03;
 
 /// The latest comes last, nearest to the prompt.
 pub fn list(all: &RunList, since: f64, style: Style) -> String {
@@ -51,9 +52,14 @@ pub fn list(all: &RunList, since: f64, style: Style) -> String {
 
 fn cells(run: &RunRow) -> Vec<String> {
     let share = |seconds: f64| (run.held_seconds > 0.0).then(|| seconds / run.held_seconds);
-    let worst = run.idle.iter().max_by(|a, b| a.1.total_cmp(b.1)).and_then(|(cause, seconds)| {
-        share(*seconds).filter(|it| *it >= NOTABLE).map(|it| format!("{cause} {}", percent(it)))
-    });
+    let cost = |(cause, idle): (&Cause, &f64)| {
+        (*cause, idle + run.peer_seconds.get(cause).unwrap_or(&0.0))
+    };
+    let worst = run.idle.iter().map(cost).max_by(|a, b| a.1.total_cmp(&b.1)).and_then(
+        |(cause, seconds)| {
+            share(seconds).filter(|it| *it >= NOTABLE).map(|it| format!("{cause} {}", percent(it)))
+        },
+    );
     let cells = [
         Some(run.id.clone()),
         run.name.as_deref().map(|name| shorten(name, 32)),

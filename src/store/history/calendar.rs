@@ -23,6 +23,7 @@ pub struct Boot {
     #[serde(skip)]
     pub number: i64,
     pub id: String,
+    pub node: Option<String>,
     pub booted: Wall,
     /// When a daemon first and last wrote in it.
     pub first: Monotonic,
@@ -38,7 +39,16 @@ impl Boot {
         let (id, now) = (clock.boot_id.clone(), clock.at.monotonic);
         let sleeps = vec![(Monotonic(0.0), clock.asleep)];
         let booted = Wall::default();
-        let mut boot = Self { number, id, booted, first: now, last: now, sleeps, follows_a_crash };
+        let mut boot = Self {
+            number,
+            id,
+            node: clock.node.clone(),
+            booted,
+            first: now,
+            last: now,
+            sleeps,
+            follows_a_crash,
+        };
         boot.advance(clock);
         boot
     }
@@ -146,6 +156,12 @@ impl Calendar {
         self.boots.last().map(|(boot, _)| boot)
     }
 
+    /// The time from the last write to the asker's boot, if that is a later one.
+    pub fn down_time(&self, clock: &Clock) -> Option<f64> {
+        let earlier = self.latest().filter(|_| !self.has_present);
+        earlier.map(|_| -clock.asleep - self.time(self.last_write).0)
+    }
+
     pub fn first_key(&self) -> Option<i64> {
         self.boots.first().map(|(boot, _)| boot.key(boot.first))
     }
@@ -199,7 +215,7 @@ mod tests {
     fn clock(boot: usize, booted: f64, monotonic: f64, asleep: f64) -> Clock {
         let at =
             Moment { monotonic: Monotonic(monotonic), wall: Wall(booted + monotonic + asleep) };
-        Clock { boot_id: boot.to_string(), at, asleep }
+        Clock { node: None, boot_id: boot.to_string(), at, asleep }
     }
 
     proptest! {

@@ -10,12 +10,14 @@ use super::error::{StoreError, Stored};
 use crate::model::time::Wall;
 
 pub const FILE: &str = "history.db";
-/// It has the id of the boot while a daemon runs, and is emptied when that ends.
+/// It has the id of the boot while a daemon runs, and is cut short when that ends.
 const MARK: &str = "running";
 /// SQLite's log and its index go with the file.
 const ENDINGS: [&str; 3] = ["-wal", "-shm", ""];
 const DAMAGED: &str = "damaged-";
 const MOST_DAMAGED: usize = 3;
+/// A daemon that was killed this close to the next boot went down with its node.
+const LAST_GASP_SECONDS: f64 = 15.0;
 
 /// Only one process has it at a time.
 pub struct Directory {
@@ -57,9 +59,13 @@ impl Directory {
         own.is_ok_and(|own| there.is_ok_and(|there| own.ino() == there.ino()))
     }
 
-    /// Whether a daemon was running when an earlier boot ended.
-    pub(super) fn was_cut_off(&self, boot_id: &str) -> bool {
-        !self.marked.is_empty() && self.marked != boot_id
+    /// What became of the daemon of an earlier boot, if that has not been recorded yet.
+    pub(super) fn earlier_mark(&self, boot_id: &str) -> Mark {
+        if self.marked == boot_id {
+            Mark::Stopped
+        } else {
+            Mark::of_length(self.marked.len() as u64)
+        }
     }
 
     pub(super) fn mark_running(&mut self, boot_id: &str) -> Stored<()> {
@@ -73,9 +79,18 @@ impl Directory {
         Ok(())
     }
 
-    /// This works on a full disk too. An earlier boot's mark stays until it has been recorded.
     pub fn mark_stopped(&mut self, boot_id: &str) {
-        if self.marked == boot_id && self.mark.set_len(0).is_ok() {
+        self.shorten_mark(boot_id, 0);
+    }
+
+    /// The daemon has gone without a word, and the node has not.
+    pub fn mark_killed(&mut self, boot_id: &str) {
+        self.shorten_mark(boot_id, 1);
+    }
+
+    /// This works on a full disk too. An earlier boot's mark stays until it has been recorded.
+    fn shorten_mark(&mut self, boot_id: &str, length: u64) {
+        if self.marked == boot_id && self.mark.set_len(length).is_ok() {
             self.marked.clear();
         }
     }
@@ -100,9 +115,32 @@ impl Directory {
     }
 }
 
-/// Anyone can see this, though not read the mark.
-pub fn is_marked(dir: &Path) -> bool {
-    dir.join(MARK).metadata().is_ok_and(|mark| mark.len() > 0)
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mark {
+    Stopped,
+    Killed,
+    Running,
+}
+
+impl Mark {
+    /// Anyone can see its length, though not read it.
+    pub fn in_directory(dir: &Path) -> Self {
+        Self::of_length(dir.join(MARK).metadata().map_or(0, |mark| mark.len()))
+    }
+
+    fn of_length(bytes: u64) -> Self {
+        match bytes {
+            0 => Self::Stopped,
+            1 => Self::Killed,
+            _ => Self::Running,
+        }
+    }
+
+    /// Whether the node went down without a shutdown, if it booted this long after the last write.
+    pub fn tells_of_a_crash(self, down: Option<f64>) -> bool {
+        self == Self::Running
+            || (self == Self::Killed && down.is_some_and(|it| it < LAST_GASP_SECONDS))
+    }
 }
 
 /// Of the file, and of its log.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rusqlite::{ErrorCode, ffi};
+use rusqlite::ErrorCode;
 use rustix::fs::StatVfsMountFlags;
 
 use crate::model::text::clean_to;
@@ -55,10 +55,6 @@ impl From<rusqlite::Error> for StoreError {
         use rusqlite::Error::{IntegralValueOutOfRange, InvalidColumnType};
         let words = clean_to(&error.to_string(), 200);
         match error.sqlite_error_code() {
-            // A journal to roll back is left only by a writer that was killed as it made the file.
-            _ if error.sqlite_extended_error_code() == Some(ffi::SQLITE_READONLY_ROLLBACK) => {
-                Self::Empty
-            }
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(words),
             Some(ErrorCode::DiskFull) => Self::Full,
             Some(ErrorCode::DatabaseBusy) => Self::Busy,

@@ -1,5 +1,7 @@
 //! Lists runs, and finds the one that a user means.
 
+use std::collections::BTreeMap;
+
 use rusqlite::{ToSql, params};
 
 use super::error::Stored;
@@ -100,25 +102,33 @@ impl Reader {
 }
 
 fn row(id: i64, KeptRun { record, sheet, .. }: &KeptRun, now: Moment) -> RunRow {
-    let (head, mut idle, mut busy) = (&record.head, SecondsByCause::default(), 0.0);
+    let (head, mut busy) = (&record.head, 0.0);
+    let (mut idle, mut spun) = (SecondsByCause::default(), SecondsByCause::default());
     for (_, figure, seconds) in sheet.workloads.values().flat_map(|ranks| ranks.amounts()) {
         match figure {
             Figure::Busy => busy += seconds,
             Figure::Idle(cause) => idle[*cause] += seconds,
+            Figure::PeerWait(cause) => spun[*cause] += seconds,
             _ => {}
         }
     }
+    // Long lists are mostly digits.
+    let round = |seconds: f64| (seconds * 1e3).round() / 1e3;
+    let by_cause =
+        |all: SecondsByCause| BTreeMap::from_iter(all.iter().map(|it| (it.0, round(it.1))));
+    let (busy, idle, wall) = (round(busy), by_cause(idle), |time| Wall(round(now.wall_at(time).0)));
     RunRow {
         id: format!("r{id}"),
         name: head.name.clone(),
         user: head.user.clone(),
-        start: now.wall_at(head.start),
-        end: head.end.as_ref().map(|_| now.wall_at(head.last)),
+        start: wall(head.start),
+        end: head.end.as_ref().map(|_| wall(head.last)),
         ended_by: head.end.as_ref().map(End::by),
-        held_seconds: busy + idle.total(),
+        held_seconds: round(busy + idle.values().sum::<f64>()),
         busy_seconds: busy,
-        idle: idle.iter().collect(),
-        seconds: head.last - head.start,
+        idle,
+        peer_seconds: by_cause(spun),
+        seconds: round(head.last - head.start),
         workload: head.workload.to_string(),
         title: head.title.to_string(),
         pid: head.pid,

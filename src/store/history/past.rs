@@ -98,7 +98,7 @@ impl Reader {
                     sheet.scale(((stop - start) / sheet.seconds.max(1e-3)).clamp(0.0, 1.0));
                 } else if is_partial {
                     past.is_rounded |= !sheet.is_quiet();
-                    if (stop - start) * 2.0 < sheet.seconds.min(span.to - span.from) {
+                    if stop - start < 1.0 {
                         return;
                     }
                 }
@@ -172,24 +172,28 @@ impl Reader {
     fn add_incidents(&self, span: &Span, past: &mut Past) -> Stored<()> {
         let Keys { from, to, cut } = self.keys(span);
         let mut select = self.db.prepare(
-            "SELECT rowid, seconds, pid, last FROM incidents INDEXED BY incidents_by_last
+            "SELECT id, seconds, pid FROM incidents INDEXED BY incidents_by_last
              WHERE last >= ?1 AND last < ?3 AND first <= ?2 AND (?4 IS NULL OR workload = ?4)",
         )?;
         let only = span.selection.workload.as_deref();
         let all = select.query_map(params![from, to, cut, only], |row| row.try_into())?;
-        let mut all: Vec<(i64, f64, u32, i64)> = all.collect::<Result<_, _>>()?;
-        all.retain(|(_, _, pid, _)| span.selection.has(only, *pid));
+        let mut all: Vec<(i64, f64, u32)> = all.collect::<Result<_, _>>()?;
+        all.retain(|(_, _, pid)| span.selection.has(only, *pid));
         all.sort_by(|a, b| b.1.total_cmp(&a.1));
         past.unlisted_incidents = all.len().saturating_sub(MOST_INCIDENTS);
-        let mut select = self.db.prepare("SELECT record FROM incidents WHERE rowid = ?")?;
-        for (rowid, _, _, key) in all.into_iter().take(MOST_INCIDENTS) {
-            let record: String = select.query_one([rowid], |row| row.get(0))?;
-            let Some(record) = format::parse::<IncidentRecord>(&record) else {
-                past.damaged_rows += 1;
-                continue;
-            };
-            let [start, end] = [record.start, record.end].map(|it| self.calendar.convert(key, it));
-            past.incidents.push(IncidentRecord { start, end, ..record });
+        let mut select = self.db.prepare(
+            "SELECT first, incidents.last, gpu_idle, record
+             FROM incidents JOIN incident_details USING (id) WHERE id = ?",
+        )?;
+        for (id, seconds, _) in all.into_iter().take(MOST_INCIDENTS) {
+            let found: Option<(i64, i64, f64, String)> =
+                select.query_one([id], |row| row.try_into()).optional()?;
+            let incident = found.and_then(|(first, last, gpu_idle, record)| {
+                let [start, end] = [first, last].map(|key| self.calendar.time(key));
+                Some(IncidentRecord { start, end, seconds, gpu_idle, ..format::parse(&record)? })
+            });
+            past.damaged_rows += usize::from(incident.is_none());
+            past.incidents.extend(incident);
         }
         Ok(())
     }

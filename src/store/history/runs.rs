@@ -74,13 +74,9 @@ pub fn remove(db: &Connection, boot: &Boot, Origin(first, serial): Origin) -> St
 
 /// With the times of their own boot.
 pub fn open(db: &Connection) -> Stored<Vec<(i64, KeptRun)>> {
-    // They were written last, so there is no need to go through all.
-    let ids = ids(
-        db,
-        "SELECT id FROM (SELECT id, ended_by FROM runs ORDER BY last DESC LIMIT 4096)
-         WHERE ended_by IS NULL ORDER BY id",
-        [],
-    )?;
+    let select = "SELECT id FROM runs INDEXED BY runs_not_exited
+        WHERE ended_by IS NOT 'exit' AND ended_by IS NULL ORDER BY id";
+    let ids = ids(db, select, [])?;
     let loaded = ids.into_iter().map(|id| Ok(load(db, id, true)?.map(|(_, run)| (id, run))));
     loaded.filter_map(Result::transpose).collect()
 }

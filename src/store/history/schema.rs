@@ -1,5 +1,6 @@
 //! The tables, their version, and how a connection is set up.
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -29,15 +30,20 @@ CREATE TABLE runs (
     UNIQUE (first, serial)
 ) STRICT;
 CREATE INDEX runs_by_last ON runs (last);
+CREATE INDEX runs_not_exited ON runs (ended_by, last) WHERE ended_by IS NOT 'exit';
 CREATE TABLE run_details (
     id INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE, record TEXT NOT NULL,
     figures BLOB NOT NULL
 ) STRICT;
 CREATE TABLE setups (id INTEGER PRIMARY KEY, last INTEGER NOT NULL, record TEXT NOT NULL) STRICT;
 CREATE TABLE incidents (
-    origin INTEGER NOT NULL, serial INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL,
-    seconds REAL NOT NULL, workload TEXT, pid INTEGER NOT NULL, record TEXT NOT NULL,
-    UNIQUE (origin, serial)
+    id INTEGER PRIMARY KEY, origin INTEGER NOT NULL, serial INTEGER NOT NULL,
+    first INTEGER NOT NULL, last INTEGER NOT NULL, seconds REAL NOT NULL, gpu_idle REAL NOT NULL,
+    workload TEXT, pid INTEGER NOT NULL, UNIQUE (origin, serial)
+) STRICT;
+CREATE TABLE incident_details (
+    id INTEGER PRIMARY KEY REFERENCES incidents ON DELETE CASCADE, last INTEGER NOT NULL,
+    record TEXT NOT NULL
 ) STRICT;
 CREATE INDEX incidents_by_last ON incidents (last, first, seconds, workload, pid);
 CREATE TABLE events (
@@ -78,7 +84,12 @@ fn has_our_tables(db: &Connection) -> Stored<bool> {
 }
 
 pub fn open_to_read(file: &Path) -> Stored<Connection> {
-    let db = connect(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    // With no log beside it nobody writes to it, and its reader need not be able to make one.
+    let is_alone = !file.with_extension("db-wal").exists();
+    let escaped =
+        String::from_iter(file.as_os_str().as_bytes().iter().map(|byte| format!("%{byte:02x}")));
+    let uri = format!("file:{escaped}?immutable={}", u8::from(is_alone));
+    let db = connect(uri.as_ref(), OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?;
     if !has_our_tables(&db)? {
         return Err(StoreError::Empty);
     }
@@ -107,6 +118,6 @@ pub fn open_to_write(file: &Path, log_bytes: i64) -> Stored<(Connection, bool)> 
              PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; COMMIT"
         ))?;
     }
-    db.set_prepared_statement_cache_capacity(16);
+    db.set_prepared_statement_cache_capacity(20);
     Ok((db, is_new))
 }

@@ -65,7 +65,9 @@ impl Writer {
             Some(present) if calendar.has_present => present.clone(),
             _ => {
                 let number = earlier.map_or(1, |earlier| earlier.number + 1);
-                let boot = Boot::new(number, clock, dir.was_cut_off(&clock.boot_id));
+                let has_crashed =
+                    dir.earlier_mark(&clock.boot_id).tells_of_a_crash(calendar.down_time(clock));
+                let boot = Boot::new(number, clock, has_crashed);
                 news = close_last_boot(&change, &calendar, &boot, clock)?;
                 boot
             }
@@ -74,8 +76,10 @@ impl Writer {
         let open_runs = runs::open(&change)?.into_iter().map(|(_, run)| run).collect();
         change.commit()?;
         dir.mark_running(&clock.boot_id)?;
+        // Not with the first write, for the daemon is still starting.
+        let tidied = clock.at.monotonic - TIDY_SECONDS + 5.0;
         let inode = file.metadata()?.ino();
-        let writer = Self { db, file, inode, boot, retention, tidied: Monotonic::LONG_AGO };
+        let writer = Self { db, file, inode, boot, retention, tidied };
         let status = writer.status(clock)?;
         Ok((writer, Opened { is_new, open_runs, news, status }))
     }
@@ -113,7 +117,7 @@ impl Writer {
     fn status(&self, clock: &Clock) -> Stored<Status> {
         Ok(Status {
             bytes: directory::sizes(&self.file).iter().sum(),
-            extent: reader::extent(&self.db, &Calendar::read(&self.db, clock)?)?,
+            extent: reader::extent(&self.db, &Calendar::read(&self.db, clock)?, clock)?,
             unclean_reboot: self.boot.follows_a_crash.then_some(Wall(self.boot.booted.0.round())),
         })
     }
@@ -127,7 +131,7 @@ fn close_last_boot(
     clock: &Clock,
 ) -> Stored<Vec<String>> {
     let last = calendar.latest().map(|_| calendar.last_write);
-    let down = last.map(|last| -clock.asleep - calendar.time(last).0);
+    let down = calendar.down_time(clock);
     let mut news = Vec::new();
     if boot.follows_a_crash {
         let lasted = down.filter(|seconds| *seconds >= 1.0);
@@ -145,7 +149,10 @@ fn close_last_boot(
         news.extend(ending.map(|ending| format!("run ended: {}", ending.summary)));
     }
     // Any that could not be read.
-    db.execute("UPDATE runs SET ended_by = 'unknown' WHERE ended_by IS NULL", [])?;
+    db.execute(
+        "UPDATE runs SET ended_by = 'unknown' WHERE ended_by IS NOT 'exit' AND ended_by IS NULL",
+        [],
+    )?;
     Ok(news)
 }
 
@@ -161,8 +168,12 @@ fn put_batch(db: &Connection, boot: &Boot, batch: &Batch) -> Stored<()> {
     }
     batch.absorbed_runs.iter().try_for_each(|origin| runs::remove(db, boot, *origin))?;
     batch.runs.iter().try_for_each(|run| runs::put(db, boot, run))?;
-    for (origin, record) in &batch.incidents {
-        put_incident(db, boot, *origin, record.as_ref())?;
+    for (origin, record, is_open) in &batch.incidents {
+        put_incident(db, boot, *origin, record, *is_open)?;
+    }
+    for Origin(at, serial) in &batch.retracted_incidents {
+        let remove = "DELETE FROM incidents WHERE origin = ? AND serial = ?";
+        db.execute(remove, params![boot.key(*at), serial])?;
     }
     for event in &batch.events {
         put_event(db, event, [boot.key(event.at), event.until.map_or(OPEN, |it| boot.key(it))])?;
@@ -185,21 +196,24 @@ fn put_incident(
     db: &Connection,
     boot: &Boot,
     Origin(at, serial): Origin,
-    record: Option<&IncidentRecord>,
+    record: &IncidentRecord,
+    is_open: bool,
 ) -> Stored<()> {
-    let Some(record) = record else {
-        let remove = "DELETE FROM incidents WHERE origin = ? AND serial = ?";
-        return Ok(db.execute(remove, params![boot.key(at), serial]).map(drop)?);
-    };
     let mut put = db.prepare_cached(
-        "INSERT INTO incidents VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
-         ON CONFLICT DO UPDATE SET first = ?3, last = ?4, seconds = ?5, record = ?8",
+        "INSERT INTO incidents VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+         ON CONFLICT DO UPDATE SET first = ?3, last = ?4, seconds = ?5, gpu_idle = ?6 RETURNING id",
     )?;
-    let (first, last) = (boot.key(record.start), boot.key(record.end));
-    let (workload, json) = (record.workload.as_deref(), format::json(record));
-    let row =
-        params![boot.key(at), serial, first, last, record.seconds, workload, record.run, json];
-    Ok(put.execute(row).map(drop)?)
+    let IncidentRecord { seconds, gpu_idle, run, .. } = record;
+    let (first, last, workload) =
+        (boot.key(record.start), boot.key(record.end), record.workload.as_deref());
+    let row = params![boot.key(at), serial, first, last, seconds, gpu_idle, workload, run];
+    let id: i64 = put.query_one(row, |row| row.get(0))?;
+    // The rest of it fills a page and hardly changes, so while it goes on that is written once a minute.
+    let mut put_details = db.prepare_cached(
+        "INSERT INTO incident_details VALUES (?1, ?2, ?3)
+         ON CONFLICT DO UPDATE SET last = ?2, record = ?3 WHERE NOT ?4 OR ?2 - last >= 60000",
+    )?;
+    Ok(put_details.execute(params![id, last, format::json(record), is_open]).map(drop)?)
 }
 
 fn put_event(db: &Connection, event: &KeptEvent, [first, last]: [i64; 2]) -> Stored<()> {

@@ -13,7 +13,7 @@ export function showComparison({ comparison }) {
     .map(([name, of]) => [name, name, of(a), of(b)])
     .filter(([, , first, second]) => first || second)
     .map((cells) => cells.map((cell) => cell || "–"));
-  const changes = [...(busy ? [{ ...busy, cause: "busy" }] : []), ...causes].map(change);
+  const changes = [...(busy ? [{ ...busy, cause: "busy" }] : []), ...causes].map((each) => change(each, comparison.is_too_short));
   const difference = ({ group, name, ...values }) =>
     [`${group} ${name}`, breakable(name), ...[values.a, values.b].map((value) => value ?? muted("not set"))];
   const time = comparison.of_gpu_time ? "Where the GPUs' time went" : "What the ranks waited for";
@@ -46,14 +46,14 @@ export function showComparison({ comparison }) {
   );
 }
 
-function change(each) {
+function change(each, isTooShort) {
   const { cause: name, a, b } = each;
-  return [name, cause(name), gauge(name, a, percent(a)), gauge(name, b, percent(b)), remark(each)];
+  return [name, cause(name), gauge(name, a, percent(a)), gauge(name, b, percent(b)), isTooShort ? muted("too few samples to tell") : remark(each)];
 }
 
 /** By time in a step where there is one, since a share also grows when only the rest shrinks. */
 function remark({ a, b, within_noise: isNoise, per_step: perStep }) {
-  if (isNoise) return muted(perStep ? "the same time a step, within noise" : "within noise");
+  if (isNoise) return muted(perStep ? "within noise, by its time in a step" : "within noise");
   if (!perStep) return html("b", {}, `${b < a ? "−" : "+"}${Math.round(Math.abs(b - a) * 100)} points`);
   const [before, after] = perStep;
   return html("b", {}, `${stepTime(Math.abs(after - before))} ${after < before ? "less" : "more"} a step`);

@@ -17,7 +17,7 @@ export const FACTS = {
   GPUs: (run) => ranges(run.gpus),
   "Steps a second": (run) => run.steps_per_second && threeDigits(run.steps_per_second),
   "Usual step": (run) => run.step_seconds && stepTime(run.step_seconds),
-  "Peak memory": (run) => run.peak_memory_bytes && bytes(run.peak_memory_bytes),
+  "Workload's peak memory": (run) => run.peak_memory_bytes && bytes(run.peak_memory_bytes),
   "Peak on a GPU": (run) => run.peak_gpu_memory_bytes && bytes(run.peak_gpu_memory_bytes),
 };
 

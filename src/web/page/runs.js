@@ -9,7 +9,7 @@ import { dated, zone } from "./times.js";
 import { address, query, view } from "./view.js";
 
 /** A cause with less of a run's GPU time is not named. */
-const NOTABLE = 0.02;
+const NOTABLE = 0.03;
 
 export function showRuns({ data, error }, { why }) {
   // The answer may have said it already.
@@ -21,7 +21,7 @@ export function showRuns({ data, error }, { why }) {
   const { runs, total, time } = data;
   const { since, a, b } = view();
   const counted = `${runs.length < total ? `the latest ${runs.length} of ` : ""}${total} ${since ? "in this window" : "kept"}`;
-  const columns = ["Run", "Compare", `Started, ${zone(time)}`, "Length", "GPUs", "Busy", "Most idle for", "Steps/s", "Ended by", "User", "In"];
+  const columns = ["Run", "Compare", `Started, ${zone(time)}`, "Length", "GPUs", "Busy", "Most lost to", "Steps/s", "Ended by", "User", "In"];
   const cancel = html("a", { href: query({ a: null }), "data-stay": true }, "Cancel");
   fill(
     "run-list",
@@ -36,7 +36,8 @@ export function showRuns({ data, error }, { why }) {
 
 function cells(run, now, open) {
   const share = (seconds) => (run.held_seconds > 0 ? seconds / run.held_seconds : null);
-  const [worst] = Object.entries(run.idle).sort((a, b) => b[1] - a[1]);
+  const costs = Object.entries(run.idle).map(([name, idle]) => [name, idle + (run.peer_seconds[name] ?? 0)]);
+  const [worst] = costs.sort((a, b) => b[1] - a[1]);
   return [
     run.id,
     [runLink(run.id, runLabel(run)), run.id === open && badge("info", "chosen")],

@@ -113,13 +113,13 @@ fn steps_that_are_not_the_same_work_are_not_compared() {
             [steady(0.25), trial(Job { ranks: 2, ..Job::default() })],
             "one had 1 rank and the other 2",
         ),
-        ([sized(1 << 20), sized(2 << 20)], "their batches differ in size, 1 MiB against 2 MiB"),
+        ([sized(10 << 20), sized(12 << 20)], "their batches differ in size, 10 MiB against 12 MiB"),
     ] {
         let (comparison, text) = compare(trials);
         assert_eq!(comparison.verdict, Verdict::NotComparable, "{text}");
         assert_has(&text, &[&format!("cannot be compared: {reason}"), "The GPUs were busy"]);
     }
-    assert_eq!(compare([sized(1000), sized(1100)]).0.verdict, Verdict::WithinNoise);
+    assert_eq!(compare([sized(1000), sized(1030)]).0.verdict, Verdict::WithinNoise);
 }
 
 #[test]

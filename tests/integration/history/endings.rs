@@ -93,6 +93,7 @@ fn an_oom_kill_ends_only_the_run_that_it_hit() {
             "oom_kill: ended just as a process there",
         ),
         ("a neighbour, earlier", after(|node| kill(node, 99, own).run(20)), "exit"),
+        ("a neighbour, just after", after(|node| kill(node.end_jobs().run(2), 99, own)), "exit"),
         ("another job's rank", after(|node| kill(node, 900, other)), "exit"),
         ("a stranger, when the node ran out", after(|node| kill(node, 900, &Limit::Node)), "exit"),
         ("with no kernel log", after(|node| count_a_kill(node).run(1)), "oom_kill: ended just as"),
@@ -162,10 +163,17 @@ fn a_gpu_fault_ends_only_the_run_that_had_the_gpu() {
             after(|node| lose(xid(node, 1, 79).run(2)).run(600)),
             "gpu_fault: ended 10 min after Xid 79",
         ),
-        ("a bad address, long before", after(|node| xid(node, 0, 31).run(90)), "exit"),
+        ("a bad address, long before", after(|node| xid(node, 0, 31).busy(0.0).run(90)), "exit"),
         ("a bad address on a shared GPU", after(|node| xid(shared(node), 0, 31).run(1)), "exit"),
         ("Ctrl-C, which logs Xid 45", after(|node| xid(node, 0, 45).run(1)), "exit"),
         ("a remapped row", after(|node| xid(node, 0, 63).run(1)), "exit"),
+        ("a bad address that it worked on after", after(|node| xid(node, 0, 31).run(20)), "exit"),
+        (
+            "one that it stood still after",
+            after(|node| xid(node, 0, 31).busy(0.0).run(20)),
+            "gpu_fault",
+        ),
+        ("one just after it had gone", after(|node| xid(node.end_jobs().run(2), 0, 31)), "exit"),
         ("another GPU", after(|node| xid(node, 2, 79).run(1)), "exit"),
     ] {
         assert_ended(&rig, case, expected);
@@ -236,4 +244,49 @@ fn the_next_jobs_xid_is_not_in_a_runs_story() {
         ["r1", "r2"].map(|run| text(&rig.run(run).unwrap()).contains("Xid 31")),
         [false, true]
     );
+}
+
+#[test]
+fn a_run_that_outlives_a_killed_rank_does_not_read_as_well() {
+    let (mut rig, mut node) = (Rig::default(), training());
+    rig.watch(kill(&mut node, 101, &Limit::Of("Slurm job 7".into())).run(80)).write();
+    for why in [rig.run("r1").unwrap(), rig.why(900.0)] {
+        assert_has(text(&why).lines().next().unwrap(), &["The kernel killed python (pid 101)"]);
+        assert!(!why.ruled_out.contains(&Cause::MemoryLimit));
+    }
+    assert!(rig.why(60.0).ruled_out.contains(&Cause::MemoryLimit));
+}
+
+#[test]
+fn a_killed_daemon_tells_of_a_crash_only_if_the_node_booted_right_after() {
+    for (down, expected) in [(5.0, true), (120.0, false)] {
+        let mut rig = Rig::default();
+        rig.watch(&mut training()).kill().boot_after(down).watch(&mut empty_node(3));
+        assert_eq!(rig.status.unclean_reboot.is_some(), expected, "{down}");
+    }
+}
+
+#[test]
+fn another_machines_boot_says_nothing_about_a_copied_store() {
+    for (reader, expected) in [(None, "node_down"), (Some("laptop"), "unknown")] {
+        let mut rig = Rig::default();
+        rig.watch(&mut training()).vanish().boot_after(60.0).clock.node = reader.map(str::to_owned);
+        assert_ended(&rig, "", expected);
+    }
+}
+
+#[test]
+fn a_question_about_now_points_to_a_crash_of_the_last_day() {
+    let (mut rig, mut node) = (Rig::default(), empty_node(3));
+    rig.watch(&mut training()).vanish().boot_after(60.0);
+    for (hours, expected) in [(8.0, true), (25.0, false)] {
+        node.frames.clear();
+        node.tick.at.monotonic.0 = hours * 3600.0;
+        let said = text(&rig.watch(node.run(30)).why(20.0));
+        assert_eq!(
+            said.contains("Before this window, the node booted after a crash"),
+            expected,
+            "{said}"
+        );
+    }
 }

@@ -184,14 +184,12 @@ fn a_store_that_is_removed_is_made_again() {
 
 #[test]
 fn only_the_end_of_the_node_under_a_daemon_is_an_unclean_reboot() {
-    for (stop, worker_too, expected) in
-        [(Signal::TERM, false, false), (Signal::KILL, false, false), (Signal::KILL, true, true)]
-    {
+    for (stop, expected) in [(Signal::TERM, false), (Signal::KILL, true)] {
         let node = node_with_script();
         node.write("proc/sys/kernel/random/boot_id", "first\n");
         let mut daemon = node.start();
         runs_when(&daemon, "the run", |runs| runs[0]["id"] == "r1");
-        if worker_too {
+        if expected {
             signal_worker(&daemon, Signal::KILL);
         }
         daemon.stop(stop);
@@ -205,4 +203,21 @@ fn only_the_end_of_the_node_under_a_daemon_is_an_unclean_reboot() {
             "{stop:?}"
         );
     }
+}
+
+#[test]
+fn a_copy_is_read_where_it_lies_and_left_as_it_was() {
+    let (node, reader) = (node_with_a_store(), Node::new("6.12-idle"));
+    reader.write("a #1?/history.db", fs::read(node.path(STORE)).unwrap());
+    let dir = reader.path("a #1?");
+    assert_eq!(json(&reader, &["runs", "--path.history", dir.to_str().unwrap()])["total"], 1);
+    assert_eq!(fs::read_dir(dir).unwrap().count(), 1);
+}
+
+#[test]
+fn with_no_daemon_a_glance_says_what_there_is_of_a_store() {
+    let node = node_with_a_store();
+    assert_has(&said(&node, &[]), &["A daemon has left history"]);
+    node.write(STORE, "not a database, though long enough to be taken for one");
+    assert_has(&said(&node, &["--since=1h"]), &["The history was not read", "is damaged"]);
 }

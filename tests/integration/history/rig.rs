@@ -99,6 +99,12 @@ impl Rig {
         self.vanish()
     }
 
+    /// The daemon is killed, and its worker sees that.
+    pub fn kill(&mut self) -> &mut Self {
+        self.store.as_mut().unwrap().0.mark_killed(&self.clock.boot_id);
+        self.vanish()
+    }
+
     /// As at a power cut.
     pub fn vanish(&mut self) -> &mut Self {
         (self.store, self.saved) = (None, Monotonic::LONG_AGO);

@@ -11,6 +11,9 @@ use super::rig::{Rig, empty_node, launch, text};
 use crate::simulator::node::{GIB, Node};
 use crate::why::job::assert_has;
 
+/// By rank.
+type Ports = fn(u32) -> u16;
+
 fn listed(rig: &Rig) -> Vec<String> {
     let line = |run: &RunRow| {
         let end = run.ended_by.map_or("running", |by| by.name());
@@ -65,7 +68,7 @@ fn runs_in_turn_in_one_workload_are_kept_apart() {
 
 #[test]
 fn ranks_that_turn_out_to_be_one_run_or_two_are_regrouped_and_a_blip_is_not() {
-    let regrouped = |first: fn(u32) -> u16, then: fn(u32) -> u16, seconds: u32| {
+    let regrouped = |first: Ports, then: Ports, seconds: u32| {
         let (mut rig, mut node) = (Rig::default(), empty_node(4));
         tell(launch(&mut node, ("7", "train.py"), 100, 0..4), first).run(60);
         tell(&mut node, then).run(seconds);
@@ -73,7 +76,7 @@ fn ranks_that_turn_out_to_be_one_run_or_two_are_regrouped_and_a_blip_is_not() {
             .write();
         listed(&rig)
     };
-    let (one, two): (fn(u32) -> u16, fn(u32) -> u16) = (|_| 1, |rank| rank as u16 / 2);
+    let (one, two): (Ports, Ports) = (|_| 1, |rank| rank as u16 / 2);
     let whole = ["pid 100, 4 ranks, 400 s held, running"];
     let halves = [100, 102].map(|pid| format!("pid {pid}, 2 ranks, 200 s held, running"));
     assert_eq!(regrouped(two, one, 20), whole);

@@ -114,7 +114,7 @@ fn seconds_go_first_then_minutes_and_runs_last() {
     let mut at = |rig: &mut Rig, seconds: f64| {
         node.frames.clear();
         node.tick.at.monotonic.0 = seconds;
-        rig.watch(node.run(3)).stop();
+        rig.watch(node.run(7)).stop();
         let why = rig.ask(&early).unwrap();
         (
             why.window_seconds.round(),
@@ -199,6 +199,7 @@ fn a_past_window_has_the_findings_of_its_time_and_not_todays() {
             )
         };
         let windows = [critical(100.0, 200.0), critical(200.0, 300.0), critical(200.0, 400.0)];
+        assert_eq!(critical(100.0, 208.0), (0, 0), "just before, {daemon}");
         assert_eq!(windows, [(0, 0), (1, 0), (0, 1)], "{daemon}");
         rig.stop().watch(node.run(5));
     }

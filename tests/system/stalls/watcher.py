@@ -38,6 +38,7 @@ class Watcher:
         port = next(_ports)
         self.address = f"127.0.0.1:{port}"
         self._flags = f"--nvml.library={LIBRARY} --path.runtime=/tmp/steadyd-{port}"
+        self._flags += f" --path.history=/tmp/steadyd-{port}-history"
         variables = {"NVML_STANDIN_SCENARIO": SCENARIO, **(env or {})}
         self._env = join(f"{name}={value}" for name, value in variables.items())
 
