@@ -16,6 +16,7 @@ const LEAST_SHARE: f64 = 0.005;
 const OTHER_BATCHES: f64 = 1.05;
 /// At least, of the reporter.
 const SAMPLES_PER_SECOND: f64 = 10.0;
+const EDGE_SECONDS: f64 = 2.0;
 
 pub fn compare(time: Wall, [(a, first), (b, second)]: [(RunRow, KeptRun); 2]) -> Comparison {
     let (rows, runs) = ([&a, &b], [&first, &second]);
@@ -73,10 +74,12 @@ pub fn compare(time: Wall, [(a, first), (b, second)]: [(RunRow, KeptRun); 2]) ->
     }
 }
 
-/// Only the reporter's samples show some causes, and a short run has few of them.
+/// A run's first and last moments are only partly seen, and some causes only by the reporter's samples.
 fn sampling_margin(cause: Cause, share: f64, run: &KeptRun) -> f64 {
-    let samples = (run.sheet.seconds * SAMPLES_PER_SECOND).max(1.0);
-    if cause.is_inside() { 2.0 * ((share * (1.0 - share)).max(0.0) / samples).sqrt() } else { 0.0 }
+    let seconds = run.sheet.seconds.max(1.0);
+    let variance = (share * (1.0 - share)).max(0.0) / (seconds * SAMPLES_PER_SECOND);
+    let of_samples = if cause.is_inside() { 2.0 * variance.sqrt() } else { 0.0 };
+    of_samples.hypot(share * EDGE_SECONDS / seconds)
 }
 
 fn combined([first, second]: [Option<f64>; 2]) -> Option<f64> {
