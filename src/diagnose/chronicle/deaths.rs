@@ -185,9 +185,11 @@ fn is_grave(fault: &GpuFault) -> bool {
     fault.xid.is_none_or(|(_, class)| class.needs_repair())
 }
 
-/// It went on stepping. Or its GPU went on working, which a dead context's does not.
+/// It went on stepping. Or its GPU went on working, which a lost one or a dead context's does not.
 fn has_survived(run: &Followed, fault: &GpuFault) -> bool {
-    let worked = run.worked.get(&fault.gpu).copied().filter(|_| !is_grave(fault));
+    // One that needs a reset can read as busy.
+    let needs_repair = fault.xid.is_some_and(|(_, class)| class.needs_repair());
+    let worked = run.worked.get(&fault.gpu).copied().filter(|_| !needs_repair);
     run.progressed.into_iter().chain(worked).any(|at| at - fault.at > COINCIDENT_SECONDS)
 }
 

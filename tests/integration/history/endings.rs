@@ -174,6 +174,11 @@ fn a_gpu_fault_ends_only_the_run_that_had_the_gpu() {
             "gpu_fault",
         ),
         ("one just after it had gone", after(|node| xid(node.end_jobs().run(2), 0, 31)), "exit"),
+        (
+            "a GPU that came back",
+            after(|node| lose(node).run(5).with(|it| it.gpus[1].is_lost = false).run(60)),
+            "exit",
+        ),
         ("another GPU", after(|node| xid(node, 2, 79).run(1)), "exit"),
     ] {
         assert_ended(&rig, case, expected);
