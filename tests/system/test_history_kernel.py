@@ -25,7 +25,7 @@ pytestmark = pytest.mark.guest
 YEAR = 365 * 86_400
 UNCLEAN = "steadyd_unclean_reboot_timestamp_seconds"
 WENT_DOWN = "went down without a shutdown"
-# The daemon commits every 10 s, and a run ends 3 s after its last rank has gone.
+# The daemon commits every 12 s, and a run ends 3 s after its last rank has gone.
 A_COMMIT, AN_END = 12, 5
 
 JOB = """#!/bin/sh

@@ -19,8 +19,8 @@ use crate::sample::supervisor::Supervisor;
 use crate::sample::worker;
 use crate::store::history::Retention;
 
-/// A power cut loses what came since the last write.
-const WRITE_SECONDS: f64 = 10.0;
+/// A power cut loses what came since the last write, which must be under 15 s with a frame's lag.
+const WRITE_SECONDS: f64 = 12.0;
 const QUIET_WRITE_SECONDS: f64 = 300.0;
 /// A storm of critical events is written no more often than this.
 const URGENT_SECONDS: f64 = 0.5;
