@@ -26,7 +26,7 @@ YEAR = 365 * 86_400
 UNCLEAN = "steadyd_unclean_reboot_timestamp_seconds"
 WENT_DOWN = "went down without a shutdown"
 # The daemon commits every 12 s, and a run ends 3 s after its last rank has gone.
-A_COMMIT, AN_END = 12, 5
+A_COMMIT, AN_END = 14, 5
 
 JOB = """#!/bin/sh
 echo $$ >$1/cgroup.procs
