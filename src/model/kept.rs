@@ -35,7 +35,7 @@ pub struct RunHead {
     /// When it was first and last seen to use a GPU or to report.
     pub start: Monotonic,
     pub last: Monotonic,
-    /// It was there when steadyd started, so its beginning was not seen.
+    /// It was there within steadyd's first seconds, so its beginning may not have been seen.
     pub was_running: bool,
     pub memory_limit: Option<u64>,
     /// The worst of late on its GPUs, whether or not it ended the run.

@@ -165,7 +165,7 @@ fn caveat(row: &RunRow, run: &KeptRun) -> Option<String> {
     let what = match &head.end {
         None => "is still running".into(),
         Some(end) if head.has_died() => format!("did not finish: it ended by {}", end.by()),
-        Some(_) if head.was_running => "was already running when steadyd started".into(),
+        Some(_) if head.was_running => "may have begun before steadyd was watching".into(),
         Some(_) => return None,
     };
     Some(format!("{} {what}.", row.id))

@@ -61,6 +61,8 @@ pub struct Rank {
     pub new_slow_steps: Vec<SlowStep>,
     /// The same, each with the time of the message before it.
     pub new_messages: Vec<(Monotonic, Received)>,
+    /// Since its latest message. The reporter is stopped with it, and cannot know.
+    pub has_been_stopped: bool,
     /// The middle of the last slow step. One rank's steps cannot overlap, whatever it says.
     slow_until: Monotonic,
     pub first_heard: Monotonic,
@@ -101,6 +103,7 @@ impl Rank {
             pools: BTreeMap::new(),
             new_slow_steps: Vec::new(),
             new_messages: Vec::new(),
+            has_been_stopped: false,
             first_heard: first.at,
             under_way: None,
             last_oom: None,
@@ -118,9 +121,11 @@ impl Rank {
         if (steps, batches) != (step_count(old), batch_count(old)) {
             self.progressed = now;
         }
-        self.new_messages.push((before.at, received.clone()));
+        // The first message after a stop puts all of it down to whatever the trainer was in.
+        let has_run = !std::mem::take(&mut self.has_been_stopped);
+        self.new_messages.extend(has_run.then(|| (before.at, received.clone())));
         let waited = [message, old].map(|each| each.waited_for_batches().unwrap_or(0.0));
-        if self.progressed == now || waited[0] - waited[1] < (now - before.at) * 0.8 {
+        if !has_run || self.progressed == now || waited[0] - waited[1] < (now - before.at) * 0.8 {
             self.not_loading_at = now;
         }
         self.loaders.absorb(message);
@@ -147,7 +152,8 @@ impl Rank {
 
         // The wait for the very first batches is start-up.
         self.under_way = self.under_way.or((batches >= 2 || steps >= 2).then_some(now));
-        self.loader_wait.absorb(now, self.under_way.and(message.waited_for_batches()));
+        let total = self.under_way.and(message.waited_for_batches());
+        self.loader_wait.absorb(now, total.filter(|_| has_run));
 
         self.pools.retain(|index, _| message.devices.iter().any(|pool| pool.index == *index));
         if steps > WARM_UP_STEPS || (steps == 0 && now - self.first_heard >= WARM_UP_SECONDS) {

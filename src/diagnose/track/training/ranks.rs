@@ -46,7 +46,10 @@ impl Ranks {
             (None, _) => now - rank.latest.at <= LINGER_SECONDS,
         });
 
-        self.by_pid.values_mut().for_each(|rank| rank.join_gpus(snapshot));
+        for (pid, rank) in &mut self.by_pid {
+            rank.has_been_stopped |= workload_of(*pid).is_some_and(|it| it.is_member_stopped(*pid));
+            rank.join_gpus(snapshot);
+        }
 
         // A process may report before it has joined its process group, and so learn its rank late.
         let unlabelled = |(pid, rank): (&u32, &Rank)| {
