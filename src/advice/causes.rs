@@ -90,11 +90,18 @@ pub fn advise(cause: Cause, facts: &Circumstances) -> Advice {
                 "The job was stopped, as Ctrl-Z or a scheduler's suspend does.",
                 &[&format!("Let it go on with kill -CONT {pid}, or end it to free its GPUs.")],
             ),
-            None => Advice::new(
+            None if workload.is_some_and(|workload| workload.is_frozen) => Advice::new(
                 "its cgroup is frozen",
                 "The job's cgroup was frozen.",
                 &[
                     "Thaw it with docker unpause, scontrol resume or systemctl thaw, or end it to free its GPUs.",
+                ],
+            ),
+            None => Advice::new(
+                "it was stopped by a signal, or frozen",
+                "The job was paused from outside.",
+                &[
+                    "If that was not meant, look for a Ctrl-Z, a scheduler's suspend or a docker pause at that time.",
                 ],
             ),
         },

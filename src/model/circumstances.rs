@@ -51,6 +51,8 @@ pub struct WorkloadFacts {
     pub uses_glibc_malloc: bool,
     /// The pid of a member that is stopped by a signal.
     pub stopped: Option<u32>,
+    #[serde(default)]
+    pub is_frozen: bool,
     pub loaders: LoaderFacts,
     pub code: CodeFacts,
 }
@@ -123,6 +125,7 @@ impl WorkloadFacts {
             shm_size: profile.facts.shm.map(|shm| shm.size),
             uses_glibc_malloc: profile.facts.details.other_malloc == Some(false),
             stopped: workload.stopped,
+            is_frozen: workload.usage.frozen,
             loaders: LoaderFacts::of(workload, &ranks),
             code: CodeFacts::of(&ranks),
         }

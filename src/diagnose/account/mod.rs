@@ -212,6 +212,9 @@ impl Accounts {
             let (pid, (workload, _)) = (rank.latest.pid, rank.place.clone()?);
             let mut seconds = chains.get(&pid)?.stalls();
             seconds[Cause::Input] = self.loader_waits.of(pid).unwrap_or(0.0);
+            let is_stopped =
+                snapshot.workload(&workload).is_some_and(|own| own.is_member_stopped(pid));
+            seconds[Cause::Stopped] = if is_stopped { window } else { 0.0 };
             let mut own_gpus = snapshot.gpus.devices.iter().filter(|gpu| gpu.has_process(pid));
             let lines = match own_gpus.any(|gpu| self.gpus.is_watched(&gpu.identity.uuid)) {
                 true => Lines::default(),

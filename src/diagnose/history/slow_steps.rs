@@ -172,7 +172,7 @@ fn blame(
     let cause = [excess(Cause::Checkpoint)]
         .into_iter()
         .chain(worst)
-        .chain([(Cause::Stopped, during.idle[Cause::Stopped])])
+        .chain([(Cause::Stopped, during.idle[Cause::Stopped].max(during.waited[Cause::Stopped]))])
         .chain(own.map(excess))
         .find(|(_, seconds)| *seconds >= loss(step, &during) / 2.0)
         .map_or(Cause::Unexplained, |(cause, _)| cause);

@@ -300,22 +300,30 @@ fn a_trainer_with_no_gpu_is_told_of_its_pauses_and_not_of_its_work() {
 
 #[test]
 fn time_in_which_a_trainer_was_stopped_is_not_put_down_to_what_it_was_in() {
-    let blamed = |part: Part, is_stopped: bool| {
-        let cause = part.activity.unwrap().cause();
+    let pause = |part: Part, is_stopped: bool, has_gpu: bool| {
         let plan = move |step| vec![if step == 101 { part.clone() } else { work(0.2) }];
-        let mut job = SampledJob::alone(plan).without_gpus();
+        let mut job = SampledJob::alone(plan);
         job.is_heard = |_, second| !(20..40).contains(&second);
-        job = job.run(20);
+        job = if has_gpu { job } else { job.without_gpus() }.run(20);
         job.node.job().stopped = is_stopped.then_some(100);
         job = job.run(20);
         job.node.job().stopped = None;
-        let why = job.run(20).why();
-        let waited = why.workloads[0].stalls.get(&cause).is_some_and(|seconds| *seconds > 1.0);
-        waited || why.incidents.iter().any(|incident| incident.cause == cause)
+        job.run(20).why().incidents
     };
     for part in [previews(20.0), idle(Checkpoint, 20.0), idle(Input, 20.0)] {
-        assert!(!blamed(part.clone(), true), "stopped in {:?}", part.activity);
-        assert!(blamed(part.clone(), false), "only silent in {:?}", part.activity);
+        let cause = part.activity.unwrap().cause();
+        for has_gpu in [false, true] {
+            let silent = pause(part.clone(), false, has_gpu);
+            assert!(silent.iter().any(|it| it.cause == cause), "{cause}: {silent:?}");
+            assert!(silent.iter().all(|it| it.cause != Cause::Stopped), "{cause}: {silent:?}");
+
+            let stopped = pause(part.clone(), true, has_gpu);
+            assert!(!stopped.is_empty(), "{cause}");
+            for incident in stopped {
+                assert_eq!(incident.cause, Cause::Stopped, "{incident:?}");
+                assert!(!incident.evidence.contains("its cgroup is frozen"), "{incident:?}");
+            }
+        }
     }
 }
 
