@@ -300,12 +300,12 @@ fn a_trainer_with_no_gpu_is_told_of_its_pauses_and_not_of_its_work() {
 
 #[test]
 fn time_in_which_a_trainer_was_stopped_is_not_put_down_to_what_it_was_in() {
-    let pause = |part: Part, is_stopped: bool, has_gpu: bool| {
+    let pause = |part: Part, stopped: Option<u32>, has_gpu: bool| {
         let plan = move |step| vec![if step == 101 { part.clone() } else { work(0.2) }];
         let mut job = SampledJob::alone(plan);
         job.is_heard = |_, second| !(20..40).contains(&second);
         job = if has_gpu { job } else { job.without_gpus() }.run(20);
-        job.node.job().stopped = is_stopped.then_some(100);
+        job.node.job().stopped = stopped;
         job = job.run(20);
         job.node.job().stopped = None;
         job.run(20).why().incidents
@@ -313,11 +313,14 @@ fn time_in_which_a_trainer_was_stopped_is_not_put_down_to_what_it_was_in() {
     for part in [previews(20.0), idle(Checkpoint, 20.0), idle(Input, 20.0)] {
         let cause = part.activity.unwrap().cause();
         for has_gpu in [false, true] {
-            let silent = pause(part.clone(), false, has_gpu);
-            assert!(silent.iter().any(|it| it.cause == cause), "{cause}: {silent:?}");
-            assert!(silent.iter().all(|it| it.cause != Cause::Stopped), "{cause}: {silent:?}");
+            // The trainer is only silent: nothing is stopped, or another process of its workload is.
+            for other in [None, Some(999)] {
+                let silent = pause(part.clone(), other, has_gpu);
+                assert!(silent.iter().any(|it| it.cause == cause), "{cause}: {silent:?}");
+                assert!(silent.iter().all(|it| it.cause != Cause::Stopped), "{cause}: {silent:?}");
+            }
 
-            let stopped = pause(part.clone(), true, has_gpu);
+            let stopped = pause(part.clone(), Some(100), has_gpu);
             assert!(!stopped.is_empty(), "{cause}");
             for incident in stopped {
                 assert_eq!(incident.cause, Cause::Stopped, "{incident:?}");
