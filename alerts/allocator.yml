@@ -5,7 +5,7 @@ groups:
     rules:
       - alert: SteadydAllocatorHeadroom
         expr: |
-          steadyd_workload_info * on (job, instance, workload) group_left ()
+          max without (account, partition, job_name, array_id) (steadyd_workload_info) * on (job, instance, workload) group_left ()
             max by (job, instance, workload) (steadyd_allocator_peak_allocated_bytes)
           and on (instance, workload) label_replace(steadyd_finding{id=~"low_headroom|allocator_retries"}, "workload", "$1", "subject", "(.*)")
         for: 5m
@@ -18,7 +18,7 @@ groups:
       # Allocated bytes swing within a step, so floors are compared.
       - alert: SteadydAllocatorLeak
         expr: |
-          steadyd_workload_info * on (job, instance, workload) group_left ()
+          max without (account, partition, job_name, array_id) (steadyd_workload_info) * on (job, instance, workload) group_left ()
             max by (job, instance, workload) (
               min_over_time(steadyd_allocator_allocated_bytes[5m]) - min_over_time(steadyd_allocator_allocated_bytes[5m] offset 10m)
             ) > 0
@@ -33,7 +33,7 @@ groups:
       # The finding is only info until an allocation fails.
       - alert: SteadydAllocatorFragmented
         expr: |
-          steadyd_workload_info * on (job, instance, workload) group_left ()
+          max without (account, partition, job_name, array_id) (steadyd_workload_info) * on (job, instance, workload) group_left ()
             max by (job, instance, workload) (steadyd_allocator_inactive_split_bytes)
           and on (instance, workload) label_replace(steadyd_finding{id="pool_fragmented", severity="warning"}, "workload", "$1", "subject", "(.*)")
         for: 5m

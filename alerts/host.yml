@@ -14,7 +14,7 @@ groups:
       # Large workers are normal, and so is a cache that fills. The finding knows the limit and the slope.
       - alert: SteadydLoaderMemory
         expr: |
-          steadyd_workload_info * on (job, instance, workload) group_left ()
+          max without (account, partition, job_name, array_id) (steadyd_workload_info) * on (job, instance, workload) group_left ()
             sum by (job, instance, workload) (steadyd_loader_worker_memory_bytes)
           and on (instance, workload) label_replace(last_over_time(steadyd_finding{id="loader_memory"}[2m]), "workload", "$1", "subject", "(.*)")
         for: 5m
@@ -54,12 +54,17 @@ groups:
           runbook: docs/runbook.md#steadydshmfull
           runbook_url: "{{ with $externalLabels.steadyd_runbook }}{{ . }}#steadydshmfull{{ end }}"
 
-      # The time decides. The count only keeps out a fast probe's many small delays.
+      # The time decides. The count only keeps out a fast probe's many small delays. A job that was given
+      # GPUs and uses none has nothing to be late for.
       - alert: SteadydLatencySpikes
         expr: |
           rate(steadyd_wakeup_delay_seconds_sum[5m]) > 0.02
           and increase(steadyd_wakeup_spikes_total[5m]) > 2
-          and on (instance) steadyd_workload_info
+          and on (instance) (
+            steadyd_workload_info unless on (instance, workload) (
+              steadyd_workload_gpu_allocated_info unless on (instance, workload) steadyd_workload_gpu_info
+            )
+          )
         for: 15m
         labels: {severity: warning, area: node}
         annotations:

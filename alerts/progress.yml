@@ -1,6 +1,7 @@
 # Runs that are hung, held up or slowed. Each alert takes the labels of steadyd_workload_info, so
-# that Alertmanager can put the nodes of one run in one notification. Where a rule names a finding,
-# the daemon judges, from samples that Prometheus never sees, and the rule adds the figure.
+# that Alertmanager can put the nodes of one run in one notification. Slurm's details are left out, so
+# that an alert has the same labels from any version of the daemon. Where a rule names a finding, the
+# daemon judges, from samples that Prometheus never sees, and the rule adds the figure.
 groups:
   - name: steadyd-progress
     rules:
@@ -24,7 +25,7 @@ groups:
       # but a job that holds none wakes nobody.
       - alert: SteadydJobHung
         expr: |
-          steadyd_workload_info * on (job, instance, workload) group_left ()
+          max without (account, partition, job_name, array_id) (steadyd_workload_info) * on (job, instance, workload) group_left ()
             count by (job, instance, workload) (steadyd_workload_gpu_info)
           and on (instance, workload) label_replace(steadyd_finding{id="hang"}, "workload", "$1", "subject", "(.*)")
           unless on (job, namespace, group) (
@@ -43,7 +44,7 @@ groups:
 
       - alert: SteadydJobProbablyHung
         expr: |
-          steadyd_workload_info * on (job, instance, workload) group_left ()
+          max without (account, partition, job_name, array_id) (steadyd_workload_info) * on (job, instance, workload) group_left ()
             count by (job, instance, workload) (steadyd_workload_gpu_info)
           and on (instance, workload) label_replace(steadyd_finding{id="probable_hang"}, "workload", "$1", "subject", "(.*)")
           unless on (job, namespace, group) (
@@ -60,11 +61,16 @@ groups:
           runbook: docs/runbook.md#steadydjobprobablyhung
           runbook_url: "{{ with $externalLabels.steadyd_runbook }}{{ . }}#steadydjobprobablyhung{{ end }}"
 
-      # Every node has the same step time and utilization. The slow one has a GPU that does not wait:
-      # the median node waits a quarter of the time, and three times as much as this one. A node is
-      # judged by the GPU that waits least, because a slow rank's neighbours wait for it too.
+      # Every node has the same step time and utilization. The slow one is the one that does not wait,
+      # which recording.yml works out. The second half is for a run with a node that those rules do not
+      # see, such as an older daemon: the median node spins a quarter of the time, and three times as much
+      # as this one's least-waiting GPU. Where GPU models differ, that would only find the weaker kind.
       - alert: SteadydSlowNode
         expr: |
+          max without (account, partition, job_name, array_id) (steadyd_workload_info)
+            * on (job, instance, namespace, group) group_left () instance_run:steadyd_workload_peer_wait_ratio:of_others
+          and on (job, instance, workload) steadyd_workload_peer_info
+          or
           (
             quantile by (job, namespace, group) (0.5,
               steadyd_workload_info * on (job, instance, workload) group_left ()
@@ -75,11 +81,23 @@ groups:
           )
           > on (job, namespace, group) group_right ()
           (
-            3 * steadyd_workload_info * on (job, instance, workload) group_left ()
+            3 * max without (account, partition, job_name, array_id) (steadyd_workload_info) * on (job, instance, workload) group_left ()
               min by (job, instance, workload) (
                 steadyd_workload_gpu_info * on (job, instance, gpu, uuid) group_left () rate(steadyd_gpu_waiting_seconds_total[5m])
               )
           )
+          and on (job, namespace, group) (
+            steadyd_workload_info and on (job, instance, workload) steadyd_workload_gpu_info
+            unless on (job, instance, workload) instance_workload:steadyd_workload_peer_info:run
+          )
+          unless on (job, namespace, group) count by (job, namespace, group) (
+            group by (job, namespace, group, name) (
+              group by (job, instance, workload, name) (
+                steadyd_workload_gpu_info * on (job, instance, gpu, uuid) group_left (name)
+                  topk by (job, instance, gpu, uuid) (1, steadyd_gpu_info)
+              ) * on (job, instance, workload) group_left (namespace, group) topk by (job, instance, workload) (1, steadyd_workload_info)
+            )
+          ) > 1
         for: 10m
         labels: {severity: warning, area: run}
         annotations:
@@ -90,7 +108,7 @@ groups:
       # Within one node, where the daemon can name the rank. Uneven work has no rank to mend.
       - alert: SteadydSlowRank
         expr: |
-          steadyd_workload_info * on (job, instance, workload) group_left ()
+          max without (account, partition, job_name, array_id) (steadyd_workload_info) * on (job, instance, workload) group_left ()
             count by (job, instance, workload) (steadyd_workload_gpu_info)
           and on (instance, workload) label_replace(last_over_time(steadyd_finding{id="slow_rank"}[2m]), "workload", "$1", "subject", "(.*)")
         for: 15m
@@ -144,7 +162,7 @@ groups:
       # taken out of `unexplained` adds to the figure only while it has a finding of its own.
       - alert: SteadydGpuStarved
         expr: |
-          steadyd_workload_info * on (job, instance, workload) group_left () (
+          max without (account, partition, job_name, array_id) (steadyd_workload_info) * on (job, instance, workload) group_left () (
             sum by (job, instance, workload) (
               (
                 rate(steadyd_workload_gpu_idle_seconds_total{cause=~"input|unexplained|disk_io|network_storage"}[5m])
@@ -171,7 +189,7 @@ groups:
 
       - alert: SteadydGpuHeldIdle
         expr: |
-          steadyd_workload_info * on (job, instance, workload) group_left ()
+          max without (account, partition, job_name, array_id) (steadyd_workload_info) * on (job, instance, workload) group_left ()
             count by (job, instance, workload) (steadyd_workload_gpu_info and on (instance, uuid) steadyd_gpu_utilization_ratio == 0)
           and on (instance, workload) label_replace(steadyd_finding{id=~"gpu_held_idle|stopped"}, "workload", "$1", "subject", "(.*)")
         for: 20m
@@ -185,7 +203,7 @@ groups:
       # hold more work, so a finding must agree. The last two take the place of the first.
       - alert: SteadydStepRateFell
         expr: |
-          steadyd_workload_info * on (job, instance, workload) group_left ()
+          max without (account, partition, job_name, array_id) (steadyd_workload_info) * on (job, instance, workload) group_left ()
             quantile by (job, instance, workload) (0.5, steadyd_step_slowdown_ratio - 1) > 0.2
           and on (instance, workload) label_replace(
             max by (instance, subject) (last_over_time(steadyd_finding{id=~"step_rate_fell|slow_rank|uneven_work"}[2m])),

@@ -77,6 +77,12 @@ tests:
       - {series: 'steadyd_wakeup_spikes_total{instance="well"}', values: "0+25x30"}
       - {series: 'steadyd_wakeup_delay_seconds_sum{instance="well-idle"}', values: "0+3x30"}
       - {series: 'steadyd_wakeup_spikes_total{instance="well-idle"}', values: "0+6x30"}
+      - {series: 'steadyd_workload_gpu_allocated_info{instance="sick", workload="7", gpu="0", uuid="0"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_info{instance="sick", workload="7", gpu="0", uuid="0"}', values: "1x60"}
+      - {series: 'steadyd_workload_info{instance="well-unused", workload="8", group="8"}', values: "1x60"}
+      - {series: 'steadyd_workload_gpu_allocated_info{instance="well-unused", workload="8", gpu="0", uuid="0"}', values: "1x60"}
+      - {series: 'steadyd_wakeup_delay_seconds_sum{instance="well-unused"}', values: "0+3x30"}
+      - {series: 'steadyd_wakeup_spikes_total{instance="well-unused"}', values: "0+6x30"}
     alert_rule_test:
       - alertname: SteadydLatencySpikes
         eval_time: 22m

@@ -64,9 +64,31 @@ tests:
         eval_time: 12m
         exp_samples:
           - {labels: '{group="llm"}', value: 1}
-      - expr: '{__name__=~"instance_.*"}'
+      - expr: '{__name__=~"instance_(group|run).*|.*:steadyd_workload_(group|run):info"}'
         eval_time: 17m
         exp_samples: []
+
+  - name: runs of one name in two namespaces are two runs, and a run holds the GPUs that it does not use
+    interval: 1m
+    input_series:
+      - {series: 'steadyd_workload_info{instance="a", workload="x", namespace="speech", group="llm"}', values: 1x10}
+      - {series: 'steadyd_workload_gpu_info{instance="a", workload="x", gpu="0", uuid="0"}', values: 1x10}
+      - {series: 'steadyd_workload_gpu_allocated_info{instance="a", workload="x", gpu="0", uuid="0"}', values: 1x10}
+      - {series: 'steadyd_workload_gpu_allocated_info{instance="a", workload="x", gpu="1", uuid="1"}', values: 1x10}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="a", workload="x", cause="unused"}', values: 0+60x10}
+      - {series: 'steadyd_workload_info{instance="a", workload="y", namespace="vision", group="llm"}', values: 1x10}
+      - {series: 'steadyd_workload_gpu_info{instance="a", workload="y", gpu="2", uuid="2"}', values: 1x10}
+      - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="a", workload="y", cause="input"}', values: 0+15x10}
+    promql_expr_test:
+      - expr: '{__name__=~"instance_(run|group):.*"}'
+        eval_time: 10m
+        exp_samples:
+          - {labels: 'instance_run:steadyd_workload_gpus:count{instance="a", namespace="speech", group="llm"}', value: 2}
+          - {labels: 'instance_run:steadyd_workload_gpus:count{instance="a", namespace="vision", group="llm"}', value: 1}
+          - {labels: 'instance_run:steadyd_workload_gpu_idle_seconds:rate5m{instance="a", namespace="speech", group="llm"}', value: 1}
+          - {labels: 'instance_run:steadyd_workload_gpu_idle_seconds:rate5m{instance="a", namespace="vision", group="llm"}', value: 0.25}
+          - {labels: 'instance_group:steadyd_workload_gpus:count{instance="a", group="llm"}', value: 3}
+          - {labels: 'instance_group:steadyd_workload_gpu_idle_seconds:rate5m{instance="a", group="llm"}', value: 1.25}
 
   - name: drift counts only under a chosen policy
     interval: 1m

@@ -1,12 +1,16 @@
 """The fixtures that the system tests share."""
 
+import json
 import shutil
-from collections.abc import Iterator
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import pytest
 
-from harness import Node, binary, build_standin, public_directory
+from harness import Node, binary, build_standin, prometheus3, public_directory
+
+Done = subprocess.CompletedProcess[str]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -49,3 +53,27 @@ def node(steadyd: Path, standin_dir: Path) -> Iterator[Node]:
     """A node to run steadyd on. Its daemons end with the test."""
     with Node(steadyd, standin_dir) as node:
         yield node
+
+
+@pytest.fixture(params=[2, 3], ids="promtool-{}".format)
+def promtool(request: pytest.FixtureRequest) -> Callable[..., Done]:
+    program = prometheus3() / "promtool" if request.param == 3 else "promtool"
+
+    def run(*arguments: str | Path) -> Done:
+        command = [program, *arguments]
+        return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+    assert f"version {request.param}." in run("--version").stdout
+    return run
+
+
+@pytest.fixture
+def run_cases(promtool: Callable[..., Done], tmp_path: Path) -> Callable[..., Done]:
+    """Runs promtool's tests of rules on some rule files."""
+
+    def run(cases: Sequence[object], files: Sequence[Path], every: str = "1m") -> Done:
+        suite = {"rule_files": [*map(str, files)], "evaluation_interval": every, "tests": cases}
+        (path := tmp_path / "cases.yml").write_text(json.dumps(suite))
+        return promtool("test", "rules", path)
+
+    return run

@@ -2,44 +2,16 @@
 
 import json
 import re
-import subprocess
 
 import pytest
 
-from harness import ROOT, prometheus3
-from harness.alerts import ALERTS, CASES, FILES, RECORDS, RULES, load
+from harness import ROOT
+from harness.alerts import ALERTS, CASES, FILES, RECORDING, RECORDS, RULES, load, rules_in, series
 
 RUNBOOK = (ROOT / "docs/runbook.md").read_text()
 # Each finding's id, and its severity.
 TABLE = (ROOT / "docs/findings.md").read_text().partition("<!-- begin findings -->")[2]
 FINDINGS = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", TABLE, re.MULTILINE))
-
-
-@pytest.fixture(params=[2, 3], ids="promtool-{}".format)
-def promtool(request):
-    program = prometheus3() / "promtool" if request.param == 3 else "promtool"
-
-    def run(*arguments):
-        command = [program, *arguments]
-        return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-
-    assert f"version {request.param}." in run("--version").stdout
-    return run
-
-
-@pytest.fixture
-def run_cases(promtool, tmp_path):
-    def run(cases, files):
-        path = tmp_path / "cases.yml"
-        path.write_text(json.dumps({"rule_files": [*map(str, files)], "tests": cases}))
-        return promtool("test", "rules", path)
-
-    return run
-
-
-def series(name, values, **labels):
-    pairs = ", ".join(f'{key}="{value}"' for key, value in labels.items())
-    return {"series": f"steadyd_{name}{{{pairs}}}", "values": values}
 
 
 def catalogue():
@@ -54,7 +26,9 @@ def catalogue():
 def mistakes(text):
     """The metrics, labels and finding ids in `text` that the daemon does not have."""
     known, wrong = catalogue(), []
-    for name, selector in re.findall(r"\b(steadyd_\w+)(?::critical)?(?:\{(.*?)\})?", text):
+    # This record has the labels of the metric.
+    text = text.replace("instance_id_subject:steadyd_finding:critical", "steadyd_finding")
+    for name, selector in re.findall(r"(?<![\w:])(steadyd_\w+)(?:\{(.*?)\})?", text):
         if name not in known:
             wrong.append(name)
             continue
@@ -68,6 +42,16 @@ def mistakes(text):
 
 def test_each_alert_fires_on_the_sick_node_alone(promtool):
     result = promtool("test", "rules", *(ALERTS / "tests" / path.name for path in FILES))
+    assert result.returncode == 0, result.stdout
+
+
+def test_slurms_details_add_no_label_to_any_alert(run_cases):
+    info = "steadyd_workload_info{"
+    details = 'account="vision", partition="gpu", job_name="train", array_id="1_7", '
+    cases = [json.dumps(case) for case in CASES if info in json.dumps(case)]
+    assert len(cases) > 10
+    detailed = (case.replace(info, json.dumps(info + details)[1:-1]) for case in cases)
+    result = run_cases([*map(json.loads, detailed)], FILES)
     assert result.returncode == 0, result.stdout
 
 
@@ -100,7 +84,8 @@ def test_rules_cases_and_runbook_name_only_what_the_daemon_exports():
     planted = 'steadyd_gpu_upp + steadyd_held{gpu="0"} + steadyd_finding{id=~"hang|hung"}'
     assert mistakes(planted) == ["steadyd_gpu_upp", "gpu", "hung"]
 
-    expressions = "".join(rule["expr"] + "\n" for rule in [*RULES.values(), *RECORDS.values()])
+    records = [*RECORDS.values(), *rules_in(RECORDING)]
+    expressions = "".join(rule["expr"] + "\n" for rule in [*RULES.values(), *records])
     inputs = "".join(each["series"] for case in CASES for each in case["input_series"])
     assert mistakes(expressions + inputs + RUNBOOK) == []
     # Any other name that is not a function, a label or an operator would be another metric.
@@ -109,8 +94,9 @@ def test_rules_cases_and_runbook_name_only_what_the_daemon_exports():
     )
     names = set(re.findall(r"\b(?!steadyd_)[a-z][\w:]*+(?! ?\()", bare))
     operators = {"and", "or", "unless", "offset", "count", "max", "min", "sum", "group"}
-    operators |= {"quantile", "topk", "bottomk"}
-    assert names - operators == {"up", *RECORDS}
+    operators |= {"quantile", "topk", "bottomk", "avg"}
+    assert names - operators - {rule["record"] for rule in records} == {"up"}
+    assert names >= RECORDS.keys()
 
 
 def test_the_queries_in_the_runbook_parse(promtool, tmp_path):

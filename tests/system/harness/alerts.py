@@ -26,13 +26,20 @@ def alerts_in(path: Path) -> list[dict[str, Any]]:
 
 FILES = [path for path in sorted(ALERTS.glob("*.yml")) if alerts_in(path)]
 RULES = {rule["alert"]: rule for path in FILES for rule in alerts_in(path)}
-# The recording rules that alerts rest on.
+# The recording rules that lie beside alerts. Others are in RECORDING.
 RECORDS = {rule["record"]: rule for path in FILES for rule in rules_in(path) if "record" in rule}
+RECORDING = ALERTS / "recording.yml"
 CASES = [case for path in FILES for case in load(ALERTS / "tests" / path.name)["tests"]]
 
 
-def write_fast_rules(directory: Path) -> None:
-    """Copy the rule files with each minute of `for` made a second, and each of a window two.
+def series(name: str, values: str, /, **labels: object) -> dict[str, str]:
+    """An input of a promtool test, named without its prefix."""
+    pairs = ", ".join(f'{key}="{value}"' for key, value in labels.items())
+    return {"series": f"steadyd_{name}{{{pairs}}}", "values": values}
+
+
+def sped_up(text: str) -> str:
+    """Rules with each minute of `for` made a second, and each of a window or an interval two.
 
     Whole windows would keep every rate below its threshold during a test. Shorter ones would fall
     between two readings of a counter that the daemon polls slowly.
@@ -42,10 +49,13 @@ def write_fast_rules(directory: Path) -> None:
         minutes = int(match[2]) * MINUTES[match[3]]
         return f"{match[1]}{minutes if match[1] == 'for: ' else 2 * minutes}s"
 
+    return re.sub(r"(\[|for: |offset |interval: )(\d+)([mhd])\b", shorten, text)
+
+
+def write_fast_rules(directory: Path) -> None:
     directory.mkdir()
     for path in ALERTS.glob("*.yml"):
-        text = re.sub(r"(\[|for: |offset )(\d+)([mhd])\b", shorten, path.read_text())
-        (directory / path.name).write_text(text)
+        (directory / path.name).write_text(sped_up(path.read_text()))
 
 
 def fast_routing() -> Any:
