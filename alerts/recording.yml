@@ -309,10 +309,7 @@ groups:
             or label_replace(last_over_time(steadyd_workload_gpu_busy_seconds_total[15m]), "cause", "busy", "", "")
             or label_replace(last_over_time(steadyd_workload_gpu_spinning_seconds_total[15m]), "cause", "spinning", "", "")
           ) > 0
-          and on (job, instance, workload) (
-            last_over_time(steadyd_workload_gpu_busy_seconds_total[15m])
-            or last_over_time(steadyd_workload_gpu_idle_seconds_total{cause="unused"}[15m])
-          )
+          and on (job, instance, workload) last_over_time(steadyd_workload_gpu_busy_seconds_total[15m])
 
       - record: instance:steadyd_build_info:counted
         expr: group by (job, instance) (last_over_time(steadyd_build_info[15m]))
@@ -358,3 +355,10 @@ groups:
 
       - record: owner_cause:steadyd_workload_gpu_wasted_seconds:increase
         expr: sum without (group, job_name) (run_cause:steadyd_workload_gpu_seconds:increase{cause!="busy"})
+
+      # A week of every owner's every cause is slow to read. These two are for the panels about everyone.
+      - record: owner_cause:steadyd_workload_gpu_wasted_seconds:top_increase
+        expr: topk without (cause) (3, owner_cause:steadyd_workload_gpu_wasted_seconds:increase)
+
+      - record: job_cause:steadyd_workload_gpu_wasted_seconds:increase
+        expr: sum by (job, cause) (owner_cause:steadyd_workload_gpu_wasted_seconds:increase)

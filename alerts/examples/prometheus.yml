@@ -17,7 +17,8 @@ alerting:
 
 scrape_configs:
   # SteadydDown looks for "steadyd" in the job's name. Give each cluster a job of its own: runs and
-  # drivers are compared within a job. Add no target label that steadyd uses, such as `group`.
+  # drivers are compared within a job. Add no target label that steadyd uses,
+  # such as `group` or `partition`.
   - job_name: steadyd
     static_configs:
       - targets: ["gpu-001.example:19841", "gpu-002.example:19841"]

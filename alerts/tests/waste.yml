@@ -16,6 +16,7 @@ tests:
       - {series: 'steadyd_workload_gpu_spinning_seconds_total{instance="b", workload="7"}', values: 0+30x60}
       # It was given a GPU, and never started a process on it.
       - {series: 'steadyd_workload_info{instance="b", workload="8", group="8", job_name="shell", user="ada", account="nlp"}', values: 1x60}
+      - {series: 'steadyd_workload_gpu_busy_seconds_total{instance="b", workload="8"}', values: 0x90}
       - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="b", workload="8", cause="unused"}', values: 0+60x60}
     promql_expr_test:
       - expr: sum_over_time(owner_cause:steadyd_workload_gpu_wasted_seconds:increase[2h]) / 3600
@@ -23,7 +24,14 @@ tests:
         exp_samples:
           - {labels: '{user="ada", account="nlp", cause="unused"}', value: 8}
           - {labels: '{user="ada", account="nlp", cause="spinning"}', value: 0.5}
-      - expr: '{__name__=~"(owner|run):.*|.*:top_increase"}'
+      - expr: '{__name__=~"job_cause:.*|owner_cause:.*:top_increase"}'
+        eval_time: 60m
+        exp_samples:
+          - {labels: 'job_cause:steadyd_workload_gpu_wasted_seconds:increase{cause="unused"}', value: 2400}
+          - {labels: 'job_cause:steadyd_workload_gpu_wasted_seconds:increase{cause="spinning"}', value: 150}
+          - {labels: 'owner_cause:steadyd_workload_gpu_wasted_seconds:top_increase{user="ada", account="nlp", cause="unused"}', value: 2400}
+          - {labels: 'owner_cause:steadyd_workload_gpu_wasted_seconds:top_increase{user="ada", account="nlp", cause="spinning"}', value: 150}
+      - expr: '{__name__=~"(owner|run):.*|run_cause:.*:top_increase"}'
         eval_time: 60m
         exp_samples:
           - {labels: 'owner:steadyd_workload_gpu_held_seconds:increase{user="ada", account="nlp"}', value: 3000}
@@ -41,13 +49,17 @@ tests:
       - {series: 'steadyd_build_info{instance="a"}', values: 1x90}
       # It begins and ends between two evaluations.
       - {series: 'steadyd_workload_info{instance="a", workload="short", group="short"}', values: _x6 1 1 1 stale}
+      - {series: 'steadyd_workload_gpu_busy_seconds_total{instance="a", workload="short"}', values: _x6 0 0 0 stale}
       - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="a", workload="short", cause="unused"}', values: _x6 40 100 130 stale}
       - {series: 'steadyd_workload_info{instance="a", workload="older", group="older"}', values: 1x90}
+      - {series: 'steadyd_workload_gpu_busy_seconds_total{instance="a", workload="older"}', values: 0x90}
       - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="a", workload="older", cause="unused"}', values: 90000+60x10 90600x79}
       - {series: 'steadyd_workload_info{instance="a", workload="restarted", group="restarted"}', values: 1x90}
+      - {series: 'steadyd_workload_gpu_busy_seconds_total{instance="a", workload="restarted"}', values: 0x90}
       - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="a", workload="restarted", cause="unused"}', values: 0+60x20 60+60x9 600x59}
       - {series: 'steadyd_build_info{instance="b"}', values: 1x10 stale _x39 1x39}
       - {series: 'steadyd_workload_info{instance="b", workload="unscraped", group="unscraped"}', values: 1x10 stale _x39 1x39}
+      - {series: 'steadyd_workload_gpu_busy_seconds_total{instance="b", workload="unscraped"}', values: 0x10 stale _x39 0x39}
       - {series: 'steadyd_workload_gpu_idle_seconds_total{instance="b", workload="unscraped", cause="unused"}', values: 0+60x10 stale _x39 3060+60x39}
     promql_expr_test:
       - expr: sum_over_time(run:steadyd_workload_gpu_wasted_seconds:increase[2h])

@@ -1,4 +1,4 @@
-"""The series that the fleet dashboard and its recording rules read, for nodes of eight GPUs."""
+"""The series that the Fleet dashboard and the recording rules read, for nodes of eight GPUs."""
 
 import math
 import random
@@ -26,6 +26,7 @@ LOSSES = {
     "host_code": 0.02,
     "peers": 0.005,
     "stopped": 0.001,
+    "unused": 0.02,
     "unexplained": 0.01,
 }
 RULES = {"thp.defrag": "never", "kernel.numa_balancing": "0", "vm.zone_reclaim_mode": "0"}
@@ -63,12 +64,32 @@ def _identity(number: int, gpu: int) -> dict[str, str]:
     return {"gpu": str(gpu), "uuid": f"GPU-{number:08x}-0000-0000-0000-{gpu:012x}"}
 
 
+def _is_used(number: int) -> bool:
+    return number // NODES_IN_A_RUN % 12 != 1
+
+
+def is_slow(number: int) -> bool:
+    return _is_used(number) and number % 50 == 7
+
+
+def _peers(number: int, workload: dict[str, str]) -> Iterator[tuple[str, dict[str, str], Curve]]:
+    first = number - number % NODES_IN_A_RUN
+    has_slow_node = any(map(is_slow, range(first, first + NODES_IN_A_RUN)))
+    wait = 0.13 if has_slow_node and not is_slow(number) else 0.01
+    yield "workload_peer_info", workload | {"hardware": "H100, 700 W", "work": "same"}, ONE
+    yield "workload_watched_seconds", workload, Curve(rate=1)
+    yield "workload_gpu_held_back_ratio", workload, ZERO
+    yield "workload_gpu_intensity_ratio", workload | {"sign": "sm"}, Curve(0.8 * (1 - wait))
+    for basis in ("seen", "past"):
+        yield "workload_peer_wait_ratio", workload | {"basis": basis}, Curve(wait)
+
+
 def _gpus(number: int) -> Iterator[tuple[str, dict[str, str], Curve]]:
     run = number // NODES_IN_A_RUN
-    is_used = run % 12 != 1
+    is_used = _is_used(number)
     chance = random.Random(number)
     shares = {cause: most * chance.randint(1, 10) / 10 * is_used for cause, most in LOSSES.items()}
-    if is_used and number % 50 == 7:
+    if is_slow(number):
         shares[chance.choice(list(LOSSES))] = chance.uniform(0.2, 0.4)
     lost = sum(shares.values())
     idle = {cause: Curve(rate=share, swing=share / 2) for cause, share in shares.items()}
@@ -83,7 +104,10 @@ def _gpus(number: int) -> Iterator[tuple[str, dict[str, str], Curve]]:
             yield "gpu_idle_seconds_total", labels | {"cause": cause}, curve
         if is_used:
             yield "workload_gpu_info", workload | labels, ONE
+            yield "workload_gpu_allocated_info", workload | labels, ONE
+            yield "workload_gpu_memory_bytes", workload | labels, Curve(60 << 30)
     if is_used:
+        yield from _peers(number, workload)
         yield "workload_info", workload | {"kind": "slurm", "group": workload["workload"]}, ONE
         for cause, share in shares.items():
             curve = Curve(rate=GPUS * share, swing=GPUS * share / 2)

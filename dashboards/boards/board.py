@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .panels import DATASOURCE, Json
 from .promql import increase, series
 
+NAMES = ("Fleet", "Node", "Workload", "Waste")
 KEPT = "${__url_time_range}&${datasource:queryparam}&${job:queryparam}"
 
 
@@ -24,8 +25,9 @@ def to_node(value: str = "__value.raw") -> Json:
 
 
 def to_run() -> Json:
-    url = f"/d/steadyd-workload?{KEPT}&var-group=${{__value.raw:percentencode}}"
-    return {"title": "Open this run", "url": url}
+    """For a table that also has a Namespace column."""
+    run = "var-group=${__value.raw:percentencode}&var-namespace=${__data.fields.Namespace}"
+    return {"title": "Open this run", "url": f"/d/steadyd-workload?{KEPT}&{run}"}
 
 
 def variable(name: str, selector: str, label: str = "", **settings: object) -> Json:
@@ -95,7 +97,7 @@ def board(
         "graphTooltip": 1,
         "time": {"from": "now-1h", "to": "now"},
         "refresh": "1m",
-        "links": [_link(other) for other in ("Fleet", "Node", "Workload") if other != name],
+        "links": [_link(other) for other in NAMES if other != name],
         "templating": {"list": [source | {"query": "prometheus"}, jobs, *variables]},
         "annotations": {"list": list(annotations)},
         "panels": _lay_out(content, {"interval": interval} if interval else {}),

@@ -13,10 +13,10 @@ LOST = series("instance:steadyd_gpu_lost_seconds:rate5m")
 LOST_BY_CAUSE = series("instance_cause:steadyd_gpu_idle_seconds:rate5m", 'cause!="no_workload"')
 LEADING_CAUSE = series("instance_cause:steadyd_gpu_lost_seconds:top_rate5m")
 WAITING_BY_CAUSE = series("instance_cause:steadyd_workload_gpu_waiting_seconds:rate5m")
-UNUSED = series("instance_cause:steadyd_gpu_idle_seconds:rate5m", 'cause="no_workload"')
-RUN_LOST = series("instance_group:steadyd_workload_gpu_idle_seconds:rate5m")
-RUN_LOST_BY_CAUSE = series("instance_group_cause:steadyd_workload_gpu_idle_seconds:rate5m")
-RUN_GPUS = series("instance_group:steadyd_workload_gpus:count")
+FREE = series("instance_cause:steadyd_gpu_idle_seconds:rate5m", 'cause="no_workload"')
+RUN_LOST = series("instance_run:steadyd_workload_gpu_idle_seconds:rate5m")
+RUN_LOST_BY_CAUSE = series("instance_run_cause:steadyd_workload_gpu_idle_seconds:rate5m")
+RUN_GPUS = series("instance_run:steadyd_workload_gpus:count")
 DRIFTED = series("instance_setting:steadyd_setting_drifted:info")
 CHOSEN = series("policy_chosen")
 
@@ -31,13 +31,16 @@ def share(title: str, gpus: str, about: str) -> Json:
     return stat(title, "percentunit", query, about=about, absent=NO_RULES)
 
 
-def worst(title: str, subject: Column, idle: str, by_cause: str, held: str, about: str) -> Json:
-    lost = f"sum by ({subject.label}) ({idle} > 0)"
-    whole = over_range("sum", f"sum by ({subject.label}) ({held})")
+def worst(
+    title: str, subject: list[Column], idle: str, by_cause: str, held: str, about: str
+) -> Json:
+    labels = ", ".join(column.label for column in subject)
+    lost = f"sum by ({labels}) ({idle} > 0)"
+    whole = over_range("sum", f"sum by ({labels}) ({held})")
     # Only the order matters here, and a subquery would be far slower.
-    causes = f"sum by ({subject.label}, cause) (sum_over_time({by_cause}[$__range]))"
+    causes = f"sum by ({labels}, cause) (sum_over_time({by_cause}[$__range]))"
     columns = [
-        subject,
+        *subject,
         Column("GPU hours lost", query=hours(lost), unit="short", width=140),
         Column(
             "Of its time",
@@ -46,7 +49,7 @@ def worst(title: str, subject: Column, idle: str, by_cause: str, held: str, abou
             width=110,
         ),
         Column("Main cause", "cause", colours=CAUSES, width=140),
-        Column("Cause", query=f"topk by ({subject.label}) (1, {causes})", hidden=True),
+        Column("Cause", query=f"topk by ({labels}) (1, {causes})", hidden=True),
     ]
     return table(title, columns, about=about, absent=NO_LOSS)
 
@@ -61,8 +64,8 @@ FIGURES = [
         absent=NO_RULES,
     ),
     share("Busy", BUSY, "The share of GPU time in which a kernel ran."),
-    share("Lost", LOST, "The share in which a workload held a GPU and left it idle."),
-    share("No workload", UNUSED, "The share in which nothing held the GPU."),
+    share("Lost", LOST, "The share in which a workload held a GPU and left it idle or unused."),
+    share("No workload", FREE, "The share in which nothing held the GPU."),
     share(
         "Waiting for peers",
         WAITING,
@@ -125,7 +128,7 @@ LOSSES = [
 WORST = [
     worst(
         "Worst nodes",
-        NODE,
+        [NODE],
         LOST,
         LEADING_CAUSE,
         OBSERVED,
@@ -134,7 +137,7 @@ WORST = [
     ),
     worst(
         "Worst runs",
-        Column("Run", "group", link=to_run()),
+        [Column("Run", "group", link=to_run()), Column("Namespace", "namespace")],
         RUN_LOST,
         RUN_LOST_BY_CAUSE,
         RUN_GPUS,
@@ -211,7 +214,7 @@ CONTEXT = [
         {
             "busy": f"sum({BUSY})",
             "{{cause}}": f"sum by (cause) ({LOST_BY_CAUSE})",
-            "no_workload": f"sum({UNUSED})",
+            "no_workload": f"sum({FREE})",
         },
         about="Every GPU whose utilization is known. A dip in the total is GPUs or nodes that "
         "stopped answering, or were held.",

@@ -80,8 +80,9 @@ FINDINGS = table(
     about="What steadyd finds now. `steadyd check` on the node gives the evidence and the fix.",
     absent="No findings, or steadyd is down",
 )
+HELD = f"{series('workload_gpu_info')} or {series('workload_gpu_allocated_info')}"
 RUN_GPUS = (
-    f"count by (instance, workload) ({series('workload_gpu_info')})"
+    f"count by (instance, workload) ({HELD})"
     f" * on (instance, workload) group_right () {series('workload_info')}"
     f" or 0 * {series('workload_info')}"
 )
@@ -89,13 +90,17 @@ RUNS = table(
     "Runs",
     [
         Column("Run", "group", link=to_run()),
+        Column("Namespace", "namespace"),
         Column("Kind", "kind"),
         Column("User", "user"),
         Column(
-            "GPUs", query=over_range("max", f"sum by (group, kind, user) ({RUN_GPUS})"), width=70
+            "GPUs",
+            query=over_range("max", f"sum by (namespace, group, kind, user) ({RUN_GPUS})"),
+            width=70,
         ),
     ],
-    about="The runs on this node in this range. A name opens the run, on all its nodes.",
+    about="The runs on this node in this range, with the GPUs that they use or were given. "
+    "A name opens the run, on all its nodes.",
     absent="Nothing used a GPU, and workloads.cgroups matches nothing",
 )
 SOURCES = table(

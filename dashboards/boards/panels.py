@@ -12,6 +12,8 @@ Json = dict[str, Any]
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 # Generated from the table in src/model/cause.rs.
 CAUSES: dict[str, str] = json.loads(Path(__file__).with_name("colours.json").read_text())
+# The part of busy time that counts as waste.
+CAUSES["spinning"] = "#5C940D"
 # An activity that is a cause has its colour. The others are a trainer at work, in shades of green.
 ACTIVITIES = {
     **{

@@ -2,11 +2,13 @@
 
 from .board import Line, board, events, instances, to_node, variable
 from .panels import CAUSES, COARSE, Column, Json, graph, table
-from .promql import increase, over_range, rate, series
+from .promql import increase, labelled, over_range, rate, series
 
 # Two hidden variables list the run's nodes and workloads, so that no query reads the whole fleet.
 NODES = 'instance=~"$member"'
 RUN = (NODES, 'workload=~"$workload"')
+# Outside Kubernetes a run has no namespace, whatever a link has put in the variable.
+NAMED = ('group="$group"', 'namespace=~"$namespace|"')
 
 NO_REPORTER = "No reporter in this run: start it with STEADYD_WATCH=1"
 NO_SAMPLES = "No reporter in this run (STEADYD_WATCH=1), or it samples no stacks"
@@ -50,8 +52,14 @@ IDLE = f"clamp_min(1 - {rate('gpu_busy_seconds_total', NODES)} / {OBSERVED}, 0)"
 THROTTLED = rate(
     "gpu_throttle_seconds_total", NODES, 'reason=~"thermal|hardware_thermal|power_brake"'
 )
-# Every rank has the same step time, and the others spin at 100%. What marks the slow node is a GPU
-# that is idle or slowed. Stalls alone do not: prefetching may absorb them.
+# Every rank has the same step time, and the others spin at 100%. The rules behind SteadydSlowNode
+# find the node that does not wait. Where they name none, the sign is a GPU that is idle or slowed.
+# Stalls alone are not: prefetching may absorb them.
+WAITS = per_node(series("instance_cohort:steadyd_workload_peer_wait_ratio:compared", NODES, *NAMED))
+WAITED_FOR = per_node(
+    series("instance_run:steadyd_workload_peer_wait_ratio:of_others", NODES, *NAMED)
+)
+MEAN_WAITED_FOR = over_range("avg", f"{WAITED_FOR} or 0 * {WAITS}")
 HELD_BACK = per_node(own_gpus(f"{IDLE} or {THROTTLED}"))
 WAITING = per_node(own_gpus(f"{rate('gpu_waiting_seconds_total', NODES)} / {OBSERVED}"), "avg")
 CLOCK = per_node(own_gpus(series("gpu_clock_hertz", NODES, 'clock="sm"')), "min")
@@ -64,11 +72,17 @@ STALLED = per_node(f"sum by (instance, workload) ({STALLS})")
 IDLE_BY_CAUSE = rate("workload_gpu_idle_seconds_total", *RUN)
 WAITING_BY_CAUSE = rate("workload_gpu_waiting_seconds_total", *RUN)
 CAUSE = over_range("sum", f"sum by (instance, cause) ({IDLE_BY_CAUSE})")
+# A node that is named outranks any other, unless it was for only a moment of the range.
+RANK = over_range(
+    "avg", f"sum by (instance) (100 * {labelled(WAITED_FOR, sign='named')} or {HELD_BACK} >= 0)"
+)
 
 OUTLIERS = table(
     "Nodes, the outlier first",
     [
         Column("Node", "instance", link=to_node(), width=260),
+        Column("Rank", query=RANK, hidden=True),
+        Column("Others wait for it", query=MEAN_WAITED_FOR, unit="percentunit"),
         mean("Held back", "percentunit", HELD_BACK),
         Column("Idle mostly for", "cause", colours=CAUSES),
         mean("Loader wait", "percentunit", LOADER),
@@ -78,10 +92,11 @@ OUTLIERS = table(
         mean("Step time", "s", STEP),
         Column("Cause", query=f"topk by (instance) (1, {CAUSE} > 0)", hidden=True),
     ],
-    about="Means over this range. Held back is the share of time in which the node's worst GPU was "
-    "idle, or throttled by heat or a power brake. The run moves at that node's pace, and the "
-    "others wait for peers. Stalled is any task in the run's cgroup, so it blames nothing. "
-    "Loader wait and step time need the reporter.",
+    about="Means over this range. Others wait for it is the share of time that the run lost to "
+    "this node, as SteadydSlowNode judges it: it needs recording.yml. Among the rest, the node "
+    "most held back leads, which blames nothing: its worst GPU was idle, or throttled by heat or "
+    "a power brake. Stalled is any task in the run's cgroup. Loader wait and step time need the "
+    "reporter.",
     absent="No node had this run in this range",
 )
 
@@ -196,6 +211,16 @@ RANKS = table(
 )
 
 GPUS = [
+    each_node(
+        "Waiting for other nodes",
+        "percentunit",
+        WAITS,
+        "Five-minute means of each node's least-waiting rank, by whichever shows most: plain "
+        "waiting, the fall from its own best, or the gap to its equals. A slow node is the lowest.",
+        "recording.yml is not loaded, or this run's daemons are too old to tell",
+        top=0.1,
+        ranked="lowest",
+    ),
     each_node(
         "Held back",
         "percentunit",
@@ -370,15 +395,17 @@ DISKS = [
 ]
 
 OF_GROUP = 'steadyd_workload_info{job=~"$job", group="$group"}'
+OF_RUN = f'steadyd_workload_info{{job=~"$job", {", ".join(NAMED)}}}'
 BOARD = board(
     "Workload",
     "One training run on all its nodes: which node the others wait for, and why.",
     [
         variable("group", 'steadyd_workload_info{job=~"$job"}', multi=False, includeAll=False)
         | {"label": "Run"},
-        instances(OF_GROUP, every=True),
-        variable("member", OF_GROUP, "instance", hide=2),
-        variable("workload", OF_GROUP, hide=2),
+        variable("namespace", OF_GROUP, multi=False, includeAll=False),
+        instances(OF_RUN, every=True),
+        variable("member", OF_RUN, "instance", hide=2),
+        variable("workload", OF_RUN, hide=2),
     ],
     events([NODES]),
     [

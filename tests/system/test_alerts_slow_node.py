@@ -99,6 +99,7 @@ CASES = {
         "a restarted daemon has no past": (run({"watched": 600}, FELL), 0),
         "it started a moment later": (run({"watched": 3500}, FELL), 1),
         "the other of two fell": (pair({}, FELL), 1),
+        "one of two has a shorter past": (pair({"watched": 3300}, FELL), 0),
         "the other of two recovered": (pair({}, {"past": WAIT}), 0),
         "the other of two unequal fell": (pair({"hardware": A100}, {"past": WAIT}), 1),
         "unrelated units share a name": (run({}, FELL, kind="unit"), 0),
@@ -108,6 +109,11 @@ CASES = {
     "plain waiting": {
         "the others spin": (run({}, SPINS), 1),
         "the other of two spins": (pair({}, SPINS), 1),
+        "two of five do not": (run({}, {}, SPINS, SPINS, SPINS), 0),
+        "it also has a weaker model": (
+            run({}, SPINS, SPINS, {"node": 0, "workload": "x", "hardware": A100}),
+            0,
+        ),
         "all spin": (run({}, {}, seen=0.4), 0),
         "a weaker model": (run({"hardware": A100}, {"seen": 0.5}), 0),
         "a lower power limit": (run({"hardware": "H100, 350 W"}, {"seen": 0.5}), 0),
@@ -165,7 +171,7 @@ def test_only_the_slow_nodes_are_ever_named(run_cases, topic):
     given, named = [], []
     for case, (nodes, slow) in CASES[topic].items():
         for at, node in enumerate(nodes):
-            given += inputs(f"{case}: {at}", case, node)
+            given += inputs(f"{case}: {node.get('node', at)}", case, node)
         named += [{"labels": f'{{instance="{case}: {at}"}}', "value": 1} for at in range(slow)]
     firing = 'ALERTS{alertname="SteadydSlowNode", alertstate="firing"}'
     checks = [

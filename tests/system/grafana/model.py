@@ -10,7 +10,7 @@ Json = dict[str, Any]
 
 DIRECTORY = ROOT / "dashboards/json"
 RECORDING_RULES = ROOT / "alerts/recording.yml"
-NAMES = ("fleet", "node", "workload")
+NAMES = ("fleet", "node", "workload", "waste")
 
 STRING = r'"(?:[^"\\]|\\.)*"'
 MATCHERS = rf'\{{(?:{STRING}|[^"}}])*\}}'
