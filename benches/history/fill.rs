@@ -72,6 +72,7 @@ fn run(job: u32, start: Monotonic) -> KeptRun {
     steps.round();
     busy.round();
     let head = RunHead {
+        labels: Default::default(),
         workload: id(job),
         title: title(job),
         name: Some(format!("train_{}.py", job % 40)),
@@ -144,7 +145,15 @@ fn batch(from: u32) -> Batch {
         let run = run(job, Monotonic((job / GPUS * JOB_SECONDS).into()));
         let (gpus, rank_numbers, untimed) = Default::default();
         let (title, last) = (title(job), run.record.head.last);
-        let seen = SeenWorkload { title, last, gpus, rank_numbers, untimed, is_sampled: true };
+        let seen = SeenWorkload {
+            title,
+            last,
+            gpus,
+            rank_numbers,
+            untimed,
+            is_sampled: true,
+            labels: Default::default(),
+        };
         batch.workloads.push((id(job), seen));
         batch.incidents.push((run.record.origin, incident(&run.record.head), false));
         batch.runs.push(run);

@@ -2,6 +2,7 @@
 
 use super::resources::{more_cpus, more_memory};
 use super::settings::{ENFORCE, NUMPY_FIX};
+use super::unused::Unused;
 use super::words::{Advice, who};
 use super::{inside, loader, storage};
 use crate::model::cause::Cause;
@@ -105,6 +106,7 @@ pub fn advise(cause: Cause, facts: &Circumstances) -> Advice {
                 ],
             ),
         },
+        Cause::Unused => Unused::default().advice(),
         Cause::NoWorkload => {
             Advice::new("no process was computing", "No job had the GPU.", &["Give it work."])
         }

@@ -8,4 +8,5 @@ pub mod loader;
 pub mod resources;
 pub mod settings;
 mod storage;
+pub mod unused;
 pub mod words;

@@ -9,6 +9,7 @@ use crate::model::question::{Question, Refusal, RunQuestion};
 use crate::model::report::Report;
 use crate::model::runs::{Comparison, RunList};
 use crate::model::timeline::Timeline;
+use crate::model::usage::{By, Sums};
 
 /// It may have to wait for the store, and no scrape may wait with it.
 pub type Later<'a, T> = Pin<Box<dyn Future<Output = Result<T, Refusal>> + Send + 'a>>;
@@ -25,6 +26,7 @@ pub trait Answers: Send + Sync + 'static {
 
     fn runs<'a>(&'a self, question: &'a RunQuestion) -> Later<'a, RunList>;
 
+    fn sums<'a>(&'a self, window: &'a Question, by: By) -> Later<'a, Sums>;
     fn compare<'a>(&'a self, a: &'a str, b: &'a str) -> Later<'a, Comparison>;
 
     fn frame(&self, number: Option<u64>) -> FrameReply;

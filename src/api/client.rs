@@ -25,6 +25,7 @@ use crate::model::runs::{Comparison, RunList};
 use crate::model::source::Source;
 use crate::model::text::clean_to;
 use crate::model::time::Wall;
+use crate::model::usage::{By, Sums};
 
 const ANSWER_LIMIT: usize = 32 << 20;
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -67,6 +68,11 @@ pub fn why(paths: &Paths, question: &Question) -> Result<Option<Answer>, Failure
 pub fn runs(paths: &Paths, question: &RunQuestion) -> Result<Option<RunList>, Failure> {
     let query = serde_urlencoded::to_string(Window::of_runs(question))?;
     get(paths, &format!("{}?{query}", routes::RUNS), PATIENCE)
+}
+
+pub fn sums(paths: &Paths, window: &Question, by: By) -> Result<Option<Sums>, Failure> {
+    let query = serde_urlencoded::to_string(Window::of_sums(window, by))?;
+    get(paths, &format!("{}?{query}", routes::SUMS), PATIENCE)
 }
 
 pub fn compare(paths: &Paths, a: &str, b: &str) -> Result<Option<Comparison>, Failure> {

@@ -9,11 +9,13 @@ use crate::model::question::{Question, RunQuestion};
 use crate::model::rules::Rules;
 use crate::model::stored::{LONGEST_SECONDS, MOST_RUNS};
 use crate::model::time::Wall;
+use crate::model::usage::By;
 
 pub const REPORT: &str = "/api/v1/report";
 pub const WHY: &str = "/api/v1/why";
 pub const TIMELINE: &str = "/api/v1/timeline";
 pub const RUNS: &str = "/api/v1/runs";
+pub const SUMS: &str = "/api/v1/sums";
 pub const COMPARE: &str = "/api/v1/compare";
 /// Only on the local socket, and only for `steadyd record`.
 pub const FRAMES: &str = "/api/v1/frames";
@@ -23,7 +25,7 @@ const DEFAULT_RUNS_SECONDS: f64 = 7.0 * 86_400.0;
 const DEFAULT_RUNS: usize = 100;
 const LONGEST_NAME: usize = 1024;
 
-/// The query of `WHY`, `TIMELINE` and `RUNS`.
+/// The query of `WHY`, `PARTS`, `TIMELINE`, `RUNS` and `SUMS`.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Window {
     since: Option<String>,
@@ -35,6 +37,8 @@ pub struct Window {
     /// Only for `RUNS`.
     before: Option<String>,
     limit: Option<usize>,
+    /// Only for `SUMS`.
+    by: Option<String>,
 }
 
 impl Window {
@@ -47,6 +51,16 @@ impl Window {
     pub fn of_runs(question: &RunQuestion) -> Self {
         let before = question.before.map(|number| format!("r{number}"));
         Self { before, limit: Some(question.limit), ..Self::of(&question.window) }
+    }
+
+    pub fn of_sums(window: &Question, by: By) -> Self {
+        Self { by: Some(by.name().into()), ..Self::of(window) }
+    }
+
+    pub fn sums_question(&self) -> Result<(Question, By), &'static str> {
+        let by = self.by.as_deref().and_then(By::from_name);
+        let by = by.ok_or("by must be user, account or namespace")?;
+        Ok((self.with_default(DEFAULT_RUNS_SECONDS)?, by))
     }
 
     pub fn question(&self) -> Result<Question, &'static str> {

@@ -12,6 +12,7 @@ use crate::model::failure::Failure;
 use crate::model::finding::Severity;
 use crate::model::question::Question;
 use crate::model::time::Wall;
+use crate::model::usage::By;
 use crate::{daemon, sample};
 
 /// Tells you why your GPUs are waiting, and keeps the node's settings where you put them.
@@ -32,7 +33,7 @@ pub enum Command {
     Check(CheckArgs),
     /// Say where GPU time went, and what to change
     Why(WhyArgs),
-    /// List past and present runs
+    /// List past and present runs, or sum them by owner
     Runs(RunsArgs),
     /// Say how much faster or slower one run was than another, and what differed
     Compare(CompareArgs),
@@ -161,6 +162,9 @@ pub struct RunsArgs {
     /// Only those of this job number, pod, container, unit or cgroup
     #[arg(long, value_name = "ID")]
     pub workload: Option<String>,
+    /// Sum the GPU time that was held and wasted, by user, account or namespace
+    #[arg(long, value_name = "OWNER", value_parser = owner, conflicts_with = "limit")]
+    pub by: Option<By>,
     /// List only this many, the latest [default: 40, and all with --json]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
     pub limit: Option<u32>,
@@ -218,6 +222,10 @@ pub struct EnforceArgs {
     pub dry_run: bool,
     #[command(flatten)]
     pub common: Common,
+}
+
+fn owner(text: &str) -> Result<By, &'static str> {
+    By::from_name(text).ok_or("use user, account or namespace")
 }
 
 fn severity(text: &str) -> Result<Severity, &'static str> {

@@ -12,6 +12,7 @@ use crate::model::failure::Failure;
 use crate::model::question::{Question, Refusal, RunQuestion};
 use crate::model::runs::RunList;
 use crate::model::stored::MOST_RUNS;
+use crate::model::usage::By;
 use crate::render::{json, terminal};
 
 /// What fills a terminal.
@@ -21,6 +22,9 @@ pub fn list(args: &RunsArgs) -> Outcome {
     let paths = args.common.paths()?;
     let since = args.since.seconds(args.until).map_err(Failure::new)?;
     let window = Question { since, until: args.until, workload: args.workload.clone(), run: None };
+    if let Some(by) = args.by {
+        return sums(&paths, &window, by, args.json);
+    }
     let most = args.limit.map_or(if args.json { usize::MAX } else { SHOWN_RUNS }, |it| it as usize);
     let mut question = RunQuestion { window, before: None, limit: most.min(MOST_RUNS) };
     let mut all = page(&paths, &question)?;
@@ -36,6 +40,18 @@ pub fn list(args: &RunsArgs) -> Outcome {
     match args.json {
         true => print(&(serde_json::to_string_pretty(&all)? + "\n"))?,
         false => print(&terminal::runs::list(&all, since, style()))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn sums(paths: &Paths, window: &Question, by: By, as_json: bool) -> Outcome {
+    let all = match client::sums(paths, window, by)? {
+        Some(all) => all,
+        None => finish(recall::sums(&Offline::open(paths)?, window, by))?,
+    };
+    match as_json {
+        true => print(&(serde_json::to_string_pretty(&all)? + "\n"))?,
+        false => print(&terminal::usage::sums(&all, style()))?,
     }
     Ok(ExitCode::SUCCESS)
 }

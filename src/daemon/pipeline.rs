@@ -22,6 +22,7 @@ use crate::model::snapshot::Snapshot;
 use crate::model::stored::{Batch, Extent, Query, Reply};
 use crate::model::time::Monotonic;
 use crate::model::timeline::Timeline;
+use crate::model::usage::{By, Sums};
 use crate::sample::footprint::Footprint;
 use crate::sample::{self, Privileged, Sampler};
 
@@ -159,6 +160,10 @@ impl Answers for Pipeline {
 
     fn runs<'a>(&'a self, question: &'a RunQuestion) -> Later<'a, RunList> {
         Box::pin(recall::runs(self, question))
+    }
+
+    fn sums<'a>(&'a self, window: &'a Question, by: By) -> Later<'a, Sums> {
+        Box::pin(recall::sums(self, window, by))
     }
 
     fn compare<'a>(&'a self, a: &'a str, b: &'a str) -> Later<'a, Comparison> {

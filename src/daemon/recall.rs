@@ -9,6 +9,7 @@ use crate::model::stored::{Extent, Query, Reply, RunFilter};
 use crate::model::text::{clean, duration};
 use crate::model::time::Monotonic;
 use crate::model::timeline::Timeline;
+use crate::model::usage::{By, Sums};
 
 pub trait Memory {
     /// The store is never waited for inside this.
@@ -80,6 +81,16 @@ pub async fn runs(memory: &impl Memory, question: &RunQuestion) -> Result<RunLis
         RunFilter { from, to, workload: period.selection.workload, before: *before, limit: *limit };
     match memory.fetch(Query::Runs(filter)).await? {
         Reply::Runs(runs, total) => Ok(RunList { time: now.wall, runs, total }),
+        _ => Err(mismatch()),
+    }
+}
+
+pub async fn sums(memory: &impl Memory, window: &Question, by: By) -> Result<Sums, Refusal> {
+    let (period, now) = (period(memory, window).await?, memory.with_answerer(|it| it.now()));
+    let mut span = period.span(now.monotonic, None);
+    span.to = period.end.map_or(span.to + 60.0, |_| span.to);
+    match memory.fetch(Query::Sums(span, by)).await? {
+        Reply::Sums(sums) => Ok(sums),
         _ => Err(mismatch()),
     }
 }

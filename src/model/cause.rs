@@ -105,6 +105,7 @@ causes! {
     Peers = "peers", row(Class::Inside, "#74C0FC").routine()
         .finding("waiting in collectives", "GPUs idle in collectives a tenth of the time, outside the run's own phases, and no rank on this node explains it.");
     Stopped = "stopped", row(Class::Job, "#F783AC");
+    Unused = "unused", row(Class::Job, "#5C3D99");
     NoWorkload = "no_workload", row(Class::Remainder, "#CED4DA");
     Unexplained = "unexplained", row(Class::Remainder, "#868E96").routine();
 }

@@ -52,8 +52,8 @@ const CAUSES: [Cause; Cause::ALL.len()] = {
     use Cause::*;
     [
         Compaction, Reclaim, Swap, MemoryLimit, CpuLimit, CpuContention, DiskIo, NetworkStorage,
-        MachinePause, Input, Checkpoint, Compile, Gc, HostCode, Peers, Stopped, NoWorkload,
-        Unexplained,
+        MachinePause, Input, Checkpoint, Compile, Gc, HostCode, Peers, Stopped, NoWorkload, Unexplained,
+        Unused,
     ]
 };
 const CODES_PER_KIND: usize = 32;

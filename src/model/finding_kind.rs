@@ -74,6 +74,7 @@ kinds! {
     StepRateFell = "step_rate_fell", "warning", "For 30 s, steps have taken a fifth longer than the run's own good pace, counted by batch. Not if its GPUs work as hard as before.";
     LoaderMemory = "loader_memory", "warning", "A run's loader workers have grown steadily, and at that rate will meet its memory limit or the node's.";
     GpuHeldIdle = "gpu_held_idle", "warning", "A workload has held a GPU that ran nothing for `findings.idle_after`.";
+    GpuUnused = "gpu_unused", "warning", "Slurm or the kubelet gave a workload a GPU, and no process has been on it for `findings.idle_after`.";
     GpuMemoryLeft = "gpu_memory_left", "warning", "An idle GPU has 1 GiB allocated that no process accounts for. Not where its memory is a NUMA node.";
     GpuShared = "gpu_shared", "info", "Several workloads compute on one GPU that is not split with MIG. Graphics processes do not count.";
     GpuThrottled = "gpu_throttled", "warning", "Heat or the power brake slowed a GPU for a tenth of the last minute, or its clock under load is 15% below its siblings' in the same workload. Power capping alone is normal.";

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::allocation::Labels;
 use super::blocks::Blocks;
 use super::cause::Cause;
 use super::circumstances::Circumstances;
@@ -30,6 +31,9 @@ pub struct RunHead {
     /// Its script. `None` where that could not be read.
     pub name: Option<String>,
     pub user: Option<String>,
+    /// Its workload's.
+    #[serde(default)]
+    pub labels: Labels,
     /// The lowest among its ranks.
     pub pid: u32,
     /// When it was first and last seen to use a GPU or to report.
@@ -185,6 +189,8 @@ pub struct SeenWorkload {
     pub untimed: Vec<Cause>,
     /// Whether a reporter sampled its code.
     pub is_sampled: bool,
+    #[serde(default)]
+    pub labels: Labels,
 }
 
 /// An incident, with monotonic times: the wall clock can jump before it is shown.

@@ -12,6 +12,7 @@ super::named_enum! {
         Temperature = "temperature",
         Clocks = "clocks",
         Activity = "activity",
+        Video = "video",
         Pcie = "pcie",
         Health = "health",
         Nvlink = "nvlink",
@@ -52,6 +53,8 @@ measures! {
     MemoryReserved = "memory_reserved", Memory, 0.0..=MEMORY_LIMIT;
     Utilization = "utilization", Utilization, 0.0..=1.0;
     MemoryUtilization = "memory_utilization", Utilization, 0.0..=1.0;
+    EncoderUtilization = "encoder_utilization", Video, 0.0..=1.0;
+    DecoderUtilization = "decoder_utilization", Video, 0.0..=1.0;
     Power = "power", Power, 0.0..=5000.0;
     PowerLimit = "power_limit", Power, 1.0..=5000.0;
     Energy = "energy", Power, 0.0..=5000.0 * THIRTY_YEARS;
@@ -141,7 +144,7 @@ impl Call {
         match self {
             Self::Processes => 2.0,
             Self::Temperature | Self::Pcie | Self::Health | Self::Persistence => 5.0,
-            Self::Nvlink | Self::Fabric | Self::Mig | Self::Graphics => 10.0,
+            Self::Nvlink | Self::Fabric | Self::Mig | Self::Graphics | Self::Video => 10.0,
             _ => 0.0,
         }
     }

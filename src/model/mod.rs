@@ -1,5 +1,6 @@
 //! Plain data shared by every other module.
 
+pub mod allocation;
 pub mod answer;
 pub mod blocks;
 pub mod cause;
@@ -46,6 +47,7 @@ pub mod time;
 pub mod timeline;
 pub mod training;
 pub mod trouble;
+pub mod usage;
 pub mod workload;
 pub mod xid;
 

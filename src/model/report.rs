@@ -91,6 +91,9 @@ pub struct WorkloadReport {
     pub stalls: SecondsByCause,
     /// Summed over its GPUs.
     pub gpu_idle: SecondsByCause,
+    pub gpu_busy: f64,
+    /// The part of that in which they probably spun for peers.
+    pub gpu_waiting: f64,
     /// What its GPUs spun while one of its ranks on this node idled, by that rank's cause.
     pub peer_wait: SecondsByCause,
     /// False past the cap on workloads that have series.

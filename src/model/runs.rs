@@ -28,6 +28,14 @@ pub struct RunRow {
     pub seconds: f64,
     pub workload: String,
     pub title: String,
+    #[serde(default)]
+    pub account: Option<String>,
+    #[serde(default)]
+    pub partition: Option<String>,
+    #[serde(default)]
+    pub job_name: Option<String>,
+    #[serde(default)]
+    pub namespace: Option<String>,
     pub pid: u32,
     /// Those on this node.
     pub ranks: usize,

@@ -15,7 +15,7 @@ use super::state::Maintenance;
 use super::time::Moment;
 use super::training::Receipt;
 use super::trouble::Troubles;
-use super::workload::{Tick, Workload};
+use super::workload::{Tick, Workload, WorkloadId};
 use super::xid::XidCount;
 
 #[derive(Clone, Debug, Default)]
@@ -31,6 +31,8 @@ pub struct Snapshot {
     pub runs: Vec<Run>,
     /// The same, but lone ranks that one shell started together are taken as one: they may be peers.
     pub teams: Vec<Run>,
+    /// Each workload and GPU index that a scheduler has paired.
+    pub given: Vec<(WorkloadId, u32)>,
     pub nfs: Arc<[NfsMount]>,
     pub wakeups: Option<Wakeups>,
     pub gpus: Gpus,
@@ -64,6 +66,19 @@ impl Snapshot {
             Some(GpuUse { index: gpu.index, uuid: gpu.identity.uuid.clone(), memory })
         };
         self.gpus.devices.iter().filter_map(used).collect()
+    }
+
+    /// The workload that a GPU was given to, unless several share it.
+    pub fn holder_of(&self, gpu: &Gpu) -> Option<&WorkloadId> {
+        let mut holders = self.given.iter().filter(|(_, index)| *index == gpu.index);
+        holders.next().filter(|_| holders.next().is_none()).map(|(id, _)| id)
+    }
+
+    pub fn given_to<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Gpu> + Clone {
+        let is_given = |gpu: &&Gpu| {
+            self.given.iter().any(|(id, index)| *index == gpu.index && *id == workload.id)
+        };
+        self.gpus.devices.iter().filter(is_given)
     }
 
     /// The workloads that compute on a GPU, the one with the largest process first.

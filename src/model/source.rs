@@ -30,6 +30,7 @@ macro_rules! with_the_other_sources {
             KernelLog = "kmsg", "Xids and other faults in the kernel log";
             Rdma = "rdma", "RDMA ports";
             Workloads = "workloads", "Workloads' details";
+            Allocations = "allocations", "Which jobs were given which GPUs";
             Nfs = "nfs", "NFS round-trip times";
             Ebpf = "ebpf", "Single stalls (eBPF)";
             Reporter = "reporter", "reporter";

@@ -12,6 +12,7 @@ use super::kept::{IncidentRecord, KeptEvent, KeptRun, Origin, RunHead, RunRecord
 use super::runs::RunRow;
 use super::time::{Moment, Monotonic};
 use super::timeline::{Grid, Steps};
+use super::usage::{By, Sums};
 use super::workload::WorkloadId;
 
 /// For how long single seconds are kept.
@@ -116,6 +117,7 @@ pub enum Query {
     /// The same without figures, which a run has with it.
     Happenings(Span),
     Steps(Span, Grid),
+    Sums(Span, By),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,6 +130,7 @@ pub enum Reply {
     Runs(Vec<RunRow>, usize),
     Past(Box<Past>),
     Steps(Box<Steps>),
+    Sums(Sums),
 }
 
 /// What the store has of a span.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::allocation::{Device, Labels, SlurmJob};
 use super::cause::Cause;
 use super::cpus::CpuSet;
 use super::host::{Host, Pressures};
@@ -113,6 +114,8 @@ pub struct Details {
     pub peering: Option<Peering>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch: Option<Arc<Launch>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slurm: Option<Arc<SlurmJob>>,
 }
 
 impl Details {
@@ -199,6 +202,12 @@ pub struct WorkloadProfile {
     pub cpu_quota: Option<f64>,
     pub allowed_cpus: Option<u32>,
     pub loader: LoaderCensus,
+    /// The GPUs that its scheduler gave it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<Device>,
+    /// As the first of its processes to tell had it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<Arc<SlurmJob>>,
 }
 
 impl WorkloadProfile {
@@ -262,7 +271,7 @@ pub struct Workload {
     pub stopped: Option<u32>,
     #[serde(default)]
     pub also_stopped: Vec<u32>,
-    /// It has no process that uses a GPU or reports any more, and is kept only for a last scrape.
+    /// It no longer uses or holds a GPU, or reports. It is kept only for a last scrape.
     pub ended: bool,
 }
 
@@ -290,11 +299,29 @@ impl Workload {
     pub fn title(&self) -> Title {
         let details = &self.profile.facts.details;
         let name = match self.kind {
+            WorkloadKind::Slurm => self.profile.job.as_ref().and_then(|it| it.array_id.as_deref()),
             WorkloadKind::Kubernetes => details.pod.as_deref(),
             WorkloadKind::Container => details.container.as_deref(),
             _ => None,
         };
         Title { kind: self.kind, name: name.unwrap_or(&self.id).to_owned() }
+    }
+
+    pub fn labels(&self) -> Labels {
+        let (details, job) = (&self.profile.facts.details, self.profile.job.as_deref());
+        Labels {
+            group: Some(self.profile.group.clone()),
+            namespace: details.namespace.clone(),
+            user: details.user.clone(),
+            account: job.and_then(|job| job.account.clone()),
+            partition: job.and_then(|job| job.partition.clone()),
+            job_name: job.and_then(|job| job.name.clone()),
+        }
+    }
+
+    /// It was given GPUs, and none of its processes uses one or reports.
+    pub fn only_holds(&self) -> bool {
+        self.profile.members.is_empty() && !self.profile.devices.is_empty()
     }
 
     pub fn has_member(&self, pid: u32) -> bool {

@@ -94,6 +94,7 @@ pub fn check(report: &Report, asked_daemon: bool) -> Value {
 
 fn workload(report: &Report, each: &WorkloadReport) -> Value {
     let (workload, profile) = (&each.workload, &each.workload.profile);
+    let labels = workload.labels();
     let stalls: Map<_, _> =
         each.causes.iter().map(|cause| (cause.to_string(), json!(each.stalls[*cause]))).collect();
     json!({
@@ -102,6 +103,11 @@ fn workload(report: &Report, each: &WorkloadReport) -> Value {
         "title": workload.title().to_string(),
         "group": profile.group,
         "user": profile.facts.details.user,
+        "namespace": labels.namespace,
+        "account": labels.account,
+        "partition": labels.partition,
+        "job_name": labels.job_name,
+        "allocated_gpus": report.snapshot.given_to(workload).map(|gpu| gpu.index).collect::<Value>(),
         "ended": workload.ended,
         "reporting": report.ranks.iter().any(|rank| rank.workload == workload.id && rank.fresh),
         "gpus": each.gpus.iter().map(|used| used.index).collect::<Value>(),

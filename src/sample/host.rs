@@ -100,6 +100,9 @@ impl HostFeed {
                 pids.clear();
             }
             pids.extend(reporters.pids(at.monotonic));
+            if let Some(holdings) = details.new_holdings() {
+                reader.hold(holdings);
+            }
             let wanted = Wanted { pids: &pids, complete: !is_partial, facts: &details.facts() };
             let workloads = reader.sample(&wanted, at.monotonic);
             if let Some(trace) = &mut trace {

@@ -128,7 +128,8 @@ impl Sampler {
     pub fn follow(&self, report: &Report) {
         self.host.follow(&report.snapshot.gpus);
         let all_ranks = report.snapshot.runs.iter().flat_map(|run| run.pids()).collect();
-        if self.workloads.look_at(report.closer_look.clone(), all_ranks) {
+        let has_found_gpus = self.workloads.note_gpus(!report.snapshot.gpus.devices.is_empty());
+        if self.workloads.look_at(report.closer_look.clone(), all_ranks) || has_found_gpus {
             self.workloads.wake();
         }
     }

@@ -38,6 +38,7 @@ pub fn router(answers: Arc<dyn Answers>) -> Router {
         .route(routes::WHY, get(why))
         .route(routes::TIMELINE, get(timeline))
         .route(routes::RUNS, get(runs))
+        .route(routes::SUMS, get(sums))
         .route(routes::COMPARE, get(compare))
         .route("/metrics", get(metrics))
         .route(routes::REPORT, get(report))
@@ -145,6 +146,15 @@ async fn runs(
 ) -> Result<Response, Refusal> {
     let question = window.run_question().map_err(bad_request)?;
     Ok(reply_json(&app.look_back(app.answers.runs(&question)).await?, &headers))
+}
+
+async fn sums(
+    State(app): Shared,
+    Query(window): Query<Window>,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    let (window, by) = window.sums_question().map_err(bad_request)?;
+    Ok(reply_json(&app.look_back(app.answers.sums(&window, by)).await?, &headers))
 }
 
 async fn compare(

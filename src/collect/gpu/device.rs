@@ -143,6 +143,12 @@ impl<'nvml> OpenGpu<'nvml> {
                     results.fail(call.measures(), &error);
                 }
             }
+            Call::Video => {
+                let encoder = device.encoder_utilization().map(|it| it.utilization);
+                results.scaled(Measure::EncoderUtilization, encoder, 100.0);
+                let decoder = device.decoder_utilization().map(|it| it.utilization);
+                results.scaled(Measure::DecoderUtilization, decoder, 100.0);
+            }
             Call::Pcie => links::pcie(device, results),
             Call::Health => health::health(device, driver, results),
             Call::Nvlink => links::nvlink(device, results),

@@ -9,14 +9,15 @@ use procfs::process::MountInfo;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use super::disks::written_disks;
-use super::{names, process, script};
+use super::{names, process, script, slurm};
 use crate::collect::file::{open, read, read_bytes};
 use crate::collect::{meminfo, shm};
 use crate::config::Paths;
+use crate::model::allocation::SlurmJob;
 use crate::model::text::{clean, clean_to};
 use crate::model::workload::{Details, Facts, Launch, Peering, ProcessQuery, WorkloadShm};
 
-/// An environment holds secrets. Only these, `TUNING` and the numbers of `Peering` leave this process.
+/// An environment holds secrets. Only these, `TUNING`, `Peering` and `SlurmJob` leave this process.
 const ALLOWED: [&str; 12] = [
     "RANK",
     "SLURM_JOB_ID",
@@ -50,7 +51,11 @@ pub fn inspect(paths: &Paths, question: &ProcessQuery) -> Facts {
         let user = names::user(&paths.rootfs, process::uid(&paths.procfs, pid));
         let launch = launch(paths, pid, user, environ.as_deref());
         let peering = environ.as_deref().map(peering);
-        Facts { details: Details { peering, launch, ..Details::default() }, ..Facts::default() }
+        let slurm = environ.as_deref().and_then(slurm_job);
+        Facts {
+            details: Details { peering, launch, slurm, ..Details::default() },
+            ..Facts::default()
+        }
     } else {
         Facts {
             shm: shm(paths, &dir),
@@ -73,6 +78,7 @@ fn details(paths: &Paths, dir: &Path, question: &ProcessQuery) -> Details {
     details.environment = environ.as_deref().map(allowed_variables);
     details.launch = launch(paths, question.process.pid, details.user.clone(), environ.as_deref());
     details.peering = environ.as_deref().map(peering);
+    details.slurm = environ.as_deref().and_then(slurm_job);
     let Ok(maps) = read(&dir.join("maps")) else { return details };
     let libraries = || maps.lines().filter_map(|line| line[line.find('/')?..].rsplit_once('/'));
     let is_malloc = |name: &str| {
@@ -111,6 +117,16 @@ fn environ(dir: &Path) -> Option<Vec<u8>> {
     open(&dir.join("environ")).and_then(read_bytes).ok()
 }
 
+fn variable<'a>(environ: &'a [u8], name: &str) -> Option<&'a str> {
+    let mut entries = environ.split(|byte| *byte == 0);
+    let value = entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+    str::from_utf8(value?).ok()
+}
+
+fn slurm_job(environ: &[u8]) -> Option<Arc<SlurmJob>> {
+    slurm::job(|name| variable(environ, name)).map(Arc::new)
+}
+
 /// The innermost launcher counts: torchrun may itself be one task of `srun` or `mpirun`.
 fn peering(environ: &[u8]) -> Peering {
     const LAUNCHERS: [(&str, &str); 5] = [
@@ -120,12 +136,7 @@ fn peering(environ: &[u8]) -> Peering {
         ("PMI_RANK", "PMI_SIZE"),
         ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
     ];
-    let number = |name: &str| {
-        let mut entries = environ.split(|byte| *byte == 0);
-        let value =
-            entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
-        str::from_utf8(value?).ok()?.parse::<u32>().ok()
-    };
+    let number = |name: &str| variable(environ, name)?.parse::<u32>().ok();
     let told = |(rank, size): &(&str, &str)| {
         // Slurm's counts its own tasks, and one of those may start any number of ranks.
         let world_size = number(size).filter(|size| *size > 1 || !rank.starts_with("SLURM"));

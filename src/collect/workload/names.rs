@@ -27,8 +27,8 @@ pub fn user(root: &Path, uid: Option<u32>) -> Option<String> {
     uid.map(|uid| account(root, uid).unwrap_or_else(|| uid.to_string()))
 }
 
-/// Only the local file: a directory service could hang, and would need the network.
-fn account(root: &Path, uid: u32) -> Option<String> {
+/// Only the local file: a directory service could hang, so it is asked on a thread of its own.
+pub fn account(root: &Path, uid: u32) -> Option<String> {
     read(&root.join("etc/passwd")).ok()?.lines().find_map(|line| {
         let mut fields = line.split(':');
         let name = fields.next()?;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::followed::{Process, Wanted, follow};
+use super::holdings::Holding;
 use super::placement::{self, Memberships, Placement};
 use super::process;
 use super::search::{place, search};
@@ -11,7 +12,7 @@ use super::tracked::Tracked;
 use crate::config::Config;
 use crate::model::time::Monotonic;
 use crate::model::workload::{
-    Facts, MAX_WORKLOADS, ProcessQuery, TracedStall, Workload, WorkloadId, WorkloadKind,
+    MAX_WORKLOADS, ProcessQuery, TracedStall, Workload, WorkloadId, WorkloadKind,
 };
 
 /// How long an ended workload stays, so that its last counts are scraped.
@@ -28,6 +29,8 @@ pub struct WorkloadReader<'a> {
     workloads: BTreeMap<String, Tracked>,
     configured: Vec<(Placement, Memberships)>,
     searched: Monotonic,
+    /// By the path of the workload's cgroup.
+    holdings: BTreeMap<String, (Placement, Holding)>,
     buffer: Vec<u8>,
 }
 
@@ -39,8 +42,15 @@ impl<'a> WorkloadReader<'a> {
             workloads: BTreeMap::new(),
             configured: Vec::new(),
             searched: Monotonic::LONG_AGO,
+            holdings: BTreeMap::new(),
             buffer: Vec::new(),
         }
+    }
+
+    /// These are workloads from now on, for as long as their cgroups last.
+    pub fn hold(&mut self, holdings: Vec<Holding>) {
+        let placed = holdings.into_iter().map(|it| (place(self.config, &it.memberships), it));
+        self.holdings = placed.map(|each| (each.0.path.clone(), each)).collect();
     }
 
     pub fn sample(&mut self, wanted: &Wanted<'_>, now: Monotonic) -> Vec<Workload> {
@@ -58,12 +68,18 @@ impl<'a> WorkloadReader<'a> {
             let waiting = first.placement.is_opaque_job()
                 && facts.is_none()
                 && now - first.found < NAMING_SECONDS;
-            (!waiting).then_some((&first.placement, &first.memberships, facts))
+            let variables = facts.and_then(|facts| facts.details.environment.as_ref());
+            let job_number = variables.and_then(|all| all.get("SLURM_JOB_ID"));
+            (!waiting).then_some((&first.placement, &first.memberships, job_number))
         });
-        for (placement, memberships, facts) in
-            from_processes.chain(self.configured.iter().map(|(p, m)| (p, m, None)))
+        self.holdings.retain(|_, (_, holding)| holding.dir.exists());
+        let holders = self.holdings.values().map(|(placement, holding)| {
+            (placement, &holding.memberships, holding.job.as_ref().map(|job| &job.number))
+        });
+        let configured = self.configured.iter().map(|(p, m)| (p, m, None));
+        for (placement, memberships, job_number) in holders.chain(from_processes).chain(configured)
         {
-            admit(&mut self.workloads, self.config, placement, memberships, facts, now);
+            admit(&mut self.workloads, self.config, placement, memberships, job_number, now);
         }
         self.workloads.retain(|_, tracked| {
             now - tracked.seen <= LINGER_SECONDS + self.config.interval.as_secs_f64()
@@ -71,6 +87,7 @@ impl<'a> WorkloadReader<'a> {
 
         let sample = |(path, tracked): (&String, &mut Tracked)| {
             let members = members.get(path.as_str()).map_or(&[][..], Vec::as_slice);
+            tracked.hold(self.holdings.get(path).map(|(_, holding)| holding));
             tracked.sample(self.config, members, wanted.facts, &mut self.buffer, now)
         };
         self.workloads.iter_mut().map(sample).collect()
@@ -145,15 +162,14 @@ fn admit(
     config: &Config,
     placement: &Placement,
     memberships: &Memberships,
-    facts: Option<&Facts>,
+    job_number: Option<&String>,
     now: Monotonic,
 ) {
     if let Some(tracked) = workloads.get_mut(&placement.path) {
         tracked.seen = now;
         return;
     }
-    let job_number =
-        facts.and_then(|facts| facts.details.environment.as_ref()?.get("SLURM_JOB_ID"));
+
     let id = job_number
         .filter(|number| placement.is_opaque_job() && placement::is_number(number))
         .unwrap_or(&placement.id);

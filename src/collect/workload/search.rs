@@ -64,7 +64,7 @@ pub fn search(config: &Config) -> Vec<(Placement, Memberships)> {
     found.into_iter().take(MAX_WORKLOADS).map(placed).collect()
 }
 
-fn expand(mount: &Path, pattern: &str) -> Vec<PathBuf> {
+pub fn expand(mount: &Path, pattern: &str) -> Vec<PathBuf> {
     placement::components(pattern).into_iter().fold(vec![mount.to_owned()], |dirs, part| {
         let fits = |dir: &PathBuf| {
             dir.file_name()

@@ -7,12 +7,14 @@ use super::cgroup::CgroupFiles;
 use super::cpu_waits::CpuWaits;
 use super::followed::Process;
 use super::group::{self, Group};
+use super::holdings::Holding;
 use super::loader::Loaders;
 use super::pace::SurveyPace;
 use super::placement::{Memberships, Placement};
 use super::process;
 use super::search::place_path;
 use crate::config::Config;
+use crate::model::allocation::SlurmJob;
 use crate::model::text::clean;
 use crate::model::time::Monotonic;
 use crate::model::workload::{
@@ -26,6 +28,8 @@ pub struct Tracked {
     /// The process that the workload worker is asked about.
     pub spokesman: Option<ProcessKey>,
     pub seen: Monotonic,
+    /// The one that speaks for it while none uses a GPU.
+    holder: Option<ProcessKey>,
     kind: WorkloadKind,
     loaders: Loaders,
     profile: Arc<WorkloadProfile>,
@@ -58,6 +62,7 @@ impl Tracked {
             placement: placement.clone(),
             files: CgroupFiles::new(memberships.iter().filter_map(group).collect()),
             spokesman: None,
+            holder: None,
             seen: now,
             kind,
             loaders: Loaders::default(),
@@ -65,6 +70,24 @@ impl Tracked {
             has_pressure: false,
             cpu_waits: CpuWaits::default(),
             pace: SurveyPace::new(now),
+        }
+    }
+
+    pub fn hold(&mut self, holding: Option<&Holding>) {
+        self.holder = holding.map(|holding| holding.process);
+        let devices = || holding.into_iter().flat_map(|holding| &holding.devices);
+        if !devices().eq(&self.profile.devices) {
+            Arc::make_mut(&mut self.profile).devices = devices().cloned().collect();
+        }
+        if self.profile.members.is_empty() {
+            self.spokesman = self.holder.or(self.spokesman);
+        }
+        self.learn_job(holding.and_then(|holding| holding.job.as_ref()));
+    }
+
+    fn learn_job(&mut self, job: Option<&Arc<SlurmJob>>) {
+        if self.kind == WorkloadKind::Slurm && self.profile.job.is_none() && job.is_some() {
+            Arc::make_mut(&mut self.profile).job = job.cloned();
         }
     }
 
@@ -117,7 +140,7 @@ impl Tracked {
             Some(ProcessKey { pid: *pid, started: process::stat(procfs, *pid)?.started })
         };
         let anyone = || survey.pids.iter().filter(|_| self.seen == now).take(4).find_map(key);
-        self.spokesman = members.first().map(|member| member.key).or_else(anyone);
+        self.spokesman = members.first().map(|member| member.key).or(self.holder).or_else(anyone);
         self.has_pressure = self.files.has_pressure();
         if self.pace.is_due(now) {
             self.loaders.count(procfs, members, &survey.pids, now);
@@ -142,6 +165,7 @@ impl Tracked {
     fn learn_launches(&mut self, members: &[&Process], facts: &BTreeMap<ProcessKey, Facts>) {
         for (at, process) in members.iter().enumerate() {
             let Some(told) = facts.get(&process.key).map(|facts| &facts.details) else { continue };
+            self.learn_job(told.slurm.as_ref());
             let known = &self.profile.members[at];
             let (peering, launch) = (told.peering.unwrap_or(known.peering), &told.launch);
             if (peering, launch) != (known.peering, &known.launch) {
@@ -152,11 +176,11 @@ impl Tracked {
     }
 
     fn learn(&mut self, config: &Config, facts: &BTreeMap<ProcessKey, Facts>) {
-        // One that has only now become the spokesman has told nothing about its workload.
+        // One that has only now become the spokesman, or has gone, tells nothing of its workload.
         let learned = self
             .spokesman
             .and_then(|key| facts.get(&key))
-            .filter(|facts| !facts.details.is_only_launch())
+            .filter(|facts| !facts.details.is_only_launch() && **facts != Facts::default())
             .filter(|facts| **facts != self.profile.facts);
         if learned.is_some() || self.profile.group.is_empty() {
             let profile = Arc::make_mut(&mut self.profile);

@@ -129,7 +129,7 @@ impl Scribe {
     }
 
     fn ask(&mut self, query: Query, pipeline: &Pipeline) -> Result<Reply, Refusal> {
-        if self.is_open && matches!(query, Query::Run(_) | Query::Runs(_)) {
+        if self.is_open && matches!(query, Query::Run(_) | Query::Runs(_) | Query::Sums(..)) {
             self.catch_up(pipeline);
         }
         let why = match self.request(Request::Ask(query)) {

@@ -32,6 +32,8 @@ pub struct GpuAccount {
     index: u32,
     pub effort: Effort,
     pub usual_effort: UsualEffort,
+    /// It is given to a workload, and has no process.
+    pub is_unused: bool,
     workload: Option<WorkloadId>,
     /// The rank that its time was last judged by, and all the processes that it listed.
     rank: Option<u32>,
@@ -152,23 +154,25 @@ impl GpuAccount {
         let draws = gpu.processes.iter().flatten().any(|process| !process.compute);
         let is_used = self.unlisted.note(lists_no_job && !draws, observed, busy);
         self.time.has_unlisted_work = self.unlisted.is_certain();
-        let unfollowed = Chain::default();
+        let (unfollowed, holder) = (Chain::default(), snapshot.holder_of(gpu));
         let occupant = match rank {
             Some((run, pid)) if run.workload.is_member_stopped(pid) => Occupant::Stopped,
             Some((_, pid)) => Occupant::Rank(chains.get(&pid).unwrap_or(&unfollowed)),
+            None if lists_no_job && !is_used && holder.is_some() => Occupant::Unused,
             None if lists_no_job && !is_used => Occupant::Nobody,
             None => Occupant::Unknown,
         };
 
         let (idle, uncertainty) = self.splitter.split(observed, busy, occupant);
+        self.is_unused = matches!(occupant, Occupant::Unused);
         self.effort = match occupant {
-            Occupant::Nobody => Effort::Working,
+            Occupant::Nobody | Occupant::Unused => Effort::Working,
             _ => self.usual_effort.judge(gpu, observed, may_have_peers(snapshot, self.rank)),
         };
         self.work.note(gpu, self.effort, observed, busy);
         GpuInterval {
             gpu: gpu.index,
-            workload,
+            workload: workload.or(holder.filter(|_| self.is_unused).cloned()),
             pid: self.rank,
             untraced: matches!(occupant, Occupant::Unknown),
             observed,

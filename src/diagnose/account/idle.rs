@@ -15,6 +15,8 @@ const MOST_CARRIED_SECONDS: f64 = 5.0;
 #[derive(Clone, Copy, Debug)]
 pub enum Occupant<'a> {
     Nobody,
+    /// Nobody, though a scheduler has given it to a workload.
+    Unused,
     /// Its processes could not be listed, or not traced to a workload.
     Unknown,
     Stopped,
@@ -54,6 +56,7 @@ impl IdleSplitter {
         let Self { unspent: mut credit, unspent_input } = std::mem::take(self);
         let chain = match occupant {
             Occupant::Nobody => return all(Cause::NoWorkload),
+            Occupant::Unused => return all(Cause::Unused),
             Occupant::Unknown => return all(Cause::Unexplained),
             Occupant::Stopped => return all(Cause::Stopped),
             Occupant::Rank(chain) => chain,

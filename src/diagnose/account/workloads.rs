@@ -15,6 +15,8 @@ use crate::model::workload::{Workload, WorkloadId};
 struct WorkloadAccount {
     stalls: SecondsByCause,
     gpu_idle: SecondsByCause,
+    gpu_busy: f64,
+    gpu_waiting: f64,
     peer_wait: SecondsByCause,
     oom_kills: Option<u64>,
     exported: bool,
@@ -60,6 +62,8 @@ impl WorkloadAccounts {
     pub fn add_gpu_time(&mut self, gpu: &GpuInterval) {
         if let Some(totals) = gpu.workload.as_ref().and_then(|id| self.totals.get_mut(id)) {
             totals.gpu_idle += gpu.idle;
+            totals.gpu_busy += gpu.busy;
+            totals.gpu_waiting += gpu.waiting;
             totals.peer_wait += gpu.peer_wait;
         }
     }
@@ -78,6 +82,8 @@ impl WorkloadAccounts {
                 causes: Cause::timeable(has_pressure, tick.trace.is_some()),
                 stalls: totals.stalls,
                 gpu_idle: totals.gpu_idle,
+                gpu_busy: totals.gpu_busy,
+                gpu_waiting: totals.gpu_waiting,
                 peer_wait: totals.peer_wait,
                 exported: totals.exported,
                 workload,

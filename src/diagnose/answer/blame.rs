@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::advice::causes::advise;
+use crate::advice::unused::Unused;
 use crate::advice::words::Advice;
 use crate::diagnose::history::runs::PacedRun;
 use crate::diagnose::history::totals::{Owner, Summary};
@@ -23,6 +24,8 @@ use crate::model::workload::{TracedSummary, WorkloadId};
 
 /// A cause with less of the GPUs' time than this is not worth a change.
 const WORTH_FIXING: f64 = 0.01;
+/// A job that is without its GPUs for less than this is only starting.
+const START_SECONDS: f64 = 120.0;
 
 pub struct Blame<'a> {
     pub report: &'a Report,
@@ -102,11 +105,32 @@ impl Blame<'_> {
         Some((record, finding, culprit))
     }
 
-    /// Any job queues a little for a CPU. Beside far more unexplained time that is not its trouble.
     fn is_noise(&self, cause: Cause) -> bool {
-        let hit = self.worst_hit(cause).and_then(|(id, _)| self.summary.workloads.get(&id));
-        cause == Cause::CpuContention
-            && hit.is_some_and(|totals| totals.cost(cause) * 3.0 < totals.cost(Cause::Unexplained))
+        let Some((id, _)) = self.worst_hit(cause) else { return false };
+        let totals = &self.summary.workloads[&id];
+        match cause {
+            // Any job queues a little. Beside far more unexplained time that is not its trouble.
+            Cause::CpuContention => totals.cost(cause) * 3.0 < totals.cost(Cause::Unexplained),
+            // Any job takes a while to reach its GPUs.
+            Cause::Unused => {
+                let (seconds, unused) = (totals.idle[cause], self.unused(&id));
+                let is_part = (1..unused.given).contains(&unused.throughout.len());
+                let is_long = seconds >= START_SECONDS * totals.unused.len() as f64;
+                !is_part && !(is_long && seconds >= totals.observed() / 4.0)
+            }
+            _ => false,
+        }
+    }
+
+    fn unused(&self, id: &WorkloadId) -> Unused {
+        let totals = &self.summary.workloads[id];
+        let held_each = totals.observed() / totals.gpus.len() as f64;
+        let throughout = totals.unused.iter().filter(|(_, seconds)| **seconds >= held_each * 0.9);
+        Unused {
+            kind: self.workloads.0.get(id).map(|seen| seen.title.kind),
+            given: totals.gpus.len(),
+            throughout: throughout.map(|(gpu, _)| *gpu).collect(),
+        }
     }
 
     pub fn culprit(&self) -> Option<Culprit> {
@@ -154,7 +178,8 @@ impl Blame<'_> {
             other == pid || circumstances.workload.iter().any(|run| run.pids.contains(other))
         };
         let mut holders = self.summary.ranks.iter().filter(|(_, totals)| totals.observed() > 0.0);
-        holders.any(|((workload, other), _)| workload == id && !is_own(other))
+        *pid != 0
+            && holders.any(|((workload, other), _)| workload == id && *other != 0 && !is_own(other))
     }
 
     /// The rank that lost the most, in the workload that did.
@@ -207,6 +232,9 @@ impl Blame<'_> {
     }
 
     fn advise(&self, cause: Cause, owner: Option<&Owner>) -> Advice {
+        if let (Cause::Unused, Some((id, _))) = (cause, owner) {
+            return self.unused(id).advice();
+        }
         let mut timed = TracedSummary::default();
         self.records_of(cause, owner).for_each(|record| timed.merge(&record.timed));
         let mut facts = self.circumstances(cause, owner);

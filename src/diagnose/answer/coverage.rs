@@ -74,7 +74,13 @@ pub fn blind_spots(report: &Report, scope: &Scope<'_>) -> Vec<String> {
             ", as under WSL2, so the job is unknown",
         ),
     ];
-    all.into_iter().flatten().collect()
+    let has_free_gpu = snapshot.gpus.devices.iter().any(|gpu| {
+        gpu.processes.as_ref().is_ok_and(Vec::is_empty) && snapshot.holder_of(gpu).is_none()
+    });
+    let unread = snapshot.source(SourceId::Allocations).and_then(|it| it.reason.as_ref());
+    let unread = (unread.filter(|_| has_free_gpu && !scope.is_one_workload()))
+        .map(|reason| format!("A GPU with no process may belong to a job, as {reason}."));
+    all.into_iter().flatten().chain(unread).collect()
 }
 
 pub fn not_examined(

@@ -12,15 +12,16 @@ const TOO_SMALL: f64 = 0.1;
 const SUSPICIOUS: (f64, f64) = (0.2, 0.05);
 
 /// `timed` are the causes that a cgroup's counters would show, with no look at any task.
-pub fn ruled_out(summary: &Summary, timed: &[Cause], held: f64) -> Vec<Cause> {
+pub fn ruled_out(summary: &Summary, timed: &[Cause]) -> Vec<Cause> {
     let holders: Vec<&Totals> =
-        summary.of_workloads().filter(|totals| totals.observed() > 0.0).collect();
+        summary.of_workloads().filter(|totals| totals.used() > 1e-3).collect();
+    let held: f64 = holders.iter().map(|totals| totals.used()).sum();
     // Each workload for itself, so that a large healthy job cannot outvote a small slow one.
     let is_clear = |cause: &Cause| {
         let is_timed = timed.contains(cause) && cause.row().class != Class::Stall(Needs::Look);
         let is_small = |totals: &&Totals| {
             doubt(totals, *cause, is_timed)
-                < (totals.observed() * NEGLIGIBLE).max(totals.open() * TOO_SMALL)
+                < (totals.used() * NEGLIGIBLE).max(totals.open() * TOO_SMALL)
         };
         holders.iter().map(|totals| totals.cost(*cause)).sum::<f64>() < held * NEGLIGIBLE
             && holders.iter().all(is_small)
@@ -45,7 +46,7 @@ pub fn suspects(summary: &Summary, workloads: &[WorkloadTime]) -> Vec<Suspect> {
     let mut all = Vec::new();
     for each in workloads {
         let Some(totals) = summary.workloads.get(each.workload.as_str()) else { continue };
-        let least = (totals.open() * SUSPICIOUS.0).max(totals.observed() * SUSPICIOUS.1);
+        let least = (totals.open() * SUSPICIOUS.0).max(totals.used() * SUSPICIOUS.1);
         let evidence = match totals.unexamined > totals.examined {
             true => format!(
                 "some task of {} stalled for it, but what its ranks waited for was not seen",

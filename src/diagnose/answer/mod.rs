@@ -68,7 +68,7 @@ pub fn answer(
     // Nothing was measured for a process that belongs to no known workload.
     let untraced = summary.node.idle[Cause::Unexplained] > held * 0.2;
     let (timed, mut untimed) = coverage::timed(report, summary, seen);
-    let mut ruled_out = if untraced { Vec::new() } else { doubt::ruled_out(summary, &timed, held) };
+    let mut ruled_out = if untraced { Vec::new() } else { doubt::ruled_out(summary, &timed) };
     // A job that never waited for memory can still die for lack of it.
     let was_killed = look_back.last_kill.is_some()
         || look_back.endings.iter().any(|it| it.ended_by == EndedBy::OomKill);

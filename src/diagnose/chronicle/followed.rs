@@ -66,6 +66,7 @@ impl Followed {
             title: run.workload.title(),
             name: None,
             user: None,
+            labels: run.workload.labels(),
             pid: run.id(),
             start: now,
             last: now,
@@ -214,11 +215,13 @@ impl Followed {
         (head.last, head.end, head.pid) = (now, None, pid);
         (head.workload, head.title) = (run.workload.id.clone(), run.workload.title());
         head.memory_limit = profile.memory_limit;
+        head.labels = run.workload.labels();
         let own =
             profile.members.iter().filter(|it| record.ranks.iter().any(|key| key.0 == it.pid));
         if let Some(launch) = own.clone().find_map(|member| member.launch.as_ref()) {
             head.name = head.name.take().or_else(|| launch.script.clone());
-            head.user = head.user.take().or_else(|| launch.user.clone());
+            // A directory service may give the name late.
+            head.user = launch.user.clone().or(head.user.take());
         }
         record.world_size =
             own.clone().find_map(|member| member.peering.world_size).or(record.world_size);
@@ -294,7 +297,13 @@ impl Followed {
         let RunRecord { head, .. } = &self.kept.record;
         let pids = Some(self.kept.record.pids().collect());
         let own = Selection { workload: Some(head.workload.clone()), pids };
-        sheets.sum(log.ending(self.settled, by.min(head.last + 0.99)), &own)
+        let mut sheet = sheets.sum(log.ending(self.settled, by.min(head.last + 0.99)), &own);
+        // The GPUs that a workload leaves unused are no one run's where it has several.
+        for ranks in sheet.workloads.values_mut().filter(|_| self.shares_workload) {
+            let of_workload = ranks.0.iter_mut().filter(|(pid, _)| *pid == 0);
+            of_workload.for_each(|(_, tally)| tally.amounts.retain(|it| !it.1.is_gpu_time()));
+        }
+        sheet
     }
 
     fn settle(&mut self, log: &SecondLog, sheets: &Sheets<'_>, until: Monotonic) {

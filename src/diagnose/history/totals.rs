@@ -47,6 +47,7 @@ pub struct Totals {
     /// The part of them in seconds when no GPU could be read.
     pub unwatched_stalls: SecondsByCause,
     pub untraced: BTreeMap<u32, f64>,
+    pub unused: BTreeMap<u32, f64>,
     pub throttled: BTreeMap<u32, f64>,
     /// `add` sums them by number, and the summary then names them.
     pub numbered_lines: BTreeMap<u8, f64>,
@@ -77,6 +78,10 @@ impl Totals {
                 Figure::Throttled => *self.throttled.entry(gpu.into()).or_default() += amount,
                 Figure::Untraced => *self.untraced.entry(gpu.into()).or_default() += amount,
                 Figure::OutsidePhases(cause) => self.outside_phases[cause] += amount,
+                Figure::Idle(Cause::Unused) => {
+                    self.idle[Cause::Unused] += amount;
+                    *self.unused.entry(gpu.into()).or_default() += amount;
+                }
                 Figure::Idle(cause) => self.idle[cause] += amount,
                 Figure::PeerWait(cause) => self.peer_wait[cause] += amount,
                 Figure::PeerIdle(cause) => self.peer_idle[cause] += amount,
@@ -95,8 +100,8 @@ impl Totals {
 
     /// Says what the lines of a rank are shares of. A cgroup's own figures have no time of their own.
     pub fn close_lines(&mut self, pid: u32, window: f64) {
-        let without_gpu = if pid == 0 { 0.0 } else { window };
-        self.lines.whole = if self.gpus.is_empty() { without_gpu } else { self.observed() };
+        let whole = if self.gpus.is_empty() { window } else { self.observed() };
+        self.lines.whole = if pid == 0 { 0.0 } else { whole };
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -117,9 +122,11 @@ impl Totals {
         self.waited.raise_to(other.waited);
         self.stalls += other.stalls;
         self.unwatched_stalls += other.unwatched_stalls;
-        for (own, theirs) in
-            [(&mut self.untraced, &other.untraced), (&mut self.throttled, &other.throttled)]
-        {
+        for (own, theirs) in [
+            (&mut self.untraced, &other.untraced),
+            (&mut self.unused, &other.unused),
+            (&mut self.throttled, &other.throttled),
+        ] {
             theirs.iter().for_each(|(gpu, seconds)| *own.entry(*gpu).or_default() += seconds);
         }
     }
@@ -128,13 +135,18 @@ impl Totals {
         self.busy + self.idle.total()
     }
 
+    /// The time for which its GPUs had a process on them.
+    pub fn used(&self) -> f64 {
+        self.observed() - self.idle[Cause::Unused]
+    }
+
     /// A cause's idle time, and what peers spun for it.
     pub fn cost(&self, cause: Cause) -> f64 {
         self.idle[cause] + self.peer_wait[cause]
     }
 
     pub fn mostly_waits(&self) -> bool {
-        self.waiting >= self.observed() * 0.25 && self.waiting >= 5.0
+        self.waiting >= self.used() * 0.25 && self.waiting >= 5.0
     }
 
     /// What other GPUs spun or idled for these.
@@ -219,7 +231,7 @@ impl Summary {
             ranks().max_by(|a, b| a.1.held_up().total().total_cmp(&b.1.held_up().total()))?;
         let fellows = || ranks().filter(|(other, _)| other.0 == owner.0).map(|(_, totals)| totals);
         let waited: f64 = fellows().map(|totals| totals.held_up().total()).sum();
-        let held: f64 = fellows().map(|totals| totals.observed()).sum();
+        let held: f64 = fellows().map(|totals| totals.used()).sum();
         (late.held_up().total() >= (waited * MOSTLY).max(held * NOTABLE).max(1.0))
             .then_some((owner, late))
     }

@@ -26,9 +26,9 @@ impl WorkloadLog {
             let (gpus, rank_numbers, is_sampled) = earlier
                 .map(|seen| (seen.gpus, seen.rank_numbers, seen.is_sampled))
                 .unwrap_or_default();
-            let untimed = untimed(snapshot, workload);
+            let (untimed, labels) = (untimed(snapshot, workload), workload.labels());
             let mut seen =
-                SeenWorkload { title, last: now, gpus, rank_numbers, untimed, is_sampled };
+                SeenWorkload { title, last: now, gpus, rank_numbers, untimed, is_sampled, labels };
             note(&mut seen, snapshot, workload, ranks);
             self.0.insert(Arc::clone(&workload.id), seen);
         }

@@ -2,6 +2,7 @@
 
 use super::streaks::Streaks;
 use super::view::View;
+use crate::advice::unused::Unused;
 use crate::diagnose::account::effort::{BUSY, Effort};
 use crate::diagnose::series::median;
 use crate::model::finding::Severity::{Info, Warning};
@@ -29,6 +30,7 @@ pub fn find(view: &View<'_>, hangs: &[Hang], streaks: &mut Streaks, out: &mut Ve
     }
     for workload in view.snapshot.tick.workloads.iter().filter(|workload| !workload.is_stopped()) {
         out.extend(held_idle(view, hangs, streaks, workload));
+        out.extend(unused(view, streaks, workload));
     }
 }
 
@@ -69,6 +71,26 @@ fn held_idle(
             .fix(format!(
                 "If it should be working, see where it is stuck: py-spy dump --pid {pid}"
             )),
+    )
+}
+
+fn unused(view: &View<'_>, streaks: &mut Streaks, workload: &Workload) -> Option<Finding> {
+    let (given, least) = (view.snapshot.given_to(workload), view.rules.limits.idle_after);
+    let is_unused = |gpu: &&Gpu| view.gpu_accounts.of(gpu).is_some_and(|it| it.is_unused);
+    let for_long = |gpu: &Gpu| {
+        let key = format!("{} {}", gpu.identity.uuid, workload.id);
+        Some((gpu.index, streaks.lasted("unused", &key, least.as_secs_f64())?))
+    };
+    let (throughout, times): (Vec<u32>, Vec<f64>) =
+        given.clone().filter(is_unused).filter_map(for_long).unzip();
+    let seconds = duration(times.into_iter().reduce(f64::min)?);
+    let (gpus, given) = (name_gpus(throughout.iter().copied()), given.count());
+    let (title, used) = (workload.title(), given - throughout.len());
+    let summary = format!("{title} was given {} and uses {used}", count(given, "GPU"));
+    Some(
+        Finding::new(Kind::GpuUnused, Warning, workload, sentence(&summary))
+            .evidence(format!("No process has been on {gpus} for {seconds}."))
+            .fix(Unused { kind: Some(workload.kind), given, throughout }.advice().fix),
     )
 }
 

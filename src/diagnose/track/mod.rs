@@ -1,5 +1,6 @@
 //! What persists between frames: the GPUs, the ports, what the kernel logged, the settings and the reporting ranks.
 
+mod allocations;
 mod gpus;
 mod persistence;
 pub mod ports;
@@ -62,7 +63,8 @@ impl Tracker {
         let gpus = self.gpus.view(now, rules.gpu_patience);
         let tick = if frame.has_fresh_tick { Arc::clone(&self.tick) } else { Arc::default() };
         let reported = |pid| self.ranks.get(pid).map(|rank| &*rank.latest.message);
-        let live = tick.workloads.iter().filter(|workload| !workload.ended);
+        let live =
+            tick.workloads.iter().filter(|workload| !workload.ended && !workload.only_holds());
         let [runs, teams] = [ShellSiblings::Apart, ShellSiblings::Together].map(|siblings| {
             let of =
                 |workload| runs::of(&runs::with_numbers(workload, siblings, reported), siblings);
@@ -72,6 +74,7 @@ impl Tracker {
             at: frame.at,
             ready: frame.ready,
             sources: frame.sources.clone(),
+            given: allocations::of(&tick, &gpus.devices),
             tick,
             runs,
             teams,

@@ -129,6 +129,8 @@ fn narrow(workload: &Workload, members: &[&Member]) -> Workload {
     let mut profile = WorkloadProfile {
         group: whole.group.clone(),
         facts: whole.facts.clone(),
+        devices: whole.devices.clone(),
+        job: whole.job.clone(),
         members: members.iter().copied().cloned().collect(),
         loader: LoaderCensus::of_all(members.iter().map(|member| &member.loader)),
         ..**whole

@@ -93,6 +93,8 @@ pub fn metrics() -> Vec<Metric> {
             }),
         gauge("gpu_utilization_ratio", "The share of the driver's last window, a second at most, in which any kernel ran.").of(reads(Utilization)),
         gauge("gpu_memory_utilization_ratio", "The share of that window in which GPU memory was read or written.").of(reads(MemoryUtilization)),
+        gauge("gpu_encoder_utilization_ratio", "How busy the video encoder is.").of(reads(EncoderUtilization)),
+        gauge("gpu_decoder_utilization_ratio", "How busy the video decoder is.").of(reads(DecoderUtilization)),
         gauge("gpu_activity_ratio", "Activity of a unit, from GPM (Hopper on): sm, sm_occupancy, tensor or dram.")
             .by(&["unit"], each(&[("sm", SmActivity), ("sm_occupancy", SmOccupancy), ("tensor", TensorActivity), ("dram", DramActivity)])),
         gauge("gpu_power_watts", "Power drawn.").of(reads(Power)),
@@ -188,7 +190,7 @@ pub fn time() -> Vec<Metric> {
             .of(|time: &GpuTime| time.observed),
         counter("gpu_busy_seconds_total", "Time in which a kernel ran, from every sample that the driver took.")
             .of(|time: &GpuTime| time.busy),
-        counter("gpu_idle_seconds_total", "Time in which none ran, by cause: a stall cause, input, stopped, no_workload or unexplained.")
+        counter("gpu_idle_seconds_total", "Time in which none ran, by cause: a stall cause, input, stopped, unused, no_workload or unexplained.")
             .by(&["cause"], |time: &GpuTime, out| Cause::ALL.iter().for_each(|cause| out.add(&[cause.name()], time.idle[*cause]))),
         counter("gpu_waiting_seconds_total", "The part of busy time in which a GPU probably spun, waiting for its peers.")
             .of(|time: &GpuTime| time.waiting),

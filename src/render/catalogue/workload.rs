@@ -32,6 +32,10 @@ fn others(report: &Report) -> impl Iterator<Item = &WorkloadReport> {
     report.workloads.iter().filter(|each| !each.exported)
 }
 
+fn has_gpu_time(each: &WorkloadReport) -> bool {
+    !each.gpus.is_empty() || each.gpu_busy + each.gpu_idle.total() > 0.0
+}
+
 fn memory(report: &Report, out: &mut Series<'_>) {
     type Read = fn(&Usage) -> Option<u64>;
     let kinds: [(&str, Read); 4] = [
@@ -102,30 +106,42 @@ pub fn node() -> Vec<Metric> {
 #[rustfmt::skip]
 pub fn metrics() -> Vec<Metric> {
     vec![
-        gauge("workload_info", "Always 1. `group` is the same on every node of one run. A name that no file shows is empty.")
-            .by(&["kind", "group", "user", "namespace", "pod", "container"], |each: &WorkloadReport, out| {
+        gauge("workload_info", "Always 1. `namespace` and `group` are the same on every node of one run. A name that is not known is empty.")
+            .by(&["kind", "group", "user", "namespace", "pod", "container", "account", "partition", "job_name", "array_id"], |each: &WorkloadReport, out| {
                 let (workload, details) = (&each.workload, &each.workload.profile.facts.details);
                 let names = [&details.user, &details.namespace, &details.pod, &details.container];
                 let [user, namespace, pod, container] = names.map(|name| name.as_deref().unwrap_or(""));
-                out.add(&[workload.kind.name(), &workload.profile.group, user, namespace, pod, container], 1);
+                let job = workload.profile.job.as_deref().map(|job| [&job.account, &job.partition, &job.name, &job.array_id]);
+                let [account, partition, job_name, array_id] = job.map_or([""; 4], |all| all.map(|name| name.as_deref().unwrap_or("")));
+                out.add(&[workload.kind.name(), &workload.profile.group, user, namespace, pod, container, account, partition, job_name, array_id], 1);
             }),
         gauge("workload_gpu_info", "Always 1, for each GPU that a workload computes on.")
             .by(&["gpu", "uuid"], |each: &WorkloadReport, out| for used in &each.gpus {
                 out.add(&[&used.index.to_string(), &used.uuid], 1);
             }),
+        gauge("workload_gpu_allocated_info", "Always 1, for each GPU that Slurm or the kubelet has given to a workload.")
+            .by(&["workload", "gpu", "uuid"], |report: &Report, out| for each in exported(report) {
+                for gpu in report.snapshot.given_to(&each.workload) {
+                    out.add(&[&each.workload.id, &gpu.index.to_string(), &gpu.identity.uuid], 1);
+                }
+            }),
         gauge("workload_gpu_memory_bytes", "A workload's memory on each of its GPUs.")
             .by(&["workload", "gpu", "uuid"], gpu_memory),
         counter("workload_stall_seconds_total", "Time in which some task of a workload was stalled, by cause, whether or not a GPU waited. At most a second a second. `network_storage` is counted only while its ranks are looked at.")
             .by(&["workload", "cause"], stalls),
+        counter("workload_gpu_busy_seconds_total", "Busy time of a workload's GPUs, summed over them. With their idle time, it is the time that it held them.")
+            .of(|each: &WorkloadReport| has_gpu_time(each).then_some(each.gpu_busy)),
+        counter("workload_gpu_spinning_seconds_total", "The part of that busy time in which they probably spun, waiting for peers on any node.")
+            .of(|each: &WorkloadReport| has_gpu_time(each).then_some(each.gpu_waiting)),
         counter("workload_gpu_idle_seconds_total", "Idle time of a workload's GPUs by cause, summed over them.")
-            .by(&["cause"], |each: &WorkloadReport, out| if !each.gpus.is_empty() || each.gpu_idle.total() > 0.0 {
+            .by(&["cause"], |each: &WorkloadReport, out| if has_gpu_time(each) {
                 for cause in Cause::ALL.iter().filter(|cause| **cause != Cause::NoWorkload) {
                     out.add(&[cause.name()], each.gpu_idle[*cause]);
                 }
             }),
         counter("workload_gpu_waiting_seconds_total", "Time that a workload's GPUs spun while one of its ranks on this node idled, by that rank's cause. Only for a workload with several GPUs.")
             .by(&["cause"], |each: &WorkloadReport, out| if each.gpus.len() > 1 || each.peer_wait.total() > 0.0 {
-                for cause in Cause::all().filter(|cause| *cause != Cause::NoWorkload) {
+                for cause in Cause::all().filter(|cause| !matches!(cause, Cause::NoWorkload | Cause::Unused)) {
                     out.add(&[cause.name()], each.peer_wait[cause]);
                 }
             }),

@@ -5,6 +5,7 @@ pub mod compare;
 pub mod explain;
 mod run;
 pub mod runs;
+pub mod usage;
 pub mod why;
 
 use anstyle::{AnsiColor, Style as Ink};

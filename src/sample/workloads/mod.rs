@@ -1,21 +1,26 @@
 //! The thread that asks the workload worker about each workload, and has it look at the ranks that
 //! are losing time.
 
+mod allocations;
 mod known;
 mod lookout;
 pub mod processes;
+mod users;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use self::allocations::Allocations;
 use self::known::{Known, PERIOD_SECONDS};
 use self::processes::{ANSWER_SECONDS, Question, Reply};
+use self::users::Users;
 use super::feed::{Context, Feed, GRACE_SECONDS, Running};
 use super::slot::Slot;
 use super::supervisor::Supervisor;
 use crate::collect::clock;
+use crate::collect::workload::{Holding, Holdings};
 use crate::lock::lock;
 use crate::model::frame::Frame;
 use crate::model::look::{Look, LookQuery};
@@ -40,6 +45,7 @@ pub(super) struct WorkloadFeed {
     /// The ranks to look at, and all that there are.
     ranks: Mutex<(Vec<u32>, Vec<u32>)>,
     looks: Mutex<Vec<Look>>,
+    allocations: Allocations,
     lacks_pressure: AtomicBool,
     keeper_lost: AtomicBool,
 }
@@ -54,6 +60,7 @@ pub(super) fn start(
         facts: Mutex::default(),
         ranks: Mutex::default(),
         looks: Mutex::default(),
+        allocations: Allocations::default(),
         lacks_pressure: AtomicBool::new(false),
         keeper_lost: AtomicBool::new(false),
     };
@@ -78,6 +85,16 @@ impl WorkloadFeed {
         starts
     }
 
+    /// True if the node has only now turned out to have GPUs.
+    pub fn note_gpus(&self, has_gpus: bool) -> bool {
+        !self.allocations.has_gpus.swap(has_gpus, Ordering::Relaxed) && has_gpus
+    }
+
+    /// `None` if there has been no survey since the last call.
+    pub fn new_holdings(&self) -> Option<Vec<Holding>> {
+        self.allocations.take_news()
+    }
+
     pub fn facts(&self) -> Arc<BTreeMap<ProcessKey, Facts>> {
         Arc::clone(&lock(&self.facts))
     }
@@ -94,8 +111,10 @@ impl WorkloadFeed {
         };
         let (mut known, mut was_looking) = (BTreeMap::<ProcessKey, Known>::new(), false);
         let mut look_failure = None;
+        let (mut holdings, mut users) = (Holdings::default(), Users::default());
         loop {
-            let failure = self.inspect(&mut known, &mut ask).or(look_failure.take());
+            self.allocations.survey_if_due(&mut holdings, &context.config.paths, &mut ask);
+            let failure = self.inspect(&mut known, &mut users, &mut ask).or(look_failure.take());
             let keeper_lost = self.has_lost_keeper().then(|| Gap::Failed(KEEPER_LOST.into()));
             let gap = failure.or(keeper_lost).or(self.blind_spots(known.values()));
             self.state.put(gap.map_or(Ok(()), Err));
@@ -115,6 +134,7 @@ impl WorkloadFeed {
     fn inspect(
         &self,
         known: &mut BTreeMap<ProcessKey, Known>,
+        users: &mut Users,
         ask: &mut impl FnMut(Option<&Question>) -> Reading<Reply>,
     ) -> Option<Gap> {
         let queries = lock(&self.queries).clone();
@@ -129,6 +149,7 @@ impl WorkloadFeed {
             let refreshed = known.entry(query.process).or_default().refresh(query, &mut inspect);
             failure = refreshed.err().or(failure);
         }
+        known.values_mut().for_each(|known| users.name(&mut known.facts.details));
         let facts = known.iter().map(|(key, known)| (*key, known.facts.clone()));
         *lock(&self.facts) = Arc::new(facts.collect());
         failure
@@ -199,6 +220,7 @@ impl Feed for WorkloadFeed {
 
     fn fill(&self, frame: &mut Frame) {
         frame.sources.push(self.state.source(SourceId::Workloads, frame.at.monotonic));
+        frame.sources.extend(self.allocations.source(frame.at.monotonic));
         frame.looks = std::mem::take(&mut *lock(&self.looks));
     }
 }

@@ -11,7 +11,7 @@ use rustix::thread::CapabilitySet;
 use serde::{Deserialize, Serialize};
 
 use super::lookout::Lookout;
-use crate::collect::workload;
+use crate::collect::workload::{self, PodDevices};
 use crate::config::Paths;
 use crate::model::look::{Look, LookQuery};
 use crate::model::reading::Reading;
@@ -30,12 +30,14 @@ const MOST_STUCK: usize = 2;
 pub(super) enum Question {
     Inspect(ProcessQuery),
     Look(LookQuery),
+    PodDevices,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Reply {
     Facts(Box<Facts>),
     Look(Look),
+    PodDevices(Reading<PodDevices>),
     Nothing,
 }
 
@@ -51,6 +53,7 @@ pub fn serve(paths: &Paths) -> io::Result<()> {
     let mut lookout = Lookout::new(paths.clone());
     worker::serve(|question| match question {
         Question::Inspect(query) => Reply::Facts(Box::new(workload::inspect(paths, &query))),
+        Question::PodDevices => Reply::PodDevices(workload::pod_devices(&paths.rootfs)),
         Question::Look(query) => lookout.look(query).map_or(Reply::Nothing, Reply::Look),
     })
 }

@@ -10,6 +10,7 @@ mod reader;
 mod runs;
 mod schema;
 mod tidy;
+mod usage;
 mod writer;
 
 pub use self::directory::{Directory, FILE};

@@ -9,7 +9,7 @@ use super::error::Stored;
 use super::reader::Reader;
 use super::{format, runs};
 use crate::model::figures::{Figure, OTHER_WORKLOADS, Sheet};
-use crate::model::kept::{EndedBy, IncidentRecord, KeptEvent, SeenWorkload};
+use crate::model::kept::{EndedBy, IncidentRecord, KeptEvent};
 use crate::model::stored::{Past, Span};
 use crate::model::time::Monotonic;
 use crate::model::timeline::{Grid, Steps};
@@ -28,11 +28,19 @@ const AFTERMATH_SECONDS: f64 = 60.0;
 const GAP_SECONDS: f64 = 2.0;
 
 /// A second or a minute, on the asker's clock.
-struct Piece {
+pub(super) struct Piece {
     end: Monotonic,
-    sheet: Sheet,
+    pub sheet: Sheet,
     /// It is a minute that lies partly outside the span.
     is_partial: bool,
+}
+
+impl Piece {
+    /// How much of it lies in the span.
+    pub fn share_in(&self, span: &Span) -> f64 {
+        let inside = self.end.min(span.to) - (self.end - self.sheet.seconds).max(span.from);
+        if self.is_partial { (inside / self.sheet.seconds.max(1e-3)).clamp(0.0, 1.0) } else { 1.0 }
+    }
 }
 
 /// A span as keys. Of what ends at `cut` or later the asker has its own.
@@ -59,13 +67,9 @@ impl Reader {
             self.sum_figures(span, &mut past)?;
         }
         let listed = past.sheet.workloads.keys().chain(&span.selection.workload);
-        let mut select = self.db.prepare("SELECT last, record FROM workloads WHERE id = ?")?;
+
         for id in Vec::from_iter(listed.cloned()) {
-            let seen = select.query_one([&*id], |row| {
-                let last = self.calendar.time(row.get(0)?);
-                Ok(format::parse(&row.get::<_, String>(1)?).map(|it| SeenWorkload { last, ..it }))
-            });
-            past.workloads.extend(seen.optional()?.flatten().map(|seen| (id, seen)));
+            past.workloads.extend(self.seen_workload(&id)?.map(|seen| (id, seen)));
         }
         self.add_incidents(span, &mut past)?;
         self.add_events(span, &mut past)?;
@@ -122,7 +126,7 @@ impl Reader {
 
     /// In order: whole minutes, and seconds where those are wanted or needed and still there.
     /// Gives the number of damaged rows.
-    fn each_piece(
+    pub(super) fn each_piece(
         &self,
         span: &Span,
         wants_seconds: bool,

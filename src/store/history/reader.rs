@@ -59,6 +59,7 @@ impl Reader {
             Query::Runs(filter) => self.list(filter)?,
             Query::Past(span) => Reply::Past(Box::new(self.past(span, true)?)),
             Query::Happenings(span) => Reply::Past(Box::new(self.past(span, false)?)),
+            Query::Sums(span, by) => Reply::Sums(self.sums(span, *by)?),
             Query::Steps(span, grid) => Reply::Steps(Box::new(self.steps(span, *grid)?)),
         })
     }

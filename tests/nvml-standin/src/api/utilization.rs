@@ -49,6 +49,33 @@ extern "C" fn nvmlDeviceGetUtilizationRates(handle: Handle, out: Ptr<Utilization
     })
 }
 
+fn video(gpu: &Device, key: &str, percent: Ptr<u32>, microseconds: Ptr<u32>) -> Result<()> {
+    percent.set(gpu.without_mig()?.uint(key)?)?;
+    microseconds.set(200_000)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetEncoderUtilization(
+    handle: Handle,
+    percent: Ptr<u32>,
+    period: Ptr<u32>,
+) -> Status {
+    on_gpu("nvmlDeviceGetEncoderUtilization", handle, |gpu| {
+        video(gpu, "encoder_utilization", percent, period)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetDecoderUtilization(
+    handle: Handle,
+    percent: Ptr<u32>,
+    period: Ptr<u32>,
+) -> Status {
+    on_gpu("nvmlDeviceGetDecoderUtilization", handle, |gpu| {
+        video(gpu, "decoder_utilization", percent, period)
+    })
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceGetSamples(
     handle: Handle,

@@ -33,6 +33,8 @@ pub const GPU: &[Key] = &[
     ("persistence", Flag, Some("true")),
     ("utilization", Number, Some("0")),
     ("memory_utilization", Number, Some("0")),
+    ("encoder_utilization", Number, Some("0")),
+    ("decoder_utilization", Number, Some("0")),
     ("memory_total", Number, Some("85520809984")),
     ("memory_reserved", Number, Some("536870912")),
     ("memory_used", Number, Some("0")),
