@@ -96,6 +96,8 @@ rules:
   # Where your copy of docs/runbook.md is served. Each alert's runbook_url is this and its anchor.
   # If empty, Prometheus's external label steadyd_runbook gives the address.
   runbookUrl: ""
+  # Also record dcgm-exporter's metric names, for what was built on them. See docs/dcgm.md.
+  dcgmNames: false
 
 # ConfigMaps for Grafana's sidecar.
 dashboards:

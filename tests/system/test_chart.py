@@ -310,6 +310,7 @@ def test_the_chart_passes_on_what_is_extra(customized):
         ("rules.disabled.SteadydDwon=true", "SteadydDwon, which is not an alert.* SteadydDown,"),
         ("rules.disabled.SteadydDwon=false", "SteadydDwon, which is not an alert"),
         ("rules.disabled.SteadydDown=no", "disabled.SteadydDown.*boolean"),
+        ("rules.dcgmNames=no", "dcgmNames.*boolean"),
         ("rules.runbookUrl=wiki/runbook", "runbookUrl"),
         ("rules.runbookUrl=https://wiki.example/runbook#top", "runbookUrl"),
         ("gpu.expected=eight", "gpu.expected.*integer"),
@@ -341,6 +342,13 @@ def test_a_file_with_no_alert_left_is_left_out(defaults):
     objects = render(*(f"rules.disabled.{name}=true" for name in names))
     files = {key for key in defaults if key.startswith("PrometheusRule/")}
     assert files - objects.keys() == {"PrometheusRule/steadyd-daemon"}
+
+
+def test_dcgm_exporters_names_are_recorded_only_on_request():
+    usual, asked = render(), render("rules.dcgmNames=true")
+    added = asked.pop("PrometheusRule/steadyd-dcgm-exporter")
+    assert added["spec"] == load(ALERTS / "compat/dcgm-exporter.yml")
+    assert asked == usual
 
 
 def test_one_address_gives_every_alert_its_runbook(tmp_path):

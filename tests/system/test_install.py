@@ -61,6 +61,7 @@ def test_every_format_carries_the_same_things(dist):
             "/man1/steadyd-enforce.1.gz",
             "/completions/steadyd",
             "/usr/share/steadyd/alerts/",
+            "/usr/share/steadyd/alerts/compat/dcgm-exporter.yml",
             "/usr/share/steadyd/dashboards/",
             "/usr/share/steadyd/slurm/prolog.sh",
             "/usr/share/steadyd/slurm/healthcheck.sh",

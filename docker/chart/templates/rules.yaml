@@ -1,7 +1,10 @@
 {{- if .Values.rules.enabled }}
 {{- $disabled := .Values.rules.disabled | default dict }}
 {{- $alerts := list }}
-{{- range $path, $_ := .Files.Glob "alerts/*.yml" }}
+{{- $paths := list }}
+{{- range $path, $_ := .Files.Glob "alerts/*.yml" }}{{ $paths = append $paths $path }}{{ end }}
+{{- if and $paths .Values.rules.dcgmNames }}{{ $paths = append $paths "alerts/compat/dcgm-exporter.yml" }}{{ end }}
+{{- range $path := $paths }}
   {{- $file := $.Files.Get $path | fromYaml }}
   {{- with $file.Error }}{{ fail (printf "cannot read %s: %s" $path .) }}{{ end }}
   {{- $groups := list }}
