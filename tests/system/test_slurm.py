@@ -1,8 +1,11 @@
-"""The prolog and the health check under a real Slurm, on a node with two GPUs."""
+"""The prolog, the health check and who holds the GPUs, under a real Slurm with two GPUs."""
+
+import json
+from dataclasses import dataclass
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, Metrics
 from lab import SystemdGuest
 from lab.slurm import NODE, Slurm
 
@@ -38,6 +41,12 @@ FILES = {
         for gpu in /dev/nvidia0 /dev/nvidia1; do (: <$gpu) 2>/dev/null && echo $gpu; done
         NVML_STANDIN_SCENARIO=/opt/one-gpu exec steadyd check --fitness
     """,
+    # Notes the GPUs that the kernel lets it open, which is the truth about what it was given.
+    "/opt/holder": """#!/bin/sh
+        minors=$(for minor in 0 1; do (: </dev/nvidia$minor) 2>/dev/null && echo $minor; done)
+        echo $SLURM_JOB_ID $$ $minors >/tmp/started.$SLURM_JOB_NAME$SLURM_ARRAY_TASK_ID
+        exec sleep 1d
+    """,
     "/opt/scenario": "gpus = 2\n",
 }
 INSTALL = r"""set -e
@@ -62,6 +71,7 @@ IN_SERVICE = ("IDLE", "")
 NEEDS_REBOOT, NEEDS_RESET = "gpu.1.recovery_action = 2", "gpu.1.recovery_action = 1"
 DRAINED = ("IDLE+DRAIN", "steadyd: unfit: GPU 1 needs a reboot")
 SRUN = "srun --chdir=/tmp --gres=gpu:1"
+SCRAPE = "wget -qO- http://127.0.0.1:19841/metrics"
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +86,11 @@ def cluster(steadyd, standin_dir):
 
 @pytest.fixture
 def slurm(cluster):
-    """The node healthy and in service, with no daemon."""
+    return put_in_service(cluster)
+
+
+def put_in_service(cluster):
+    """Leaves the node healthy, with no daemon."""
     cluster.guest.run("systemctl stop steadyd")
     tell_driver(cluster)
     if cluster.node() != IN_SERVICE:
@@ -101,8 +115,7 @@ def health_check(slurm):
 
 
 def wait_for_daemon(slurm, verdict):
-    metrics = "wget -qO- http://127.0.0.1:19841/metrics"
-    slurm.wait_until(f"{metrics} | grep '^steadyd_fitness.verdict=.{verdict}.. 1'")
+    slurm.wait_until(f"{SCRAPE} | grep '^steadyd_fitness.verdict=.{verdict}.. 1'")
 
 
 def test_a_job_with_one_gpu_of_two_runs_and_does_not_miss_the_other(slurm):
@@ -217,3 +230,187 @@ def test_a_reboot_is_not_cancelled_and_the_node_is_resumed_after_it(slurm):
     slurm.guest.run("echo SLURMD_OPTIONS=-b >/etc/default/slurmd; systemctl restart slurmd")
     slurm.wait_for_node("IDLE+DRAIN")
     assert health_check(slurm) == IN_SERVICE
+
+
+@dataclass
+class Job:
+    number: str
+    pid: str
+    # By NVML's index.
+    gpus: set[int]
+
+
+def submit(slurm, options):
+    command = f"sbatch --parsable --chdir=/tmp {options} /opt/holder"
+    return slurm.guest.run(command, user="user").stdout.strip()
+
+
+def started(slurm, name):
+    slurm.wait_until(f"test -s /tmp/started.{name}")
+    number, pid, *minors = slurm.guest.read(f"/tmp/started.{name}").split()
+    # The stand-in's minor numbers are not in the order of its indexes.
+    return Job(number, pid, {int(minor) ^ 1 for minor in minors})
+
+
+def compute(slurm, job, gpu):
+    tell_driver(slurm, f"gpu.{gpu}.processes = {job.pid}:1024\\ngpu.{gpu}.utilization = 100")
+    wait_for_series(slurm, f'workload_gpu_info.workload="{job.number}"')
+
+
+def wait_for_series(slurm, pattern):
+    slurm.wait_until(f"{SCRAPE} | grep '^steadyd_{pattern}'")
+
+
+def wait_for_allocations(slurm, *jobs):
+    for job in jobs:
+        wait_for_series(slurm, f'workload_gpu_allocated_info.workload="{job.number}"')
+
+
+def scrape(slurm):
+    return Metrics(slurm.guest.run(SCRAPE).stdout)
+
+
+def allocations(metrics):
+    found = {}
+    for each in metrics.select("steadyd_workload_gpu_allocated_info"):
+        gpu = int(each.labels["gpu"])
+        assert each.labels["uuid"] == f"GPU-00000000-0000-0000-0000-{gpu:012}"
+        found.setdefault(each.labels["workload"], set()).add(gpu)
+    return found
+
+
+def idle(metrics, *, since=None, **labels):
+    """Seconds by cause, of a `gpu` or a `workload`."""
+    name = f"steadyd_{'workload_' if 'workload' in labels else ''}gpu_idle_seconds_total"
+    before = idle(since, **labels) if since else {}
+    now = {each.labels["cause"]: each.value for each in metrics.select(name, **labels)}
+    rises = {cause: seconds - before.get(cause, 0) for cause, seconds in now.items()}
+    return {cause: rise for cause, rise in rises.items() if rise}
+
+
+def watch(slurm, gpu):
+    """Two scrapes, between which the GPU was idle for at least 3 s."""
+    before = scrape(slurm)
+    for _ in range(60):
+        slurm.guest.sleep(2)
+        after = scrape(slurm)
+        if sum(idle(after, since=before, gpu=str(gpu)).values()) >= 3:
+            return before, after
+    raise AssertionError(f"GPU {gpu} has no idle time:\n{after.text}")
+
+
+def ask(slurm, arguments):
+    return json.loads(slurm.guest.run(f"steadyd {arguments} --json", user="user").stdout)
+
+
+def causes(answer):
+    return {share["cause"]: share["seconds"] for share in answer["idle"]}
+
+
+def end_jobs(slurm):
+    tell_driver(slurm)
+    slurm.guest.run("scancel --user=alice")
+    slurm.wait_for_node("IDLE")
+    slurm.wait_until(f"{SCRAPE} >/run/scraped && ! grep '^steadyd_.*_allocated_info' /run/scraped")
+    slurm.guest.run("rm -f /tmp/started.*")
+
+
+@pytest.fixture(scope="class")
+def watched(cluster):
+    """The daemon runs from its unit, and Slurm has no prolog to tell it anything."""
+    put_in_service(cluster).restart("")
+    cluster.guest.run("systemctl start steadyd")
+    wait_for_series(cluster, "gpu_idle_seconds_total.*no_workload.. [1-9]")
+    yield cluster
+    cluster.restart(SETTINGS)
+
+
+class TestWhoHoldsTheGpus:
+    @pytest.fixture
+    def slurm(self, watched):
+        yield watched
+        end_jobs(watched)
+
+    def test_a_job_that_takes_two_gpus_and_uses_one_is_charged_for_the_other(self, slurm):
+        submit(slurm, "--gres=gpu:2 --account=vision --job-name=greedy")
+        job = started(slurm, "greedy")
+        compute(slurm, job, 0)
+        wait_for_allocations(slurm, job)
+        before, after = watch(slurm, 1)
+
+        assert allocations(after) == {job.number: {0, 1}}
+        assert [each.labels["gpu"] for each in after.select("steadyd_workload_gpu_info")] == ["0"]
+        wasted = idle(after, since=before, gpu="1")
+        assert wasted.keys() == {"unused"}
+        assert "unused" not in idle(after, since=before, gpu="0")
+        charged = idle(after, since=before, workload=job.number)
+        assert charged["unused"] == pytest.approx(wasted["unused"], abs=0.01)
+        [info] = after.select("steadyd_workload_info", workload=job.number)
+        names = {"user": "alice", "account": "vision", "partition": "all", "job_name": "greedy"}
+        assert names.items() <= info.labels.items()
+        assert not info.labels.get("array_id")
+
+        answer = ask(slurm, f"why --workload {job.number}")
+        assert answer["held_gpus"] == 2
+        assert answer["busy_seconds"] > 1
+        assert causes(answer)["unused"] >= wasted["unused"] - 0.01
+        assert answer["fix_first"]["cause"] == "unused"
+        assert f"Slurm job {job.number}" in answer["headline"]
+
+    def test_a_job_that_takes_one_gpu_is_not_charged_for_the_other(self, slurm):
+        before = scrape(slurm)
+        # With no batch script, only the step tells of its GPUs.
+        srun = f"setsid -f {SRUN} --job-name=modest /opt/holder </dev/null >/dev/null 2>&1"
+        slurm.guest.run(srun, user="user")
+        job = started(slurm, "modest")
+        [own], [other] = job.gpus, {0, 1} - job.gpus
+        wait_for_allocations(slurm, job)
+        compute(slurm, job, own)
+        computing, after = watch(slurm, other)
+
+        assert allocations(after) == {job.number: {own}}
+        assert idle(after, since=before, gpu=str(other)).keys() == {"no_workload"}
+        assert "unused" not in idle(after, since=computing, workload=job.number)
+        assert ask(slurm, f"why --workload {job.number}")["held_gpus"] == 1
+
+    def test_array_tasks_with_no_gpu_process_are_charged_found_and_summed(self, slurm):
+        array = submit(slurm, "--array=7,8 --gres=gpu:1 --account=speech --job-name=sweep")
+        tasks = {f"{array}_{task}": started(slurm, f"sweep{task}") for task in (7, 8)}
+        wait_for_allocations(slurm, *tasks.values())
+        before, after = watch(slurm, 0)
+
+        assert allocations(after) == {job.number: job.gpus for job in tasks.values()}
+        for array_id, job in tasks.items():
+            names = {"account": "speech", "job_name": "sweep", "array_id": array_id}
+            assert after.get("steadyd_workload_info", workload=job.number, **names) == 1
+            assert idle(after, since=before, workload=job.number).keys() == {"unused"}
+
+        end_jobs(slurm)
+        before, after = watch(slurm, 0)
+        for gpu in "01":
+            assert idle(after, since=before, gpu=gpu).keys() == {"no_workload"}
+        wasted = 0
+        for array_id, job in tasks.items():
+            answer = ask(slurm, f"why --workload {array_id}")
+            assert [each["workload"] for each in answer["workloads"]] == [job.number]
+            assert causes(answer).keys() == {"unused"}
+            wasted += causes(answer)["unused"]
+
+        sums = {each["name"]: each for each in ask(slurm, "runs --by account")["sums"]}
+        speech = sums["speech"]
+        assert (speech["workloads"], speech["busy_seconds"]) == (2, 0)
+        assert speech["idle"] == {"unused": pytest.approx(wasted, abs=0.1)}
+        assert speech["wasted_seconds"] == speech["held_seconds"] == speech["idle"]["unused"]
+
+    @pytest.mark.full
+    @pytest.mark.parametrize(
+        "files",
+        [("nvidia1", "nvidia0"), ("nvidia0 Links=0,-1", "nvidia1 Links=-1,0")],
+        ids=["backwards", "with-links"],
+    )
+    def test_gpus_are_counted_in_the_order_of_gres_conf(self, slurm, files):
+        slurm.restart("", "".join(f"Name=gpu File=/dev/{file}\n" for file in files))
+        submit(slurm, "--gres=gpu:1 --job-name=single")
+        job = started(slurm, "single")
+        wait_for_allocations(slurm, job)
+        assert allocations(scrape(slurm)) == {job.number: job.gpus}

@@ -20,6 +20,8 @@ SlurmdLogFile=/var/log/slurm/slurmd.log
 ProctrackType=proctrack/cgroup
 TaskPlugin=task/cgroup
 SelectType=select/cons_tres
+# By default a job takes all the memory, and no second one can run.
+SelectTypeParameters=CR_Core
 GresTypes=gpu
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
@@ -29,13 +31,14 @@ NodeName={NODE} NodeHostname=lab NodeAddr=127.0.0.1 CPUs=2 Gres=gpu:2
 PartitionName=all Nodes={NODE} Default=YES
 """
 
+GRES_CONF = "Name=gpu File=/dev/nvidia[0-1]\n"
+
 START = """set -e
     hostname lab
     echo 127.0.0.1 localhost lab >/etc/hosts
     # Slurm resolves with AI_ADDRCONFIG, which finds nothing while 127.0.0.1 is the only address.
     busybox ip address add 127.0.0.2/8 dev lo
     echo ConstrainDevices=yes >/etc/slurm/cgroup.conf
-    echo 'Name=gpu File=/dev/nvidia[0-1]' >/etc/slurm/gres.conf
     # Virtual consoles' numbers: they open, unless a device limit forbids it.
     mknod -m 666 /dev/nvidia0 c 4 62
     mknod -m 666 /dev/nvidia1 c 4 63
@@ -50,8 +53,15 @@ class Slurm:
     def __init__(self, guest: SystemdGuest, settings: str) -> None:
         self.guest = guest
         guest.write("/etc/slurm/slurm.conf", SLURM_CONF + settings)
+        guest.write("/etc/slurm/gres.conf", GRES_CONF)
         guest.run(START)
         self.wait_for_node("IDLE")
+
+    def restart(self, settings: str, gres_conf: str = GRES_CONF) -> None:
+        """With these in place of what it was started with."""
+        self.guest.write("/etc/slurm/slurm.conf", SLURM_CONF + settings)
+        self.guest.write("/etc/slurm/gres.conf", gres_conf)
+        self.guest.run("systemctl restart slurmctld slurmd")
 
     def node(self) -> tuple[str, str]:
         """Its state, such as IDLE+DRAIN, and its reason."""
