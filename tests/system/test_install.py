@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import tarfile
+from contextlib import contextmanager
 
 import pytest
 
@@ -22,6 +23,9 @@ STAND_IN = """[Service]
 Environment=NVML_STANDIN_SCENARIO=/opt/scenario NVML_STANDIN_CALLS=/dev/nvidia0
 Environment=STEADYD_NVML__LIBRARY=/opt/nvml.so
 """
+# The guest has no kernel modules, and nothing to load an AppArmor profile with.
+DOCKER = {"storage-driver": "vfs", "bridge": "none", "iptables": False}
+DOCKER_RUN = "docker run --detach --network=none --security-opt=apparmor=unconfined"
 
 
 def output(*command, **options):
@@ -106,6 +110,20 @@ class Installed:
         self.until(f"pgrep -x {name}")
         return self.run(f"pgrep -x {name}").stdout.strip()
 
+    @contextmanager
+    def computing(self, *pids):
+        """These processes share the GPU with the usual job."""
+        usual = self.guest.read("/opt/scenario")
+        self.tell_driver(usual.rstrip() + "".join(f",{pid}:1024" for pid in pids) + "\n")
+        try:
+            yield
+        finally:
+            self.tell_driver(usual)
+
+    def tell_driver(self, scenario):
+        self.guest.write("/opt/next", scenario)
+        self.run("chmod a+r /opt/next && mv /opt/next /opt/scenario")
+
     def capabilities(self, name):
         status = self.run(f"cat /proc/{self.pid(name)}/task/*/status").stdout
         return {int(mask, 16) for mask in re.findall(r"Cap(?:Prm|Eff|Amb):\t(\w+)", status)}
@@ -160,6 +178,54 @@ def test_every_source_works_inside_the_sandbox(node):
     # The stand-in aborts if it cannot open this device, so the GPU source shows that it could.
     assert "CALLS=/dev/nvidia0" in node.guest.read(f"/proc/{node.pid('steadyd-gpu')}/environ")
     assert "train.service" in node.run("steadyd why", user="user").stdout
+
+
+def test_a_user_that_only_nss_knows_is_named(node):
+    # As with SSSD, the NSS module has to ask a service over a socket.
+    node.run("systemd-run --unit tune --service-type exec -p DynamicUser=yes --uid carol sleep 1d")
+    assert "carol" not in node.guest.read("/etc/passwd")
+    with node.computing(node.pid("tune.service")):
+        node.until_scraped('workload_info.workload="tune.service".*user="carol"')
+        node.until("steadyd runs | grep tune.service")
+        runs = json.loads(node.run("steadyd runs --json", user="user").stdout)["runs"]
+        assert [run["user"] for run in runs if run["workload"] == "tune.service"] == ["carol"]
+    node.run("systemctl stop tune")
+
+
+@pytest.fixture
+def docker(node):
+    node.guest.write("/etc/docker/daemon.json", json.dumps(DOCKER))
+    node.run("systemctl start docker && tar -C /usr/local -c bin/busybox | docker import - busybox")
+    yield
+    node.run("docker ps --quiet | xargs -r docker kill; systemctl stop 'docker.*' containerd")
+
+
+@pytest.mark.usefixtures("docker")
+def test_a_docker_container_is_named_and_told_if_its_shm_is_small(node):
+    def start(name, options=""):
+        started = node.run(f"{DOCKER_RUN} --name={name} {options} busybox /bin/busybox sleep 1d")
+        return started.stdout[:12]
+
+    cramped, roomy = start("cramped"), start("roomy", "--shm-size=8g")
+    pids = node.run("docker inspect --format '{{.State.Pid}}' cramped roomy").stdout.split()
+    with node.computing(*pids):
+        node.until_scraped(f'workload_shm_size_bytes.workload="{roomy}"')
+        node.until_scraped(f'finding.id="shm_small".*subject="{cramped}"')
+        metrics = node.metrics()
+        warned, content = (
+            node.run(f"steadyd why --workload {name}", user="user").stdout
+            for name in ("cramped", "roomy")
+        )
+
+    for workload, name, size in [(cramped, "cramped", 64 << 20), (roomy, "roomy", 8 << 30)]:
+        assert metrics.get("steadyd_workload_info", workload=workload, container=name) == 1
+        assert metrics.get("steadyd_workload_shm_size_bytes", workload=workload) == size
+    small = metrics.select("steadyd_finding", id="shm_small")
+    assert [each.labels["subject"] for each in small] == [cramped]
+    assert "Container cramped's /dev/shm is only 64 MiB" in warned
+    assert "--shm-size" in warned
+    assert "container roomy" in content
+    assert "/dev/shm" not in content
 
 
 def test_only_the_keeper_and_its_worker_hold_capabilities(node):

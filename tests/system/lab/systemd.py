@@ -7,15 +7,16 @@ from pathlib import Path
 from .guest import Guest
 from .host import cache, call
 
-PACKAGES = "systemd,systemd-sysv,udev,kmod,procps,dbus,passwd,socat"
+PACKAGES = "systemd,systemd-sysv,udev,kmod,procps,dbus,passwd,socat,libnss-systemd,docker.io"
 SLURM_PACKAGES = "slurmd,slurmctld,slurm-client,munge"
 BOOTSTRAP = (
     "--quiet",
     "--variant=apt",
     "--dpkgopt=force-unsafe-io",
     f"--include={PACKAGES},{SLURM_PACKAGES}",
-    # Only a test that has configured Slurm starts it.
+    # Only a test that has configured Slurm or Docker starts it.
     '--customize-hook=chroot "$1" systemctl disable slurmd slurmctld munge',
+    '--customize-hook=chroot "$1" systemctl disable docker docker.socket containerd',
 )
 
 # Runs in the initramfs: moves the test's files and the agent into the real root, then boots it.
@@ -51,7 +52,7 @@ def root_image() -> Path:
         with tempfile.TemporaryDirectory(dir=cache()) as name:
             scratch = Path(name)
             call("mmdebstrap", *BOOTSTRAP, "bookworm", scratch / "tree")
-            call("mkfs.ext4", "-q", "-d", scratch / "tree", scratch / "image", "1G")
+            call("mkfs.ext4", "-q", "-d", scratch / "tree", scratch / "image", "2G")
             (scratch / "image").rename(image)
     return image
 
