@@ -93,12 +93,22 @@ groups:
   # answer. Several pods of a run can share a node, which is then judged by the one that waits least.
   - name: steadyd-slow-node
     rules:
-      - record: instance_workload:steadyd_workload_peer_info:run
+      - record: instance_workload:steadyd_workload_peer_info:told
         expr: |
           topk by (job, instance, workload) (1, group by (job, instance, workload, kind, namespace, group, hardware, work) (
             steadyd_workload_peer_info * on (job, instance, workload) group_left (kind, namespace, group)
               topk by (job, instance, workload) (1, steadyd_workload_info)
           ))
+
+      # If one node cannot tell that its work is the same, none can. They are still compared.
+      - record: instance_workload:steadyd_workload_peer_info:run
+        expr: |
+          label_replace(
+            instance_workload:steadyd_workload_peer_info:told{work="same"}
+            and on (job, namespace, group) instance_workload:steadyd_workload_peer_info:told{work="unknown"},
+            "work", "unknown", "", ""
+          )
+          or on (job, instance, workload) instance_workload:steadyd_workload_peer_info:told
 
       # Nodes with one kind of hardware and of work. Only those have equals.
       - record: instance_run:steadyd_workload_peer_info:uniform

@@ -131,6 +131,7 @@ CASES = {
         "unknown stages wait unequally": (run({}, {"seen": 0.2}, {"seen": 0.3}, {"seen": 0.5}), 0),
         "an unknown stage holds more": (run({"memory": 70}, SPINS), 0),
         "the same work holds more": (run({"memory": 70}, SPINS, work="same"), 1),
+        "only its reporter is silent": (run({"work": "unknown"}, SPINS, work="same"), 1),
         "units spin a little": (run({}, SPINS, kind="unit"), 0),
         "units spin a lot": (run({}, {"seen": 0.5}, kind="unit"), 1),
     },
