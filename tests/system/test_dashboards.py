@@ -6,17 +6,31 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
 from grafana import lint, model, ports
-from grafana.cluster import DISK, GIB, MOUNT, OTHER_RUN, ROUND_TRIP_MS, RUN, STEP_SECONDS, cluster
+from grafana.cluster import (
+    DISK,
+    GIB,
+    MOUNT,
+    NAMESPACES,
+    OTHER_RUN,
+    POD_RUN,
+    ROUND_TRIP_MS,
+    RUN,
+    STEP_SECONDS,
+    cluster,
+)
 from grafana.schema import type_errors
 from grafana.view import View, ask
 from harness import ROOT, get, wait_until
 
 BOARDS = {name: model.load(name) for name in model.NAMES}
 RANKS = "What each rank's trainer does"
+OUTLIERS = "Nodes, the outlier first"
+WASTED = "GPU hours wasted"
 each_board = pytest.mark.parametrize("name", BOARDS)
 
 
@@ -54,7 +68,9 @@ def test_grafanas_types_accept_the_dashboards_and_refuse_planted_faults(tmp_path
 
 @each_board
 def test_the_linters_rules_hold(name):
-    assert lint.complaints(BOARDS[name]) == []
+    # Waste is summed over nodes before it is stored, so there is no instance to choose.
+    excused = {"template-instance-rule", "target-instance-rule"} if name == "waste" else set()
+    assert [each for each in lint.complaints(BOARDS[name]) if each[0] not in excused] == []
 
 
 @pytest.mark.parametrize(
@@ -88,22 +104,31 @@ def test_every_panel_says_why_it_is_empty(name):
 
 @pytest.mark.parametrize(
     ("name", "reaches"),
-    [("fleet", {"node", "workload"}), ("node", {"workload"}), ("workload", {"node"})],
+    [
+        ("fleet", {"node", "workload"}),
+        ("node", {"workload"}),
+        ("workload", {"node"}),
+        ("waste", {"waste", "workload"}),
+    ],
 )
 def test_panels_link_on_with_the_time_range_and_variables_that_exist(name, reaches):
     links = re.findall(r'"url": "/d/steadyd-(\w+)\?([^"]*)"', json.dumps(BOARDS[name]["panels"]))
     assert {target for target, _ in links} == reaches
     for target, parameters in links:
         assert "${__url_time_range}" in parameters
-        [variable] = re.findall(r"var-(\w+)=", parameters)
-        assert variable in [each["name"] for each in model.query_variables(BOARDS[target])]
+        given = set(re.findall(r"var-(\w+)=", parameters))
+        assert given and given <= {each["name"] for each in model.query_variables(BOARDS[target])}
+        assert ("group" in given) <= ("namespace" in given)
+    for panel in BOARDS[name]["panels"]:
+        for column in re.findall(r"__data\.fields\.(\w+)", json.dumps(panel)):
+            assert column in panel["transformations"][-1]["options"]["indexByName"]
     assert all(link["keepTime"] for link in BOARDS[name]["links"])
 
 
-def test_the_recording_rules_pass_their_promtool_tests():
-    command = ["promtool", "test", "rules", ROOT / "alerts/tests/recording.yml"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stdout + done.stderr
+@pytest.mark.parametrize("name", ["recording", "waste"])
+def test_the_recording_rules_pass_their_promtool_tests(promtool, name):
+    result = promtool("test", "rules", ROOT / f"alerts/tests/{name}.yml")
+    assert result.returncode == 0, result.stdout
 
 
 @pytest.fixture(scope="module")
@@ -183,12 +208,15 @@ def test_every_variable_has_options_and_every_selector_matches(live, name):
 
     def empty():
         opened = view(live, name)
-        # One node has one verdict, and so only some of the reasons.
-        views = [opened, view(live, name, instance=live.shared.daemon.address)]
+        # A node has only some of the verdicts, and only some runs have a namespace or a user.
+        others = {"instance": live.shared.daemon.address}, {"group": POD_RUN}, {"user": "ada"}
+        views = [opened, *(view(live, name, **chosen) for chosen in others)]
         unmatched = [
             s for s in selectors if not any(v.query({"expr": f"count({s})"}) for v in views)
         ]
-        return unmatched + [variable for variable, options in opened.options.items() if not options]
+        return unmatched + [
+            each for each in opened.options if not any(v.options[each] for v in views)
+        ]
 
     settles(empty, [])
 
@@ -199,14 +227,16 @@ def test_queries_name_only_catalogue_metrics_and_our_recording_rules(live):
     for metric, kind in re.findall(r"^\| `(\w+)` \| (\w+) \|", reference, re.MULTILINE):
         suffixes = ("_bucket", "_sum", "_count") if kind == "histogram" else ("",)
         known |= {metric + suffix for suffix in suffixes}
-    [group] = ask(live.prometheus.address, "rules", {})["groups"]
-    known |= {rule["name"] for rule in group["rules"]}
+    groups = ask(live.prometheus.address, "rules", {})["groups"]
+    rules = [rule for group in groups for rule in group["rules"]]
+    assert [rule["name"] for rule in rules if rule["health"] == "err"] == []
+    known |= {rule["name"] for rule in rules}
 
     def names(expressions):
         return {model.metric(s) for each in expressions for s in model.selectors(each)}
 
     assert names(e for board in BOARDS.values() for e in model.expressions(board)) - known == set()
-    assert names(rule["query"] for rule in group["rules"]) - known == {"up"}
+    assert names(rule["query"] for rule in rules) - known == {"up"}
 
 
 def palette(panel):
@@ -222,7 +252,7 @@ def palette(panel):
 
 def test_every_cause_has_its_colour_from_the_daemons_page_on_every_panel(live):
     idle = live.prometheus.wait_for("steadyd_gpu_idle_seconds_total")
-    causes = {each.labels["cause"] for each in idle} | {"busy"}
+    causes = {each.labels["cause"] for each in idle} | {"busy", "unused", "spinning"}
     panels = [panel for board in BOARDS.values() for panel in model.panels(board)]
     first, *others = (palette(panel) for panel in panels if "cause" in shown_labels(panel))
     assert first.keys() == causes
@@ -230,15 +260,45 @@ def test_every_cause_has_its_colour_from_the_daemons_page_on_every_panel(live):
     assert others and all(other == first for other in others)
     style = get(f"http://{live.slow.daemon.address}/theme.css")
     page = dict(re.findall(r'\[data-cause="(\w+)"\] \{ --cause: (#\w+);', style))
-    assert first == page
+    assert first == page | {"spinning": first["spinning"]}
 
 
-def test_the_slow_node_leads_its_run_though_others_have_more_stalls_or_idler_gpus(live):
+@pytest.mark.parametrize("column", ["Others wait for it", "Held back"])
+def test_the_slow_node_leads_its_run_though_others_have_more_stalls_or_idler_gpus(live, column):
     def outliers():
-        found = rows(live, "workload", "Nodes, the outlier first", "Held back")
-        return [(labels["instance"] == live.slow.daemon.address, v > 0.2) for labels, v in found]
+        found = rows(live, "workload", OUTLIERS, column)
+        return [(labels["instance"] == live.slow.daemon.address, v > 0.1) for labels, v in found]
 
     settles(outliers, [(True, True), (False, False), (False, False)])
+
+
+def test_a_node_that_the_rules_name_leads_one_that_is_idler(run_cases):
+    own = 'job="steadyd", workload="7", group="7"'
+    given = {}
+    for node, busy, wait in (("named", 60, 0), ("idler", 30, 0.13), ("third", 60, 0.13)):
+        gpu = f'job="steadyd", instance="{node}", gpu="0", uuid="{node}"'
+        given |= {
+            f'workload_info{{instance="{node}", {own}}}': "1x20",
+            f'workload_peer_info{{instance="{node}", {own}}}': "1x20",
+            f'workload_watched_seconds{{instance="{node}", {own}}}': "900x20",
+            f'workload_peer_wait_ratio{{instance="{node}", {own}, basis="past"}}': f"{wait}x20",
+            f'workload_gpu_info{{{gpu}, workload="7"}}': "1x20",
+            f"gpu_observed_seconds_total{{{gpu}}}": "0+60x20",
+            f"gpu_busy_seconds_total{{{gpu}}}": f"0+{busy}x20",
+        }
+    values = {"group": "7", "namespace": "", "__range": "10m", "__interval": "1m"}
+    values |= {"__rate_interval": "4m"}
+    leading = model.panel(BOARDS["workload"], OUTLIERS)["targets"][0]["expr"]
+    query = re.sub(r"\$(\w+)", lambda variable: values.get(variable[1], ".+"), leading)
+    check = {
+        "expr": f"group by (instance) (topk(1, {query}))",
+        "eval_time": "20m",
+        "exp_samples": [{"labels": '{instance="named"}', "value": 1}],
+    }
+    inputs = [{"series": f"steadyd_{name}", "values": each} for name, each in given.items()]
+    case = {"interval": "1m", "input_series": inputs, "promql_expr_test": [check]}
+    result = run_cases([case], [model.RECORDING_RULES])
+    assert result.returncode == 0, result.stdout
 
 
 @pytest.mark.parametrize(
@@ -304,11 +364,65 @@ def test_an_nfs_mount_that_reads_with_read_plus_has_its_round_trip(live):
 
 
 def test_a_run_shows_only_its_own_nodes(live):
-    def nodes():
-        found = rows(live, "workload", "Nodes, the outlier first", "Held back", group=OTHER_RUN)
+    def nodes(**chosen):
+        found = rows(live, "workload", OUTLIERS, "Held back", **chosen)
         return [labels["instance"] for labels, _ in found]
 
-    settles(nodes, [live.shared.daemon.address])
+    settles(lambda: nodes(group=OTHER_RUN), [live.shared.daemon.address])
+    # What a link from an empty cell gives.
+    assert nodes(group=OTHER_RUN, namespace="-") == [live.shared.daemon.address]
+    for namespace, own in zip(NAMESPACES, (live.slow, live.absorbing), strict=True):
+        settles(partial(nodes, group=POD_RUN, namespace=namespace), [own.daemon.address])
+    assert len(nodes(group=POD_RUN)) == 1
+
+
+@pytest.mark.parametrize(("name", "column"), [("fleet", "GPU hours lost"), ("waste", WASTED)])
+def test_runs_of_one_name_in_two_namespaces_are_two_rows(live, name, column):
+    def namespaces():
+        found = rows(live, name, "Worst runs", column)
+        return sorted(labels["namespace"] for labels, _ in found if labels["group"] == POD_RUN)
+
+    settles(namespaces, sorted(NAMESPACES))
+
+
+def test_waste_says_who_wasted_most_and_on_what(live):
+    def table(title, label, **chosen):
+        found = rows(live, "waste", title, WASTED, **chosen)
+        return [(labels[label], labels["cause"]) for labels, _ in found]
+
+    settles(lambda: table("By account", "account"), [("nlp", "spinning"), ("vision", "unused")])
+    assert table("By user", "user")[:2] == [("root", "spinning"), ("ada", "unused")]
+    assert sorted(name for name, _ in table("By namespace", "namespace")) == sorted(NAMESPACES)
+    assert table("Worst runs", "job_name", user="ada") == [("notebook", "unused")]
+    # One GPU of two is unused, and the other is 45% busy.
+    [(_, share)] = rows(live, "waste", "By user", "Of its time", user="ada")
+    assert share == pytest.approx((1 + 0.55) / 2, abs=0.05)
+
+
+@pytest.mark.parametrize("chosen", [{}, {"user": "ada"}, {"namespace": NAMESPACES[0]}], ids=str)
+def test_the_causes_add_up_to_the_waste_of_whoever_is_chosen(live, chosen):
+    live.prometheus.wait_for("count(owner:steadyd_workload_gpu_wasted_seconds:increase) == 4")
+    end = time.time()
+    # Until then, only some rules of the group may have a sample.
+    last = "timestamp(job_cause:steadyd_workload_gpu_wasted_seconds:increase)"
+    live.prometheus.wait_for(f"{last} > {end}")
+    opened = View(BOARDS["waste"], live.prometheus.address, end, 600, 3, **chosen)
+
+    def total(title):
+        panel = model.panel(BOARDS["waste"], title)
+        return sum(float(row["values"][0][1]) for row in opened.query(panel["targets"][0], panel))
+
+    assert 0 < total("GPU hours wasted, by cause") == pytest.approx(total(WASTED))
+
+
+@pytest.mark.parametrize(
+    ("name", "title"), [("fleet", "GPU hours lost, by cause"), ("workload", "Idle GPUs, by cause")]
+)
+def test_a_gpu_that_was_given_and_has_no_process_is_unused(live, name, title):
+    def causes():
+        return [each["cause"] for each, _ in rows(live, name, title, "{{cause}}", group=OTHER_RUN)]
+
+    settles(lambda: "unused" in causes(), True)
 
 
 def test_the_fleet_names_the_worst_the_unhealthy_and_the_drifted(live):
@@ -317,7 +431,7 @@ def test_the_fleet_names_the_worst_the_unhealthy_and_the_drifted(live):
 
     slow = live.slow.daemon.address
     settles(lambda: column("Worst nodes", "GPU hours lost", "instance")[:1], [slow])
-    settles(lambda: column("Worst runs", "GPU hours lost", "group"), [RUN, OTHER_RUN])
+    settles(lambda: column("Worst runs", "GPU hours lost", "group")[:2], [RUN, OTHER_RUN])
     settles(lambda: column("Unhealthy nodes", "Rank", "instance")[:2], [live.down, slow])
     # The enforcer has run on the slow node, and the one that is down chose no policy.
     drifted = {live.shared.daemon.address, live.absorbing.daemon.address}

@@ -13,11 +13,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import Node, Prometheus
+from harness.populate import add_process
 
 from . import ports
 from .model import RECORDING_RULES
 
 RUN, OTHER_RUN = "4412", "4413"
+# Each Slurm job's user, by id and by name, its account and its name.
+OWNERS = {RUN: (0, "root", "nlp", "pretrain"), OTHER_RUN: (1001, "ada", "vision", "notebook")}
+# Two runs of one pod each have this name.
+POD_RUN, NAMESPACES = "tune", ("speech", "search")
 JOBS = "system.slice/slurmstepd.scope"
 GIB = 1 << 30
 STEP_SECONDS = 0.4
@@ -26,10 +31,17 @@ STEP_BOUNDS = (0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
 PID = os.getpid()
 # Another run's process, and a second rank of this run.
 NEIGHBOUR, PEER = PID + 1, PID + 2
+POD = PID + 3
 MOUNT = "/datasets"
 ROUND_TRIP_MS = 40
 SAVE_EVERY_SECONDS = 5
 DISK = "/scratch"
+# The run's GPUs on a node that waits for the slow one.
+SPINS = [
+    f"gpu.{gpu}.{reading}"
+    for gpu in range(6)
+    for reading in ("power_mw = 120000", "memory_utilization = 0", "gpm.dram = 0", "gpm.tensor = 0")
+]
 HUNG_TASK = "INFO: task python:4100 blocked for more than 120 seconds."
 
 
@@ -45,6 +57,7 @@ class Trainer:
         nfs: float = 0,
         own_code: float = 0.02,
         reads_log: bool = True,
+        namespace: str = "",
         **pressure: float,
     ) -> None:
         self.node, self.rank, self.loader, self.pressure = node, rank, loader, pressure
@@ -59,6 +72,10 @@ class Trainer:
         self._add_job(RUN, PID)
         self._add_job(RUN, PEER)
         self._add_job(OTHER_RUN, NEIGHBOUR)
+        users = (f"{name}:x:{uid}:{uid}::/:\n" for uid, name, *_ in OWNERS.values())
+        node.write("etc/passwd", "".join(users))
+        if namespace:
+            self._add_pod(namespace)
         held = [f"gpu.{gpu}.processes = {PID}:{60 * GIB}" for gpu in range(6)]
         node.load_scenario("busy-8gpu", "gpu.*.processes =", "gpu.*.utilization = 99", *held, *gpus)
         self._started = time.monotonic()
@@ -66,12 +83,27 @@ class Trainer:
         self._write_counters(0)
         self.daemon = node.start()
 
+    def _add_pod(self, namespace: str) -> None:
+        uid = f"1f2e3d4c-0000-4111-8222-{self.rank:012}"
+        add_process(self.node, POD, "python")
+        self.node.write(f"proc/{POD}/cgroup", f"0::/kubepods/pod{uid}/{POD:064}\n")
+        self.node.write(f"var/log/pods/{namespace}_{POD_RUN}-worker-0_{uid}/main/0.log", "")
+
     def _add_job(self, job: str, pid: int) -> None:
+        uid, _, account, name = OWNERS[job]
+        environ = {
+            "RANK": self.rank + 4 * (pid == PEER),
+            "WORLD_SIZE": 8,
+            "SLURM_JOB_ID": job,
+            "SLURM_JOB_ACCOUNT": account,
+            "SLURM_JOB_NAME": name,
+            "SLURM_JOB_GPUS": "0,1,2,3,4,5" if job == RUN else "6,7",
+        }
         files = {
             "cgroup": f"0::/{JOBS}/job_{job}\n",
             "stat": f"{pid} (python) S 1 7 7 0 -1 0 5 0 0 0 30 12 0 0 20 0 3 0 999 1 2\n",
-            "status": "Uid:\t0\t0\t0\t0\nCpus_allowed_list:\t0-31\n",
-            "environ": f"RANK={self.rank + 4 * (pid == PEER)}\0WORLD_SIZE=8\0",
+            "status": f"Uid:\t{uid}\t{uid}\t{uid}\t{uid}\nCpus_allowed_list:\t0-31\n",
+            "environ": "".join(f"{key}={value}\0" for key, value in environ.items()),
             "root/dev/shm/batch": "",
             "mountinfo": f"31 1 0:52 / {MOUNT} rw - nfs4 filer:/data rw,vers=4.2\n"
             f"32 1 259:1 / {DISK} rw - ext4 /dev/nvme0n1 rw\n",
@@ -183,19 +215,26 @@ class Cluster:
 def cluster(steadyd: Path, standin_dir: Path, directory: Path) -> Iterator[Cluster]:
     with ExitStack() as stack:
         nodes = [stack.enter_context(Node(steadyd, standin_dir)) for _ in range(4)]
-        neighbour = f"gpu.6.processes = {NEIGHBOUR}:{GIB}", "gpu.6.utilization = 5"
-        shared = Trainer(nodes[0], 0, *neighbour, "gpu.7.utilization = 0", reads_log=False)
-        starved = "gpu.*.utilization = 55", "gpu.6.utilization = 0", "gpu.7.lost = true"
+        # The other run was given two GPUs, and uses one.
+        neighbour = f"gpu.6.processes = {NEIGHBOUR}:{GIB}", "gpu.6.utilization = 45"
+        nodes[0].write(f"sys/fs/cgroup/{JOBS}/job_{OTHER_RUN}/cgroup.procs", f"{NEIGHBOUR}\n")
+        shared = Trainer(nodes[0], 0, *SPINS, *neighbour, "gpu.7.utilization = 0", reads_log=False)
+        pod = f"gpu.6.processes = {POD}:{GIB}", "gpu.6.utilization = 90", "gpu.7.utilization = 0"
+        starved = "gpu.*.utilization = 55", *pod, "gpu.7.lost = true"
         # Always busy, and yet it gets no more done than the late rank's GPUs.
         spinning = f"gpu.5.processes = {PEER}:{60 * GIB}", "gpu.5.utilization = 100"
         fabric = "gpu.*.fabric.state = 3", "gpu.*.fabric.health = 1", "gpu.4.fabric.health = 3"
-        slow = Trainer(nodes[1], 1, *starved, *spinning, *fabric, loader=0.4, nfs=0.45, memory=0.25)
-        absorbing = Trainer(nodes[2], 2, own_code=0.3, io=0.6)
+        gpus = *starved, *spinning, *fabric
+        first, second = NAMESPACES
+        slow = Trainer(nodes[1], 1, *gpus, namespace=first, loader=0.4, nfs=0.45, memory=0.25)
+        absorbing = Trainer(nodes[2], 2, *SPINS, *pod, namespace=second, own_code=0.3, io=0.6)
         trainers = [shared, slow, absorbing]
         nodes[3].load_snapshot("6.12-idle")
         down = nodes[3].start()
         targets = [down.address, *(each.daemon.address for each in trainers)]
-        prometheus = stack.enter_context(Prometheus(directory, targets, [RECORDING_RULES]))
+        rules = directory / "recording.yml"
+        rules.write_text(RECORDING_RULES.read_text().replace("interval: 5m", "interval: 2s"))
+        prometheus = stack.enter_context(Prometheus(directory, targets, [rules]))
         stack.enter_context(_training(trainers))
 
         # Events must follow a first scrape, to show as changes.

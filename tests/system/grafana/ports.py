@@ -7,13 +7,15 @@ BYTES_PER_SECOND = 20e9
 
 
 def add(node: Node) -> None:
-    for device, state, physical, rate in (
-        (WORKING, "4: ACTIVE", "5: LinkUp", "400 Gb/sec (4X NDR)"),
-        (UNCABLED, "1: DOWN", "2: Polling", "10 Gb/sec (4X SDR)"),
-    ):
-        files = {"state": state, "phys_state": physical, "rate": rate, "link_layer": "InfiniBand"}
-        for name, text in (files | {"counters/link_downed": "0"}).items():
-            node.write(f"sys/class/infiniband/{device}/ports/1/{name}", f"{text}\n")
+    add_port(node, WORKING)
+    add_port(node, UNCABLED, state="1: DOWN", phys_state="2: Polling", rate="10 Gb/sec (4X SDR)")
+
+
+def add_port(node: Node, device: str, **differences: str) -> None:
+    files = {"state": "4: ACTIVE", "phys_state": "5: LinkUp", "rate": "400 Gb/sec (4X NDR)"}
+    files |= {"link_layer": "InfiniBand", "counters/link_downed": "0"}
+    for name, text in (files | differences).items():
+        node.write(f"sys/class/infiniband/{device}/ports/1/{name}", f"{text}\n")
 
 
 def count(node: Node, elapsed: float) -> None:
