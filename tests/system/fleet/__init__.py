@@ -1,0 +1,1 @@
+"""Runs that span several real daemons, and mocks of the nodes that misbehave."""
