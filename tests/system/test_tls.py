@@ -4,64 +4,25 @@ import base64
 import contextlib
 import http.client
 import json
-import re
 import ssl
-import subprocess
 import threading
 from urllib.parse import urlencode
 
 import pytest
 
-from harness import Daemon, Server, free_address
+from harness import Server, free_address
+from harness.tls import MUTUAL, PASSWORD, TLS, USERS, issue, issue_all, start_secured
 
 pytestmark = pytest.mark.deadline
 
 ROUTES = ["/", "/metrics", "/api/v1/report", "/api/v1/why", "/-/healthy", "/-/ready", "/nowhere"]
-PASSWORD = "open sesame"
-USERS = "basic_auth_users:\n  ops: $2y$10$g2.cL.lt5WBXemq4LdJ5U.3ILGEILyzsKkzcyp0UFE2f55C4RbbpO\n"
-TLS = "tls_server_config:\n  cert_file: server.crt\n  key_file: server.key\n"
-MUTUAL = TLS + "  client_auth_type: RequireAndVerifyClientCert\n  client_ca_file: ca.crt\n"
-
-
-def issue(directory, name, signer=None):
-    command = ["openssl", "req", "-x509", "-nodes", "-days", "2", "-subj", f"/CN={name}"]
-    command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
-    command += ["-keyout", f"{name}.key", "-out", f"{name}.crt"]
-    if signer:
-        command += ["-CA", f"{signer}.crt", "-CAkey", f"{signer}.key"]
-        command += [
-            "-addext",
-            "basicConstraints=CA:FALSE",
-            "-addext",
-            "subjectAltName=IP:127.0.0.1",
-        ]
-    subprocess.run(command, cwd=directory, check=True, capture_output=True)
-    (directory / f"{name}.key").chmod(0o644)
 
 
 @pytest.fixture
 def secured(node):
-    """Starts the daemon with a web config, and gives it when it listens."""
-    for name, signer in [("ca", None), ("other-ca", None)]:
-        issue(node.root, name, signer)
-    for name, signer in [("server", "ca"), ("client", "ca"), ("stranger", "other-ca")]:
-        issue(node.root, name, signer)
-
+    issue_all(node.root)
     with contextlib.ExitStack() as stack:
-
-        def start(config):
-            path = node.write("web.yml", config)
-            # Prometheus's own checker agrees that this is the format that people have.
-            subprocess.run(["promtool", "check", "web-config", path], check=True)
-            flags = ["--web.listen-address=127.0.0.1:0", f"--web.config.file={path}"]
-            daemon = stack.enter_context(Daemon(node.command("run", *flags), env=node.env))
-            listening = re.compile(r"listening on https?://([\d.:]+)")
-            daemon.address = daemon.wait_until("its port", lambda: listening.search(daemon.log()))[
-                1
-            ]
-            return daemon
-
-        yield start
+        yield lambda config: stack.enter_context(start_secured(node, config))
 
 
 def status(daemon, root=None, path="/metrics", client=None, password=None):
