@@ -147,7 +147,7 @@ pub fn peers(facts: &Circumstances) -> Advice {
     if code(facts).has_remote_ranks {
         steps.insert(
             0,
-            "Run steadyd why on the run's other nodes. The slow one is the one that does not wait.",
+            "Compare the run's other nodes, to find the one that does not wait: steadyd why --nodes LIST",
         );
     }
     Advice::new(

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::routes::FrameReply;
 use crate::model::answer::Answer;
+use crate::model::part::Parts;
 use crate::model::question::{Question, Refusal, RunQuestion};
 use crate::model::report::Report;
 use crate::model::runs::{Comparison, RunList};
@@ -22,6 +23,7 @@ pub trait Answers: Send + Sync + 'static {
 
     fn why<'a>(&'a self, question: &'a Question) -> Later<'a, Answer>;
 
+    fn parts<'a>(&'a self, question: &'a Question) -> Later<'a, Parts>;
     fn timeline<'a>(&'a self, question: &'a Question) -> Later<'a, Timeline>;
 
     fn runs<'a>(&'a self, question: &'a RunQuestion) -> Later<'a, RunList>;

@@ -2,5 +2,7 @@
 
 pub mod answers;
 pub mod client;
+pub mod credentials;
+pub mod remote;
 pub mod routes;
 pub mod socket;

@@ -13,6 +13,7 @@ use crate::model::usage::By;
 
 pub const REPORT: &str = "/api/v1/report";
 pub const WHY: &str = "/api/v1/why";
+pub const PARTS: &str = "/api/v1/parts";
 pub const TIMELINE: &str = "/api/v1/timeline";
 pub const RUNS: &str = "/api/v1/runs";
 pub const SUMS: &str = "/api/v1/sums";
@@ -37,6 +38,8 @@ pub struct Window {
     /// Only for `RUNS`.
     before: Option<String>,
     limit: Option<usize>,
+    /// Only for `PARTS`: in place of `until`, for an asker whose clock may differ. In seconds.
+    ago: Option<f64>,
     /// Only for `SUMS`.
     by: Option<String>,
 }
@@ -51,6 +54,23 @@ impl Window {
     pub fn of_runs(question: &RunQuestion) -> Self {
         let before = question.before.map(|number| format!("r{number}"));
         Self { before, limit: Some(question.limit), ..Self::of(&question.window) }
+    }
+
+    pub fn of_parts(question: &Question, now: Wall) -> Self {
+        let ago = question.until.map(|until| (now - until).max(0.0));
+        Self { until: None, ago, ..Self::of(question) }
+    }
+
+    pub fn parts_question(&self, now: Wall) -> Result<Question, &'static str> {
+        if self.ago.is_some_and(|ago| !(0.0..=LONGEST_SECONDS as f64).contains(&ago)) {
+            return Err("ago must be a number of seconds, up to 3650 days");
+        }
+        let question = self.question()?;
+        Ok(Question {
+            until: self.ago.map(|ago| now - ago).or(question.until),
+            run: None,
+            ..question
+        })
     }
 
     pub fn of_sums(window: &Question, by: By) -> Self {

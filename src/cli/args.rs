@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgGroup, Args, Parser, Subcommand};
 
 use super::when::{self, Since};
 use crate::config::{self, Config, Paths};
@@ -126,7 +126,33 @@ pub struct WhyArgs {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
+    pub fleet: FleetArgs,
+    #[command(flatten)]
     pub common: Common,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "A run on several nodes")]
+#[command(group = ArgGroup::new("remote").conflicts_with_all(["run", "from", "watch"]))]
+pub struct FleetArgs {
+    /// Compare these nodes: a Slurm host list such as 'gpu[01-16]', or HOST[:PORT] joined by commas
+    #[arg(long, value_name = "LIST", group = "remote")]
+    pub nodes: Option<String>,
+    /// Find the nodes of --workload through this Prometheus, and compare them
+    #[arg(long, value_name = "URL", group = "remote")]
+    pub prometheus: Option<String>,
+    /// TLS and a password for the nodes, in the YAML format of Prometheus's http_config
+    #[arg(long = "http.config.file", value_name = "FILE", requires = "remote")]
+    pub http_config: Option<PathBuf>,
+    /// The same for Prometheus
+    #[arg(long = "prometheus.config.file", value_name = "FILE", requires = "prometheus")]
+    pub prometheus_config: Option<PathBuf>,
+}
+
+impl FleetArgs {
+    pub fn is_asked(&self) -> bool {
+        self.nodes.is_some() || self.prometheus.is_some()
+    }
 }
 
 impl WhyArgs {

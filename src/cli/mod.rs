@@ -5,6 +5,7 @@ mod check;
 mod config;
 mod enforce;
 mod explain;
+mod fleet;
 mod hold;
 mod merge;
 mod output;
@@ -42,6 +43,7 @@ fn dispatch(command: Command) -> Outcome {
     match command {
         Command::Run(args) => crate::daemon::run(args.load()?, move || args.load()),
         Command::Check(args) => check::run(&args),
+        Command::Why(args) if args.fleet.is_asked() => fleet::run(&args),
         Command::Why(args) if args.watch => watch::run(&args),
         Command::Why(args) => why::run(&args),
         Command::Runs(args) => runs::list(&args),

@@ -23,6 +23,7 @@ pub mod rdma;
 pub mod reporter;
 pub mod settings;
 mod shm;
+pub mod sockets;
 pub mod state;
 mod thp;
 mod vmstat;

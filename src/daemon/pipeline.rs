@@ -14,6 +14,7 @@ use crate::diagnose::{Answerer, Diagnoser};
 use crate::lock::lock;
 use crate::model::answer::Answer;
 use crate::model::host::OwnUsage;
+use crate::model::part::Parts;
 use crate::model::question::{Question, Refusal, RunQuestion};
 use crate::model::report::Report;
 use crate::model::rules::{Limits, Rules};
@@ -152,6 +153,10 @@ impl Answers for Pipeline {
 
     fn why<'a>(&'a self, question: &'a Question) -> Later<'a, Answer> {
         Box::pin(recall::why(self, question))
+    }
+
+    fn parts<'a>(&'a self, question: &'a Question) -> Later<'a, Parts> {
+        Box::pin(recall::parts(self, question))
     }
 
     fn timeline<'a>(&'a self, question: &'a Question) -> Later<'a, Timeline> {

@@ -3,6 +3,7 @@
 use crate::diagnose::{Answerer, Period, Recalled, compare};
 use crate::model::answer::Answer;
 use crate::model::kept::KeptRun;
+use crate::model::part::{MOST_PARTS, Parts};
 use crate::model::question::{Question, Refusal, RunQuestion};
 use crate::model::runs::{Comparison, RunList, RunRow};
 use crate::model::stored::{Extent, Query, Reply, RunFilter};
@@ -49,6 +50,33 @@ pub async fn why(memory: &impl Memory, question: &Question) -> Result<Answer, Re
         }
         other => Err(other.err().unwrap_or_else(mismatch)),
     }
+}
+
+/// A node that knows no such run has no parts, which is no error: its peers may know it.
+pub async fn parts(memory: &impl Memory, question: &Question) -> Result<Parts, Refusal> {
+    let remembered = memory.with_answerer(|it| it.workloads_of_run(question));
+    let mut names = Vec::from_iter(remembered.iter().map(ToString::to_string));
+    if names.is_empty() {
+        names = match &question.workload {
+            Some(name) => vec![name.clone()],
+            None => stored_workloads(memory, question).await,
+        };
+    }
+    let mut parts = Vec::new();
+    for name in names {
+        let question = Question { workload: Some(name), run: None, ..question.clone() };
+        match why(memory, &question).await {
+            Ok(why) => parts.extend(memory.with_answerer(|it| it.part(&question, &why))),
+            Err(Refusal::NotFound(_)) => {}
+            Err(refusal) => return Err(refusal),
+        }
+    }
+    Ok(memory.with_answerer(|it| it.parts(parts)))
+}
+
+async fn stored_workloads(memory: &impl Memory, question: &Question) -> Vec<String> {
+    let all = why(memory, question).await.map(|why| why.workloads).unwrap_or_default();
+    all.into_iter().take(MOST_PARTS).map(|each| each.workload).collect()
 }
 
 pub async fn timeline(memory: &impl Memory, question: &Question) -> Result<Timeline, Refusal> {

@@ -6,6 +6,7 @@
 mod account;
 mod answer;
 mod chronicle;
+pub mod fleet;
 mod history;
 mod questions;
 mod rules;
@@ -98,6 +99,7 @@ impl Diagnoser {
             stalls: accounts.stalls.totals.clone(),
             workloads,
             overflow,
+            standings: Arc::clone(&history.standings),
             gpu_time: accounts.gpus.times(),
             ranks: news.ranks,
             closer_look: accounts.closer_look.clone(),
@@ -113,7 +115,13 @@ impl Diagnoser {
     }
 
     pub fn answerer(&self) -> Answerer<'_> {
-        Answerer { history: &self.history, chronicle: &self.chronicle, latest: &self.latest }
+        Answerer {
+            ranks: &self.tracker.ranks,
+            gpu_accounts: &self.accounts.gpus,
+            history: &self.history,
+            chronicle: &self.chronicle,
+            latest: &self.latest,
+        }
     }
 
     /// From memory, for the `since` seconds up to the latest frame.

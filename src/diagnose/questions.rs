@@ -1,13 +1,16 @@
 //! What a diagnoser can be asked. What it has to fetch from the store for that is its caller's job.
 
+use super::account::gpu_time::GpuAccounts;
 use super::answer::material::{Recalled, pace};
 use super::answer::period::Period;
-use super::answer::{answer, lookup};
+use super::answer::{answer, lookup, part};
 use super::chronicle::Chronicle;
 use super::history::History;
+use super::track::training::ranks::Ranks;
 use crate::advice::endings;
 use crate::model::answer::Answer;
 use crate::model::kept::KeptRun;
+use crate::model::part::{Part, Parts};
 use crate::model::question::Question;
 use crate::model::report::Report;
 use crate::model::runs::{RunDetail, RunRow};
@@ -24,6 +27,8 @@ pub struct Answerer<'a> {
     pub(super) history: &'a History,
     pub(super) chronicle: &'a Chronicle,
     pub(super) latest: &'a Report,
+    pub(super) ranks: &'a Ranks,
+    pub(super) gpu_accounts: &'a GpuAccounts,
 }
 
 impl Answerer<'_> {
@@ -116,6 +121,26 @@ impl Answerer<'_> {
         why.look_back.endings = endings::describe(&head, now).into_iter().collect();
         why.look_back.run = Some(RunDetail { row, setup });
         why
+    }
+
+    /// The workloads in memory that a question about a whole run may mean.
+    pub fn workloads_of_run(&self, question: &Question) -> Vec<WorkloadId> {
+        let (from, _) = self.period(question, None).bounds(self.now().monotonic);
+        lookup::of_run(&self.history.workloads, question.workload.as_deref(), from)
+    }
+
+    /// `why` is the answer about one workload.
+    pub fn part(&self, question: &Question, why: &Answer) -> Option<Part> {
+        let id = WorkloadId::from(why.workloads.first()?.workload.as_str());
+        let period = self.period(question, Some(self.find(&id).unwrap_or((id.clone(), None))));
+        let present = (self.latest, self.ranks, self.gpu_accounts);
+        Some(part::part((self.history, self.chronicle), present, (&id, &period), why))
+    }
+
+    /// With the node's traffic.
+    pub fn parts(&self, parts: Vec<Part>) -> Parts {
+        let (traffic, now) = (&self.history.traffic, self.now().monotonic);
+        Parts { parts, ports: traffic.ports(now), sockets: traffic.sockets(now) }
     }
 
     pub fn grid(&self, period: &Period) -> Grid {

@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::gpu::Gpu;
-
 /// A GPU, as its scheduler knows it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Device {
@@ -14,37 +12,11 @@ pub enum Device {
     Slurm(u32, Order),
 }
 
-/// Slurm counts GPUs along the PCI bus where it detects them, and else by their device files.
+/// Slurm counts GPUs along the PCI bus where it detects them. Lists mostly follow the device files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Order {
     Bus,
     Files,
-}
-
-impl Device {
-    pub fn find<'a>(&self, gpus: &'a [Gpu]) -> Option<&'a Gpu> {
-        match self {
-            Self::Uuid(uuid) => gpus.iter().find(|gpu| gpu.identity.uuid == *uuid),
-            Self::Minor(minor) => gpus.iter().find(|gpu| gpu.identity.minor == Some(*minor)),
-            // Slurm then counts instances.
-            Self::Slurm(..) if gpus.iter().any(Gpu::is_split) => None,
-            Self::Slurm(number, Order::Bus) => gpus.iter().find(|gpu| gpu.index == *number),
-            Self::Slurm(number, Order::Files) => {
-                let mut by_file = Vec::from_iter(gpus);
-                by_file.sort_by_key(|gpu| gpu.identity.minor);
-                by_file.get(*number as usize).copied()
-            }
-        }
-    }
-
-    /// The same number, if Slurm counts the other way.
-    pub fn in_the_other_order(&self) -> Self {
-        match self {
-            Self::Slurm(number, Order::Bus) => Self::Slurm(*number, Order::Files),
-            Self::Slurm(number, Order::Files) => Self::Slurm(*number, Order::Bus),
-            other => other.clone(),
-        }
-    }
 }
 
 /// What Slurm put in a process's environment. A job can change it, so it is no basis for a bill.
@@ -58,6 +30,8 @@ pub struct SlurmJob {
     /// As in `1_7`.
     pub array_id: Option<String>,
     pub nodes: Option<u32>,
+    /// Slurm's name for this one.
+    pub node: Option<String>,
     /// Those on the node of its batch script. `srun` passes the list on to the other nodes.
     pub job_gpus: Vec<u32>,
     pub step_gpus: Vec<u32>,

@@ -104,6 +104,9 @@ pub struct Culprit {
 }
 
 impl Culprit {
+    /// For a node whose figures do not tell its ranks apart.
+    pub const UNKNOWN_PID: u32 = 0;
+
     pub fn new(workload: &str, name: RankName, cause: Cause, evidence: String) -> Self {
         let RankName { rank, pid, gpu } = name;
         Self {

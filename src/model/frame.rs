@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::gpu::GpuEvent;
 use super::host::{OwnUsage, Wakeups};
 use super::look::{Look, NfsMount};
-use super::rdma::PortReading;
+use super::rdma::{PortReading, SocketBytes};
 use super::setting::Settings;
 use super::source::Source;
 use super::state::Maintenance;
@@ -43,6 +43,9 @@ pub struct Frame {
     /// `None` when they have not changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ports: Option<Vec<Arc<PortReading>>>,
+    /// Only on a node with RDMA ports.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub socket_bytes: Option<SocketBytes>,
     pub messages: Vec<Received>,
     /// Since the start.
     pub receipts: BTreeMap<Receipt, u64>,

@@ -1,6 +1,6 @@
 //! What the GPU worker sends, and what the daemon keeps of each GPU.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -210,6 +210,15 @@ impl Gpu {
     pub fn compute_processes(&self) -> impl Iterator<Item = &GpuProcess> {
         self.processes.iter().flatten().filter(|process| process.compute)
     }
+}
+
+/// Each kind among some GPUs' names and power limits, as in "NVIDIA H100 80GB HBM3, 700 W".
+pub fn hardware<'a>(gpus: impl Iterator<Item = (Option<&'a str>, Option<f64>)>) -> String {
+    let kind = |(name, limit): (Option<&str>, Option<f64>)| {
+        let limit = limit.map(|watts| format!(", {watts:.0} W"));
+        format!("{}{}", name.unwrap_or("GPU"), limit.unwrap_or_default())
+    };
+    Vec::from_iter(BTreeSet::from_iter(gpus.map(kind))).join(" + ")
 }
 
 /// An NVIDIA display device on the PCI bus that is not passed to a virtual machine.

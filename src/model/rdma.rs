@@ -120,3 +120,12 @@ impl Port {
     pub const DROPS_SECONDS: f64 = 12.0 * 3600.0;
     pub const ERRORS_SECONDS: f64 = 3600.0;
 }
+
+/// What went through the kernel's network stack since steadyd started, which RDMA bypasses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SocketBytes {
+    /// Both sent and received by the busiest interface. Reading a data set goes only one way.
+    pub exchanged: u64,
+    /// Sent by IP over InfiniBand, which its port counts too.
+    pub over_infiniband: u64,
+}

@@ -15,7 +15,8 @@ use super::runs::Ending;
 use super::setting::{SettingChange, SettingStatus};
 use super::snapshot::{GpuUse, Snapshot};
 use super::training::RankReport;
-use super::workload::Workload;
+use super::work::Standing;
+use super::workload::{Workload, WorkloadId};
 
 #[derive(Clone, Debug, Default)]
 pub struct Report {
@@ -30,6 +31,8 @@ pub struct Report {
     pub stalls: Stalls,
     pub workloads: Vec<WorkloadReport>,
     pub overflow: Overflow,
+    /// Of the workloads that work, for comparing a run's nodes.
+    pub standings: Arc<BTreeMap<WorkloadId, Standing>>,
     /// By the GPU's UUID.
     pub gpu_time: BTreeMap<String, GpuTime>,
     pub ranks: Vec<RankReport>,

@@ -7,7 +7,7 @@ use super::frame::NodeFacts;
 use super::gpu::{Gpu, Gpus};
 use super::host::{OwnUsage, Wakeups};
 use super::look::NfsMount;
-use super::rdma::Port;
+use super::rdma::{Port, SocketBytes};
 use super::run::Run;
 use super::setting::Settings;
 use super::source::{Source, SourceId};
@@ -39,6 +39,7 @@ pub struct Snapshot {
     pub xids: Vec<XidCount>,
     pub troubles: Arc<Troubles>,
     pub ports: Vec<Port>,
+    pub socket_bytes: Option<SocketBytes>,
     pub receipts: BTreeMap<Receipt, u64>,
     pub node: NodeFacts,
     pub settings: Arc<Settings>,

@@ -5,12 +5,14 @@ use serde_json::{Map, Value, json};
 
 use super::{headline, notes, verdict};
 use crate::model::VERSION;
-use crate::model::answer::Answer;
+use crate::model::answer::{Answer, Culprit};
+use crate::model::fleet::FleetAnswer;
 use crate::model::gpu::{Gpu, Presence};
 use crate::model::reading::State;
 use crate::model::report::{Report, WorkloadReport};
 use crate::model::runs::Comparison;
 use crate::model::setting::SettingStatus;
+use crate::model::text::clean_to;
 
 pub fn report(report: &Report, node: Option<&str>) -> Value {
     let snapshot = &report.snapshot;
@@ -60,6 +62,27 @@ pub fn answer(why: &Answer) -> impl Serialize {
         headline_parts: headline::parts(why),
         notes,
     }
+}
+
+/// Its text comes from other nodes, so all of it is cleaned.
+pub fn fleet(why: &FleetAnswer) -> Value {
+    fn clean_all(value: &mut Value) {
+        match value {
+            Value::String(text) => {
+                *text = Vec::from_iter(text.lines().take(20).map(|line| clean_to(line, 2000)))
+                    .join("\n");
+            }
+            Value::Array(items) => items.iter_mut().for_each(clean_all),
+            Value::Object(fields) => fields.values_mut().for_each(clean_all),
+            _ => {}
+        }
+    }
+    let mut value = json!(why);
+    if why.culprit.as_ref().is_some_and(|it| it.pid == Culprit::UNKNOWN_PID) {
+        value["culprit"]["pid"] = Value::Null;
+    }
+    clean_all(&mut value);
+    value
 }
 
 pub fn comparison(comparison: &Comparison) -> impl Serialize {

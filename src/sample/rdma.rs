@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex};
 use super::feed::{Context, Feed, GRACE_SECONDS, Running};
 use crate::collect::clock;
 use crate::collect::rdma::{self, PortFiles, ProductData};
+use crate::collect::sockets::SocketTraffic;
 use crate::config::Config;
 use crate::lock::lock;
 use crate::model::frame::Frame;
-use crate::model::rdma::{MAX_PORTS, PortName, PortReading};
+use crate::model::rdma::{MAX_PORTS, PortName, PortReading, SocketBytes};
 use crate::model::reading::Gap;
 use crate::model::source::{Source, SourceId};
 use crate::model::text::{clean, list};
@@ -45,6 +46,7 @@ struct Ports {
     watched: BTreeMap<PortName, Watch>,
     is_listed: bool,
     has_too_many: bool,
+    socket_bytes: Option<SocketBytes>,
 }
 
 pub struct RdmaFeed {
@@ -66,6 +68,7 @@ impl RdmaFeed {
         let is_ignored = |name: &PortName| {
             config.ignored_ports.iter().any(|it| *it == name.device || *it == name.to_string())
         };
+        let mut sockets = SocketTraffic::new(&config.paths.procfs);
         std::thread::scope(|scope| {
             loop {
                 let mut found = rdma::ports(&config.paths.sysfs);
@@ -80,7 +83,10 @@ impl RdmaFeed {
                     let _ =
                         thread.spawn_scoped(scope, move || self.watch(context, &port, products));
                 }
+                let has_ports = !ports.watched.is_empty();
                 drop(ports);
+                let socket_bytes = has_ports.then(|| sockets.read()).flatten();
+                lock(&self.ports).socket_bytes = socket_bytes;
                 context.park_until_tick(counter_period(config));
             }
         })
@@ -162,6 +168,7 @@ impl Feed for RdmaFeed {
         if !ports.watched.is_empty() {
             frame.sources.push(Source::new(SourceId::Rdma, gap.as_ref(), age));
         }
+        frame.socket_bytes = ports.socket_bytes;
         let mut sent = lock(&self.sent);
         if *sent != readings {
             sent.clone_from(&readings);

@@ -36,6 +36,7 @@ type Shared = State<Arc<App>>;
 pub fn router(answers: Arc<dyn Answers>) -> Router {
     page::routes()
         .route(routes::WHY, get(why))
+        .route(routes::PARTS, get(parts))
         .route(routes::TIMELINE, get(timeline))
         .route(routes::RUNS, get(runs))
         .route(routes::SUMS, get(sums))
@@ -128,6 +129,16 @@ async fn why(
     let question = window.question().map_err(bad_request)?;
     let answer = app.look_back(app.answers.why(&question)).await?;
     Ok(reply_to(caller, &json::answer(&answer), &headers))
+}
+
+async fn parts(
+    State(app): Shared,
+    caller: Caller,
+    Query(window): Query<Window>,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    let question = window.parts_question(app.report()?.snapshot.at.wall).map_err(bad_request)?;
+    Ok(reply_to(caller, &app.look_back(app.answers.parts(&question)).await?, &headers))
 }
 
 async fn timeline(

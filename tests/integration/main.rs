@@ -7,6 +7,7 @@ mod daemon;
 mod docs;
 mod explain;
 mod fitness;
+mod fleet;
 mod history;
 mod recording;
 mod released;

@@ -142,8 +142,8 @@ impl Known {
             self.has_told = true;
             let are_here = is_script || job.nodes.is_none_or(|nodes| nodes == 1);
             let numbers = job.job_gpus.iter().filter(|_| are_here).chain(&job.step_gpus);
-            let order = slurm::order(&paths.rootfs);
-            let mut devices = BTreeSet::from_iter(numbers.map(|it| Device::Slurm(*it, order)));
+            let numbers = Vec::from_iter(numbers.copied());
+            let mut devices = slurm::devices(&paths.rootfs, job.node.as_deref(), &numbers);
             if let Some(holding) = &mut self.holding {
                 holding.devices.append(&mut devices);
             } else if !devices.is_empty() {

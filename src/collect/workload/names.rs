@@ -15,8 +15,9 @@ pub fn find(root: &Path, question: &ProcessQuery, uid: Option<u32>) -> Details {
         .filter(|id| id.len() == 64 && id.bytes().all(|b| b.is_ascii_hexdigit()));
     Details {
         user: user(root, uid),
-        container: container
-            .and_then(|id| docker_name(root, id).or_else(|| kubernetes_container(root, id))),
+        container: container.and_then(|id| {
+            [docker_name, kubernetes_container, podman_name].iter().find_map(|name| name(root, id))
+        }),
         namespace: pod.as_ref().map(|(namespace, _)| namespace.clone()),
         pod: pod.map(|(_, name)| name),
         ..Details::default()
@@ -60,4 +61,17 @@ fn docker_name(root: &Path, id: &str) -> Option<String> {
     let text =
         read(&root.join("var/lib/docker/containers").join(id).join("config.v2.json")).ok()?;
     Some(clean(serde_json::from_str::<Container>(&text).ok()?.name.trim_start_matches('/')))
+}
+
+/// Only root's containers. A user's are listed in their home.
+fn podman_name(root: &Path, id: &str) -> Option<String> {
+    #[derive(serde::Deserialize)]
+    struct Container {
+        id: String,
+        #[serde(default)]
+        names: Vec<String>,
+    }
+    let list = root.join("var/lib/containers/storage/overlay-containers/containers.json");
+    let all: Vec<Container> = serde_json::from_str(&read(&list).ok()?).ok()?;
+    Some(clean(all.iter().find(|it| it.id == id)?.names.first()?))
 }

@@ -1,11 +1,13 @@
 //! What Slurm tells without being asked: a job's environment, and how the node's GPUs are counted.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::placement::is_number;
 use crate::collect::file::read;
-use crate::model::allocation::{Order, SlurmJob};
+use crate::model::allocation::{Device, Order, SlurmJob};
 use crate::model::gpu::MAX_GPUS;
+use crate::model::hostlist;
 use crate::model::text::clean;
 
 /// The first is where a node without its own configuration keeps the controller's.
@@ -28,26 +30,44 @@ pub fn job<'a>(variable: impl Fn(&str) -> Option<&'a str>) -> Option<SlurmJob> {
         name: text("SLURM_JOB_NAME"),
         array_id: array.map(|(job, task)| format!("{job}_{task}")),
         nodes: variable("SLURM_JOB_NUM_NODES").and_then(|count| count.parse().ok()),
+        node: text("SLURMD_NODENAME"),
         job_gpus: gpus("SLURM_JOB_GPUS"),
         step_gpus: gpus("SLURM_STEP_GPUS"),
     };
     (job != SlurmJob::default()).then_some(job)
 }
 
-pub fn order(rootfs: &Path) -> Order {
+/// The GPUs that have these numbers on the node of that name.
+pub fn devices(rootfs: &Path, node: Option<&str>, numbers: &[u32]) -> BTreeSet<Device> {
     let text = GRES_FILES.iter().find_map(|file| read(&rootfs.join(file)).ok());
-    text.map_or(Order::Bus, |text| order_in(&text))
+    devices_by(text.as_deref().unwrap_or("AutoDetect=nvml"), node, numbers)
 }
 
-/// Slurm sorts GPUs by their files, and then by their links, which detection fills in.
-fn order_in(gres_conf: &str) -> Order {
-    let lines = gres_conf.lines().filter_map(|line| line.split('#').next());
-    let mut settings = lines.flat_map(str::split_whitespace).map(str::to_ascii_lowercase);
-    let has_links = |setting: String| {
-        setting.starts_with("links=")
-            || setting.strip_prefix("autodetect=").is_some_and(|how| how != "off")
+/// Slurm counts the GPUs that it detects along the bus, and any others as its file lists them.
+fn devices_by(gres_conf: &str, node: Option<&str>, numbers: &[u32]) -> BTreeSet<Device> {
+    let (mut detects, mut listed) = (false, Vec::new());
+    for line in gres_conf.lines().filter_map(|line| line.split('#').next()) {
+        let value = |key: &str| {
+            let mut pairs = line.split_whitespace().filter_map(|pair| pair.split_once('='));
+            pairs.find(|(own, _)| own.eq_ignore_ascii_case(key)).map(|(_, value)| value)
+        };
+        let names = |key| value(key).map(|list| hostlist::names(list).unwrap_or_default());
+        if names("NodeName").is_some_and(|all| !all.iter().any(|it| Some(it.as_str()) == node)) {
+            continue;
+        }
+        detects = value("AutoDetect").map_or(detects, |how| !how.eq_ignore_ascii_case("off"));
+        let files = names("File").filter(|_| value("Name") == Some("gpu")).unwrap_or_default();
+        listed.extend(
+            files.iter().filter_map(|it| it.strip_prefix("/dev/nvidia")?.parse::<u32>().ok()),
+        );
+        listed.truncate(MAX_GPUS as usize);
+    }
+    let device = |number: &u32| match (detects, listed.is_empty()) {
+        (true, _) => Some(Device::Slurm(*number, Order::Bus)),
+        (false, true) => Some(Device::Slurm(*number, Order::Files)),
+        (false, false) => listed.get(*number as usize).copied().map(Device::Minor),
     };
-    if settings.any(has_links) { Order::Bus } else { Order::Files }
+    numbers.iter().filter_map(device).collect()
 }
 
 #[cfg(test)]
@@ -71,14 +91,21 @@ mod tests {
     }
 
     #[test]
-    fn gpus_are_counted_along_the_bus_only_where_slurm_knows_their_links() {
-        for (text, expected) in [
-            ("AutoDetect=nvml", Order::Bus),
-            ("Name=gpu File=/dev/nvidia0 Links=-1,2", Order::Bus),
-            ("Name=gpu File=/dev/nvidia[0-7]", Order::Files),
-            ("#AutoDetect=nvml\r\nAutoDetect=off Name=gpu File=/dev/nvidia0\r\n", Order::Files),
+    fn gpus_are_counted_as_listed_unless_slurm_detects_them() {
+        for (text, first) in [
+            ("AutoDetect=nvml", Device::Slurm(0, Order::Bus)),
+            ("AutoDetect=nvml\nName=gpu File=/dev/nvidia[4-7]", Device::Slurm(0, Order::Bus)),
+            ("Name=gpu File=/dev/nvidia[4-7]", Device::Minor(4)),
+            ("Name=gpu File=/dev/nvidia1 Links=-1,2\nName=gpu File=/dev/nvidia0", Device::Minor(1)),
+            ("Name=mps File=/dev/nvidia1\nName=gpu File=/dev/nvidia2", Device::Minor(2)),
+            ("#AutoDetect=nvml\r\nName=gpu File=/dev/nvidia3\r\n", Device::Minor(3)),
+            (
+                "AutoDetect=nvml\nNodeName=gpu[1-4] AutoDetect=off Name=gpu File=/dev/nvidia5",
+                Device::Minor(5),
+            ),
+            ("NodeName=gpu[5-8] Name=gpu File=/dev/nvidia5", Device::Slurm(0, Order::Files)),
         ] {
-            assert_eq!(order_in(text), expected, "{text}");
+            assert_eq!(devices_by(text, Some("gpu2"), &[0]), BTreeSet::from([first]), "{text}");
         }
     }
 

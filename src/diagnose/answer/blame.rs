@@ -116,7 +116,7 @@ impl Blame<'_> {
                 let (seconds, unused) = (totals.idle[cause], self.unused(&id));
                 let is_part = (1..unused.given).contains(&unused.throughout.len());
                 let is_long = seconds >= START_SECONDS * totals.unused.len() as f64;
-                !is_part && !(is_long && seconds >= totals.observed() / 4.0)
+                !(is_part || (is_long && seconds >= totals.observed() / 4.0))
             }
             _ => false,
         }
@@ -231,7 +231,7 @@ impl Blame<'_> {
         facts
     }
 
-    fn advise(&self, cause: Cause, owner: Option<&Owner>) -> Advice {
+    pub fn advise(&self, cause: Cause, owner: Option<&Owner>) -> Advice {
         if let (Cause::Unused, Some((id, _))) = (cause, owner) {
             return self.unused(id).advice();
         }

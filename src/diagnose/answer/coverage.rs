@@ -38,7 +38,7 @@ pub fn gpus_unseen(report: &Report) -> Option<String> {
     report.snapshot.source(SourceId::Gpu).filter(|source| source.state != State::Ok)?.reason.clone()
 }
 
-/// What the driver itself does not show.
+/// What the driver, the scheduler or this one node does not show.
 pub fn blind_spots(report: &Report, scope: &Scope<'_>) -> Vec<String> {
     let snapshot = &report.snapshot;
     let is_split = |gpu: &Gpu| gpu.get(Measure::MigEnabled) == Some(1.0);
@@ -80,7 +80,13 @@ pub fn blind_spots(report: &Report, scope: &Scope<'_>) -> Vec<String> {
     let unread = snapshot.source(SourceId::Allocations).and_then(|it| it.reason.as_ref());
     let unread = (unread.filter(|_| has_free_gpu && !scope.is_one_workload()))
         .map(|reason| format!("A GPU with no process may belong to a job, as {reason}."));
-    all.into_iter().flatten().chain(unread).collect()
+    // By itself, the node that a run waits for looks the healthiest.
+    let spans_nodes = snapshot.teams.iter().any(|team| {
+        let sizes = team.workload.profile.members.iter().filter_map(|it| it.peering.world_size);
+        scope.has_workload(&team.workload.id) && sizes.max() > Some(team.pids().count() as u32)
+    });
+    let elsewhere = "Whether other nodes wait for this one cannot be seen from here: steadyd why --nodes shows it.";
+    all.into_iter().flatten().chain(unread).chain(spans_nodes.then(|| elsewhere.into())).collect()
 }
 
 pub fn not_examined(

@@ -9,6 +9,7 @@ pub mod incidents;
 mod look_back;
 pub mod lookup;
 pub mod material;
+pub mod part;
 pub mod period;
 mod scope;
 

@@ -39,6 +39,10 @@ impl<'a> Scope<'a> {
         self.0.is_some()
     }
 
+    pub fn has_workload(&self, workload: &WorkloadId) -> bool {
+        self.0.as_ref().is_none_or(|(id, _)| *id == workload)
+    }
+
     /// `gpu` is `None` for one that the driver does not list.
     pub fn had_gpu(&self, gpu: Option<u32>, at: Monotonic) -> bool {
         let had = |gpus: &BTreeMap<u32, Monotonic>| {
@@ -51,7 +55,7 @@ impl<'a> Scope<'a> {
     pub fn has_event(&self, event: &KeptEvent) -> bool {
         match (&event.finding, &event.workload) {
             (Some(finding), _) if event.gpu.is_none() => self.concerns(finding),
-            (_, Some(other)) => self.0.as_ref().is_none_or(|(id, _)| *id == other),
+            (_, Some(other)) => self.has_workload(other),
             _ if event.gpu.is_some() || event.kind == EventKind::Xid => {
                 self.had_gpu(event.gpu, event.at)
             }
@@ -64,7 +68,7 @@ impl<'a> Scope<'a> {
         match &finding.subject {
             Subject::Gpu(index) => self.had_gpu(Some(*index), Monotonic::LONG_AGO),
             Subject::GpuAt(_) => self.had_gpu(None, Monotonic::LONG_AGO),
-            Subject::Workload(other) => self.0.as_ref().is_none_or(|(id, _)| *id == other),
+            Subject::Workload(other) => self.has_workload(other),
             _ => true,
         }
     }

@@ -9,8 +9,15 @@ pub mod seconds;
 mod settings;
 pub mod sheets;
 mod slow_steps;
+mod standing;
 pub mod totals;
+mod traffic;
+mod trail;
+pub mod work;
 pub mod workloads;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use self::incidents::Incidents;
 use self::runs::RunLog;
@@ -18,6 +25,8 @@ use self::seconds::SecondLog;
 use self::settings::SettingLog;
 use self::slow_steps::{Measured, SlowSteps};
 use self::totals::Summary;
+use self::traffic::TrafficLog;
+use self::work::WorkLog;
 use self::workloads::WorkloadLog;
 use super::account::interval::{Impact, Interval};
 use super::track::Tracker;
@@ -28,7 +37,11 @@ use crate::model::setting::SettingChange;
 use crate::model::snapshot::Snapshot;
 use crate::model::time::Monotonic;
 use crate::model::training::RankReport;
+use crate::model::work::Standing;
 use crate::model::workload::WorkloadId;
+
+/// They are means over several times as long, so they need not be new at every frame.
+const STANDINGS_SECONDS: f64 = 3.9;
 
 #[derive(Default)]
 pub struct History {
@@ -37,6 +50,10 @@ pub struct History {
     pub incidents: Incidents,
     pub workloads: WorkloadLog,
     pub runs: RunLog,
+    pub work: WorkLog,
+    pub traffic: TrafficLog,
+    pub standings: Arc<BTreeMap<WorkloadId, Standing>>,
+    standings_due: Monotonic,
     settings: SettingLog,
     pub last_minute: Summary,
     pub last_five_minutes: Summary,
@@ -76,11 +93,17 @@ impl History {
             let window = interval.seconds;
             if window > 0.0 {
                 self.seconds.record(now, interval);
+                self.work.record(snapshot, &tracker.ranks, interval);
             }
             interval.amendments.iter().for_each(|amendment| self.seconds.amend(now, amendment));
             self.incidents.advance(now, window, &interval.impacts, circumstances);
             let measured = Measured { snapshot, reports: &ranks, seconds: &self.seconds, window };
             self.slow_steps.judge(&tracker.ranks, &measured, &mut self.incidents);
+        }
+        self.traffic.record(snapshot);
+        if now >= self.standings_due {
+            self.standings = Arc::new(standing::of_all(&self.work, snapshot));
+            self.standings_due = now + STANDINGS_SECONDS;
         }
         // Only the rules about GPUs and workloads read the sums.
         if !snapshot.gpus.devices.is_empty() || !snapshot.tick.workloads.is_empty() {

@@ -3,6 +3,7 @@
 use super::view::View;
 use crate::advice::loader::stopped_fix;
 use crate::diagnose::account::effort::Effort;
+use crate::diagnose::account::gpu_time::GpuAccounts;
 use crate::diagnose::account::phases::STILL;
 use crate::diagnose::history::balance::{name, own_gpu};
 use crate::diagnose::track::training::rank::Rank;
@@ -10,8 +11,10 @@ use crate::model::answer::Culprit;
 use crate::model::cause::Cause;
 use crate::model::imbalance::RankName;
 use crate::model::measure::Measure;
+use crate::model::part::Position;
 use crate::model::profile::{Activity, Stuck};
 use crate::model::run::Run;
+use crate::model::snapshot::Snapshot;
 use crate::model::text::{list, sentence};
 
 const MOST_NAMED: usize = 4;
@@ -45,6 +48,17 @@ impl Member<'_> {
     /// Under NCCL the host goes on past a collective, and only the GPU waits in it.
     fn waits(&self) -> bool {
         !self.is_stopped && (self.is_in_collective() || self.spins)
+    }
+
+    fn shows_absence(&self) -> bool {
+        let is_elsewhere = self.stuck.is_some_and(|stuck| {
+            !matches!(
+                stuck.activity,
+                None | Some(Activity::Sync | Activity::Copy | Activity::Model)
+            )
+        });
+        let is_sampled = self.rank.is_some_and(|it| it.latest.message.is_sampled());
+        self.is_stopped || is_elsewhere || (self.stuck.is_none() && (self.idles || is_sampled))
     }
 
     fn is_behind(&self, other: &Self) -> bool {
@@ -121,22 +135,13 @@ impl Member<'_> {
 }
 
 pub fn examine(view: &View<'_>, run: &Run, ranks: &[&Rank]) -> Standstill {
-    let members: Vec<Member> = run.pids().map(|pid| member(view, run, ranks, pid)).collect();
+    let members: Vec<Member> =
+        run.pids().map(|pid| member(view.snapshot, view.gpu_accounts, run, ranks, pid)).collect();
     let is_late = |own: &&Member| {
-        let is_elsewhere = own.stuck.is_some_and(|stuck| {
-            !matches!(
-                stuck.activity,
-                None | Some(Activity::Sync | Activity::Copy | Activity::Model)
-            )
-        });
-        let is_unheard =
-            own.stuck.is_none() && own.rank.is_some_and(|it| it.latest.message.is_sampled());
-        let shows_absence =
-            own.is_stopped || own.idles && own.stuck.is_none() || is_elsewhere || is_unheard;
         !own.waits()
             && members.iter().any(|other| {
                 own.is_behind(other)
-                    || (other.waits() && (shows_absence || own.idles && other.spins))
+                    || (other.waits() && (own.shows_absence() || own.idles && other.spins))
             })
     };
     let late: Vec<&Member> = members.iter().filter(is_late).collect();
@@ -159,18 +164,44 @@ pub fn examine(view: &View<'_>, run: &Run, ranks: &[&Rank]) -> Standstill {
     }
 }
 
-fn member<'a>(view: &View<'_>, run: &Run, ranks: &[&'a Rank], pid: u32) -> Member<'a> {
+/// For a command that compares it with the ranks on other nodes.
+pub fn position(
+    snapshot: &Snapshot,
+    accounts: &GpuAccounts,
+    run: &Run,
+    rank: Option<&Rank>,
+    pid: u32,
+) -> Position {
+    let own = member(snapshot, accounts, run, rank.as_slice(), pid);
+    Position {
+        waits: own.waits(),
+        is_absent: !own.waits() && (own.shows_absence() || own.idles),
+        collective: own.stuck.and_then(|stuck| stuck.collective.clone()),
+        collectives: own.stuck.map(|stuck| stuck.collectives.clone()).unwrap_or_default(),
+        cause: own.cause(),
+        whereabouts: own.whereabouts(),
+        fix: own.fix(),
+    }
+}
+
+fn member<'a>(
+    snapshot: &Snapshot,
+    accounts: &GpuAccounts,
+    run: &Run,
+    ranks: &[&'a Rank],
+    pid: u32,
+) -> Member<'a> {
     let rank = ranks.iter().copied().find(|rank| rank.latest.pid == pid);
     let told = run.workload.profile.members.iter().find(|member| member.pid == pid);
     let number = rank.and_then(|it| it.latest.message.rank).or(told.and_then(|it| it.peering.rank));
-    let heard = rank.filter(|rank| view.snapshot.at.monotonic - rank.latest.at <= 3.0);
-    let gpu = own_gpu(view.snapshot, pid);
+    let heard = rank.filter(|rank| snapshot.at.monotonic - rank.latest.at <= 3.0);
+    let gpu = own_gpu(snapshot, pid);
     Member {
-        name: name(view.snapshot, pid, number),
+        name: name(snapshot, pid, number),
         rank,
         stuck: heard.and_then(|rank| rank.latest.message.stuck.as_ref()),
         is_stopped: run.workload.is_member_stopped(pid),
-        spins: gpu.is_some_and(|gpu| view.effort(gpu) == Effort::Spinning),
+        spins: gpu.and_then(|gpu| accounts.of(gpu)).is_some_and(|it| it.effort == Effort::Spinning),
         idles: gpu.and_then(|gpu| gpu.get(Measure::Utilization)).is_some_and(|busy| busy < STILL),
     }
 }
@@ -220,7 +251,7 @@ fn nobody_late(run: &Run, members: &[Member<'_>]) -> Standstill {
         (
             said("Every rank on this node has joined the collective."),
             format!(
-                "Run steadyd why on the run's other nodes, to find the rank that has not.\n{OTHER_NODES}"
+                "Compare the run's other nodes, to find the rank that has not: steadyd why --nodes LIST\n{OTHER_NODES}"
             ),
         )
     } else if members.iter().all(Member::waits) && members.len() > 1 {

@@ -3,7 +3,7 @@
 mod allocator;
 mod gpu_use;
 mod hang;
-mod hang_culprit;
+pub mod hang_culprit;
 mod loader_memory;
 mod lost_time;
 mod memory;

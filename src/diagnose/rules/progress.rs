@@ -58,7 +58,7 @@ fn waiting(view: &View<'_>, run: &Run, totals: &Totals, gpus: &[&Gpu]) -> Option
     (totals.mostly_waits() && !is_explained).then(|| {
         Finding::new(Kind::GpuWaiting, Info, &run.workload, format!("The GPUs of {} look busy, but are probably waiting for peers", run.title()))
             .evidence(format!("For {} of the last {} they were near 100% with power, tensor or memory activity far below that of work.{}", percent(share), duration(view.last_minute.seconds), example.unwrap_or_default()))
-            .fix(here.unwrap_or_default() + "Run steadyd why on the run's other nodes. The slow one is the one whose GPUs do not wait.")
+            .fix(here.unwrap_or_default() + "Compare the run's other nodes, to find the one that does not wait: steadyd why --nodes LIST")
     })
 }
 

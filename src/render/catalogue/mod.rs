@@ -4,6 +4,7 @@ mod fitness;
 mod gpu;
 mod host;
 mod itself;
+mod peers;
 mod policy;
 mod training;
 mod workload;
@@ -35,6 +36,7 @@ pub static CATALOGUE: LazyLock<Vec<Section>> = LazyLock::new(|| {
         ("NFS", host::nfs()),
         ("Stalls", workload::node()),
         ("Workloads", workload::metrics()),
+        ("Comparing a run's nodes", peers::metrics()),
         ("Where GPU time goes", gpu::time()),
         ("Training", training::metrics()),
         ("Policy and findings", policy::metrics()),

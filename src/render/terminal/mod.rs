@@ -3,6 +3,7 @@
 pub mod check;
 pub mod compare;
 pub mod explain;
+pub mod fleet;
 mod run;
 pub mod runs;
 pub mod usage;

@@ -1,15 +1,11 @@
 //! The web config file, in the format of Prometheus's exporter toolkit.
 
 use std::collections::BTreeMap;
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Deserializer};
 
-use crate::model::text::clean_to;
-
-const SIZE_LIMIT: u64 = 1 << 20;
+use crate::api::credentials::{parse_yaml, read};
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -70,25 +66,6 @@ fn present<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     Ok(Some(Option::deserialize(input)?.unwrap_or_default()))
 }
 
-fn read(path: &Path) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    let file = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
-    file.and_then(|file| file.take(SIZE_LIMIT + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    if bytes.len() as u64 > SIZE_LIMIT {
-        return Err(format!("{} is larger than the limit of 1 MiB", path.display()));
-    }
-    let (text, encoding, damaged) = encoding_rs::UTF_8.decode(&bytes);
-    if damaged {
-        return Err(format!(
-            "{} is not {}; save the file as UTF-8",
-            path.display(),
-            encoding.name()
-        ));
-    }
-    Ok(text.into_owned())
-}
-
 pub fn load(path: &Path) -> Result<WebConfig, String> {
     let mut config = parse(&read(path)?)?;
     let Some(tls) = &mut config.tls_server_config else { return Ok(config) };
@@ -109,21 +86,5 @@ pub fn load(path: &Path) -> Result<WebConfig, String> {
 }
 
 pub fn parse(text: &str) -> Result<WebConfig, String> {
-    serde_norway::from_str::<Option<WebConfig>>(text).map(Option::unwrap_or_default).map_err(
-        |error| {
-            // A value of the wrong type is quoted, and may be a key or a password.
-            let message = error.to_string();
-            let quoted =
-                message.find('"').zip(message.rfind('"')).filter(|(first, last)| first < last);
-            let message = quoted.map_or(message.clone(), |(first, last)| {
-                format!("{}\"…{}", &message[..first], &message[last..])
-            });
-            clean_to(
-                &message
-                    .replace("unknown field", "unsupported key")
-                    .replace("unknown variant", "unsupported value"),
-                400,
-            )
-        },
-    )
+    parse_yaml(text)
 }

@@ -3,29 +3,20 @@
 use std::sync::Arc;
 
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
-use tokio_rustls::rustls::{RootCertStore, ServerConfig, crypto, version};
+use tokio_rustls::rustls::{RootCertStore, ServerConfig, version};
 
 use super::file::{ClientAuth, Tls, TlsVersion};
+use crate::api::credentials::{certificates, private_key, provider};
 
-fn required<'a>(pem: Option<&'a String>, name: &str) -> Result<&'a [u8], String> {
-    pem.map(String::as_bytes).ok_or_else(|| format!("tls_server_config needs {name}_file"))
-}
-
-fn certificates(pem: Option<&String>, name: &str) -> Result<Vec<CertificateDer<'static>>, String> {
-    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(required(pem, name)?).collect();
-    found
-        .ok()
-        .filter(|found| !found.is_empty())
-        .ok_or_else(|| format!("{name}_file holds no whole PEM certificate"))
+fn required<'a>(pem: Option<&'a String>, name: &str) -> Result<&'a str, String> {
+    pem.map(String::as_str).ok_or_else(|| format!("tls_server_config needs {name}_file"))
 }
 
 pub fn acceptor(tls: &Tls) -> Result<TlsAcceptor, String> {
-    let chain = certificates(tls.cert.as_ref(), "cert")?;
-    let key = PrivateKeyDer::from_pem_slice(required(tls.key.as_ref(), "key")?)
-        .map_err(|_| "key_file holds no unencrypted PEM private key")?;
+    let chain = certificates(required(tls.cert.as_ref(), "cert")?, "cert")?;
+    let key = private_key(required(tls.key.as_ref(), "key")?)?;
     let allowed =
         tls.min_version.unwrap_or(TlsVersion::Tls12)..=tls.max_version.unwrap_or(TlsVersion::Tls13);
     let versions = [(TlsVersion::Tls12, &version::TLS12), (TlsVersion::Tls13, &version::TLS13)];
@@ -34,11 +25,7 @@ pub fn acceptor(tls: &Tls) -> Result<TlsAcceptor, String> {
         .filter(|(name, _)| allowed.contains(name))
         .map(|(_, version)| version)
         .collect();
-    #[expect(
-        deprecated,
-        reason = "it lacks post-quantum key exchange, but the other provider is a large C library"
-    )]
-    let provider = Arc::new(crypto::ring::default_provider());
+    let provider = provider();
     let builder = ServerConfig::builder_with_provider(Arc::clone(&provider))
         .with_protocol_versions(&versions)
         .map_err(|_| "min_version is above max_version")?;
@@ -53,7 +40,9 @@ pub fn acceptor(tls: &Tls) -> Result<TlsAcceptor, String> {
         ClientAuth::None => WebPkiClientVerifier::no_client_auth(),
         wanted => {
             let mut roots = RootCertStore::empty();
-            for authority in certificates(tls.client_ca.as_ref(), "client_ca")? {
+            for authority in
+                certificates(required(tls.client_ca.as_ref(), "client_ca")?, "client_ca")?
+            {
                 roots.add(authority).map_err(|error| format!("client_ca_file: {error}"))?;
             }
             let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider);

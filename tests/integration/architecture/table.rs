@@ -31,7 +31,17 @@ pub const WIRING: &[&str] = &["cli", "main"];
 /// A module, and all of its folders and files in order. Each imports only those before it.
 pub const ORDERS: &[(&str, &[&str])] = &[(
     "diagnose",
-    &["series", "track", "account", "history", "rules", "chronicle", "answer", "questions"],
+    &[
+        "series",
+        "track",
+        "account",
+        "history",
+        "rules",
+        "chronicle",
+        "answer",
+        "questions",
+        "fleet",
+    ],
 )];
 
 /// Each crate that one module alone may use.

@@ -1,5 +1,6 @@
 //! The rules as a whole, on a simulated node whose minutes take milliseconds.
 
+mod allocations;
 mod allocator;
 mod answers;
 mod chains;

@@ -2,6 +2,7 @@
 //!
 //! `node` is the simulator. `job` is a script that drives it with reporting ranks.
 
+pub mod fleet;
 pub mod golden;
 pub mod job;
 pub mod node;

@@ -14,13 +14,15 @@ use steadyd::model::gpu::{GpuEvent, GpuProcess, Poll};
 use steadyd::model::host::{Memory, Pressures, Shm, Vmstat};
 use steadyd::model::look::{Look, RankLook, Role, Sleep};
 use steadyd::model::measure::Measure::{self, *};
+use steadyd::model::part::Parts;
 use steadyd::model::question::Question;
 use steadyd::model::reading::Gap;
 use steadyd::model::report::Report;
 use steadyd::model::rules::Rules;
+use steadyd::model::stored::Extent;
 use steadyd::model::time::{Moment, Wall};
 use steadyd::model::timeline::Timeline;
-use steadyd::model::workload::{Tick, Usage, Workload, WorkloadProfile};
+use steadyd::model::workload::{Tick, Usage, Workload, WorkloadId, WorkloadProfile};
 
 pub const GIB: u64 = 1 << 30;
 pub const JOB: &str = "4412";
@@ -356,6 +358,19 @@ impl Node {
 
     pub fn ask(&self, since: f64, workload: Option<&str>) -> Result<Answer, String> {
         self.diagnoser.why(since, workload)
+    }
+
+    /// What it would tell `why --nodes`, as that would receive it.
+    pub fn parts(&self, question: &Question) -> Parts {
+        let answerer = self.diagnoser.answerer();
+        let part = |id: &WorkloadId| {
+            let question = Question { workload: Some(id.to_string()), ..question.clone() };
+            answerer.part(&question, &answerer.ask(&question, Extent::default()).unwrap())
+        };
+        let parts =
+            answerer.parts(answerer.workloads_of_run(question).iter().filter_map(part).collect());
+        assert!(parts.is_plausible());
+        serde_json::from_slice(&serde_json::to_vec(&parts).unwrap()).unwrap()
     }
 
     pub fn timeline(&self, since: f64) -> Timeline {

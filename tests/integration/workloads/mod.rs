@@ -1,5 +1,6 @@
 //! The real binary finding and measuring workloads on fixture trees.
 
+mod allocations;
 mod discovery;
 pub mod fixture;
 mod lifetime;

@@ -1,0 +1,52 @@
+//! What comparing the nodes came to, in words.
+
+use super::timeline::{Stretch, Timeline};
+use crate::model::answer::Culprit;
+use crate::model::fleet::{FabricSign, FleetVerdict};
+use crate::model::text::{count, duration, list};
+
+const MOST_NAMED: usize = 4;
+
+pub struct Conclusion {
+    pub verdict: FleetVerdict,
+    /// Whole sentences.
+    pub headline: String,
+    pub evidence: String,
+    pub fix: String,
+    pub culprit: Option<Culprit>,
+    pub fabric: Vec<FabricSign>,
+    /// By member: the share of the time that it waited.
+    pub waits: Vec<(usize, f64)>,
+}
+
+impl Conclusion {
+    pub fn new(verdict: FleetVerdict, headline: String) -> Self {
+        let (evidence, fix, culprit, fabric, waits) = Default::default();
+        Self { verdict, headline, evidence, fix, culprit, fabric, waits }
+    }
+}
+
+/// "a and b", or "a, b, c, d and 7 more".
+pub fn name_some<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
+    let mut names = Vec::from_iter(names.into_iter().map(|name| name.as_ref().to_owned()));
+    let more = names.split_off(names.len().min(MOST_NAMED)).len();
+    names.extend((more > 0).then(|| format!("{more} more")));
+    list(&names, "and")
+}
+
+/// "the other node", "the 3 other nodes".
+pub fn the_others(number: usize) -> String {
+    match number {
+        1 => "the other node".into(),
+        _ => format!("the {}", count(number, "other node")),
+    }
+}
+
+/// Starts a sentence: "In the last 4 min", or "For 40 s, until 3 min ago".
+pub fn during(timeline: &Timeline<'_>, stretch: Stretch) -> String {
+    let (length, age) = (duration(timeline.seconds(stretch)), timeline.knots[stretch.near]);
+    match age < 1.0 {
+        true => format!("In the last {length}"),
+        false => format!("For {length}, until {} ago", duration(age)),
+    }
+}

@@ -1,0 +1,141 @@
+//! When all wait and none is slow: what the ports and the network stack show.
+
+use super::conclusion::{Conclusion, name_some};
+use super::members::{Member, Run};
+use crate::model::fleet::{FabricSign, FabricTrouble, FleetVerdict};
+use crate::model::part::{PortPart, Slice, Traffic};
+use crate::model::text::{bytes, duration};
+
+/// A counter has risen if it counts this many times as fast as it did before.
+const RISE: f64 = 3.0;
+/// Each counter, and the least that it must count: in all, and each second.
+const TROUBLES: [(Traffic, FabricTrouble, &str, f64, f64); 3] = [
+    (Traffic::Errors, FabricTrouble::Errors, "link errors", 10.0, 0.05),
+    (Traffic::Losses, FabricTrouble::Losses, "lost or resent packets", 100.0, 1.0),
+    (Traffic::Congestion, FabricTrouble::Congestion, "signs of congestion", 1000.0, 100.0),
+];
+/// Bytes a second in both directions. Logs and metrics are far less.
+const COLLECTIVE_RATE: f64 = 10e6;
+/// Ports that carry less than this part of what goes over TCP are idle.
+const IDLE: f64 = 0.1;
+/// Counters are read this often, so a rise shows up to this much out of place.
+const BLUR_SECONDS: f64 = 10.0;
+const MOST_SIGNS: usize = 64;
+
+/// From a nearer age to a farther one.
+pub type Ages = (f64, f64);
+
+fn sum(slices: &[Slice], at: usize, (near, far): Ages) -> f64 {
+    let each = slices.iter().filter_map(|it| Some(it.2.get(at)? * it.share_between(near, far)));
+    each.sum::<f64>().max(0.0)
+}
+
+/// `before` is a time in which the run did better. The likeliest cause comes first.
+pub fn signs(run: &Run<'_>, during: Ages, before: Option<Ages>) -> Vec<FabricSign> {
+    let mut found = Vec::from_iter(run.members.iter().filter_map(|it| over_tcp(it, during)));
+    for trouble in TROUBLES {
+        let ports =
+            run.members.iter().flat_map(|it| it.reply.ports.iter().map(move |port| (it, port)));
+        let mut own = Vec::from_iter(ports.filter_map(|(member, port)| {
+            let (count, evidence) = on_port(port, trouble, during, before)?;
+            let (node, port) = (member.node.into(), Some(port.name.clone()));
+            Some((count, FabricSign { kind: trouble.1, node, port, evidence }))
+        }));
+        own.sort_by(|a, b| b.0.total_cmp(&a.0));
+        found.extend(own.into_iter().map(|(_, sign)| sign));
+    }
+    found.truncate(MOST_SIGNS);
+    found
+}
+
+fn on_port(
+    port: &PortPart,
+    (counter, kind, noun, least, least_rate): (Traffic, FabricTrouble, &str, f64, f64),
+    during: Ages,
+    before: Option<Ages>,
+) -> Option<(f64, String)> {
+    let measure = |(near, far): Ages| {
+        let seconds = far.min(port.watched_seconds) - near;
+        (seconds >= 1.0).then(|| (sum(&port.slices, counter as usize, (near, far)), seconds))
+    };
+    let (count, seconds) = measure(during)?;
+    let apart = |(near, far): Ages| match near >= during.1 {
+        true => (near + BLUR_SECONDS.min((far - near) / 2.0), far),
+        false => (near, far),
+    };
+    let earlier = before.map(apart).and_then(measure).map(|(count, seconds)| count / seconds);
+    // Every busy fabric has congestion and some loss, so only their rise says anything.
+    let has_risen =
+        earlier.map_or(kind == FabricTrouble::Errors, |rate| count / seconds >= rate * RISE);
+    let against = earlier
+        .map(|rate| format!(", against {:.0} in as long while the run did better", rate * seconds));
+    (has_risen && count >= least.max(least_rate * seconds)).then(|| {
+        (
+            count,
+            format!("{count:.0} {noun} in {}{}", duration(seconds), against.unwrap_or_default()),
+        )
+    })
+}
+
+fn over_tcp(member: &Member<'_>, (near, far): Ages) -> Option<FabricSign> {
+    let ports = || member.reply.ports.iter().filter(|port| port.is_up);
+    // Its later half, which has none of the RDMA from before a job fell back to TCP.
+    let far = far.min(near + ((far - near) / 2.0).max(BLUR_SECONDS));
+    let far = far.min(ports().map(|port| port.watched_seconds).reduce(f64::min)?);
+    let [exchanged, over_infiniband] = [0, 1].map(|at| sum(&member.reply.sockets, at, (near, far)));
+    let sent: f64 =
+        ports().map(|port| sum(&port.slices, Traffic::Sent as usize, (near, far))).sum();
+    let rate = exchanged / (far - near).max(1.0);
+    // A port counts IP packets with their headers.
+    (rate >= COLLECTIVE_RATE && sent - over_infiniband * 1.2 < exchanged * IDLE).then(|| FabricSign {
+        kind: FabricTrouble::Tcp,
+        node: member.node.into(),
+        port: None,
+        evidence: format!(
+            "{} a second goes each way through the kernel's network stack, and no RDMA through {}",
+            bytes(rate),
+            name_some(ports().map(|port| &port.name))
+        ),
+    })
+}
+
+/// `waiting` is a sentence with no full stop, about all the nodes.
+pub fn conclude(run: &Run<'_>, waiting: &str, fabric: Vec<FabricSign>) -> Conclusion {
+    let Some(first) = fabric.first() else {
+        let looked = match run.members.iter().any(|member| !member.reply.ports.is_empty()) {
+            true => "The RDMA ports show no errors and no rise in congestion.",
+            false => "No RDMA port's counters were read, so the network was not examined.",
+        };
+        return Conclusion {
+            evidence: format!("{looked} It may be a phase of the job, or the cost of its collectives."),
+            fix: "To measure the network by itself, run all_reduce_perf from nccl-tests on the same nodes.".into(),
+            ..Conclusion::new(FleetVerdict::Unknown, format!("{waiting}, and none is slow. steadyd does not know why."))
+        };
+    };
+    let alike = fabric.iter().filter(|sign| sign.kind == first.kind);
+    let place = |sign: &FabricSign| match &sign.port {
+        Some(port) => format!("port {port} of {}", sign.node),
+        None => sign.node.clone(),
+    };
+    let places = name_some(alike.map(place));
+    let (said, fix) = match first.kind {
+        FabricTrouble::Tcp => (
+            format!("Traffic goes over TCP beside idle RDMA ports on {places}"),
+            "See which network NCCL took: NCCL_DEBUG=INFO logs \"Using network Socket\" for TCP.\nCheck NCCL_IB_DISABLE and NCCL_IB_HCA, and that the job has /dev/infiniband and libibverbs.",
+        ),
+        FabricTrouble::Errors => (
+            format!("Link errors are rising on {places}"),
+            "Reseat or replace that cable. To see its state: mlxlink -d DEVICE -m -c",
+        ),
+        FabricTrouble::Losses => (
+            format!("Packet loss rose meanwhile on {places}"),
+            "Look for drops on the switches between these nodes, and check their flow control.",
+        ),
+        FabricTrouble::Congestion => (
+            format!("Congestion rose meanwhile on {places}"),
+            "Look for another job or storage traffic on the same switches, and for a link that is down between them.",
+        ),
+    };
+    let headline = format!("{waiting}, and none is slow. {said}.");
+    Conclusion { fix: fix.into(), fabric, ..Conclusion::new(FleetVerdict::Fabric, headline) }
+}

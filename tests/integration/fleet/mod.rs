@@ -1,0 +1,5 @@
+//! `why --nodes`: the comparing, on simulated nodes, and the asking, with the real binary.
+
+mod fabric;
+mod hangs;
+mod slow_nodes;
