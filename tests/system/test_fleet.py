@@ -69,7 +69,8 @@ HEALTHY = {
     # The last stage has the loss to compute, and the first has the most activations to keep.
     "pipeline": healthy("203", 0.7, (0.75, 0.7, 0.7, 1), memory_gib=(70, 58, 50, 44)),
     "joint-evaluation": healthy("204", STEPS["long"], phase=Step(0.9, intensity=0.5)),
-    "joint-idling": healthy("205", STEPS["short"], phase=Step(0.3, idle=0.8)),
+    # In short steps: on a busy machine the stand-in's ring repeats or skips a sample of a long one.
+    "joint-idling": healthy("205", STEPS["short"], phase=Step(0.015, idle=0.04)),
     "pods-of-the-same-name": healthy("blue/llama", STEPS["short"]),
 }
 
@@ -155,8 +156,8 @@ def test_the_command_names_a_slow_node_its_rank_and_its_cause(fleet, case):
     assert answer["verdict"] == "slow_node"
     assert (sorted(answer["nodes"]), answer["unreachable"]) == (NAMES, [])
     # A spinning GPU shows some activity, which hides a part of the wait.
-    wait = 1 - 1 / case.factor
-    assert wait * 0.6 < 1 - 1 / answer["culprit"]["slowdown"] < wait * 1.3, answer
+    waited = (1 - 1 / case.factor) * (answer["time"] - fleet.changed_at) * (len(NAMES) - 1)
+    assert waited * 0.5 < answer["culprit"]["peer_seconds"] < waited * 1.5, answer
     [before] = fleet.while_healthy[case.run.name]
     assert (before["verdict"], before["culprit"]) == ("even", None), before
 

@@ -12,13 +12,15 @@ import pytest
 from fleet import mocks
 from harness import Prometheus, Server, free_address
 from harness.populate import add_jobs, add_process
-from harness.tls import MUTUAL, PASSWORD, TLS, USERS, issue_all, start_secured
+from harness.tls import MUTUAL, PASSWORD, TLS, issue_all, start_secured
 
 pytestmark = pytest.mark.slow
 
 TRUST = {"ca_file": "ca.crt"}
 CERTIFICATE = {"cert_file": "client.crt", "key_file": "client.key"}
 LOGIN = {"basic_auth": {"username": "ops", "password": PASSWORD}}
+# At bcrypt's lowest cost, so that a busy machine checks it before the deadline.
+USERS = "basic_auth_users:\n  ops: $2y$04$g2.cL.lt5WBXemq4LdJ5U.7fogbKyJnFfkc0Ec3Iu9u8wHT95xNIC\n"
 HEAD = b"HTTP/1.1 200 OK\r\n"
 # It would set the title, clear the screen in two ways, and reverse what follows.
 ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b2J\r\x08\u202e"
