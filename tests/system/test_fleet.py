@@ -17,7 +17,8 @@ from fleet.cluster import A100, H100, Cluster, Run, Step
 from harness import Prometheus
 from harness.alerts import write_fast_rules
 
-pytestmark = pytest.mark.slow
+# A starved daemon sets a GPU's idle time against the stalls of another second.
+pytestmark = [pytest.mark.slow, pytest.mark.deadline]
 
 # The instance labels. They lead nowhere, as when an address is relabelled to a node's name.
 NAMES = [f"gpu{number}.invalid" for number in range(4)]

@@ -4,13 +4,14 @@ A rank that is early spins, as under NCCL, so its GPU is as busy as a slow one's
 reporter. Every run has GPUs of its own, so that many can be played side by side.
 """
 
+import os
 import random
 import threading
 import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -196,6 +197,9 @@ class Cluster:
         return ranks
 
     def _play(self, then: float) -> None:
+        # A real GPU does not wait for a CPU.
+        with suppress(PermissionError):
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), -15)
         while not self._stop.wait(then + PERIOD - time.monotonic()):
             self._advance(then, now := time.monotonic())
             then = now
