@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use super::file::read;
 use crate::model::rdma::SocketBytes;
 
+/// A collective sends about as much as it receives. Storage traffic goes mostly one way.
+const LOPSIDED: u64 = 3;
+
 /// By interface: bytes received and sent.
 type Counters = BTreeMap<String, [u64; 2]>;
 
@@ -34,7 +37,10 @@ impl SocketTraffic {
         };
         let rises = counters.iter().filter_map(rise);
         // Bonds, bridges and pods' interfaces all count the same bytes again.
-        let exchanged = rises.clone().map(|(_, [received, sent])| received.min(sent)).max();
+        let ways =
+            rises.clone().map(|(_, [received, sent])| (received.min(sent), received.max(sent)));
+        let exchanged =
+            ways.filter(|(less, more)| *less >= more / LOPSIDED).map(|(less, _)| less).max();
         let sent = rises.filter(|(is_infiniband, _)| *is_infiniband).map(|(_, [_, sent])| sent);
         self.total = SocketBytes {
             exchanged: self.total.exchanged.saturating_add(exchanged.unwrap_or(0)),
@@ -74,7 +80,8 @@ mod tests {
     fn only_what_goes_both_ways_between_nodes_is_an_exchange() {
         for (case, rows, expected) in [
             ("a collective", &[("eth0", 900, 800)][..], (800, 0)),
-            ("reading a data set", &[("eth0", 900, 7)], (7, 0)),
+            ("reading a data set", &[("eth0", 900, 7)], (0, 0)),
+            ("saving to NFS", &[("eth0", 9, 900)], (0, 0)),
             ("within the node", &[("lo", 900, 900)], (0, 0)),
             ("a bond and its member", &[("bond0", 900, 900), ("eth0", 900, 900)], (900, 0)),
             ("IP over InfiniBand", &[("ib0", 900, 950)], (900, 950)),

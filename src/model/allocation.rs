@@ -53,8 +53,12 @@ pub struct Labels {
 impl Labels {
     /// Whether a user who gave this name meant its run: by `GROUP`, or by `NAMESPACE/GROUP`.
     pub fn is_run(&self, name: &str) -> bool {
+        self.group.as_deref() == Some(self.without_namespace(name))
+    }
+
+    /// Only its own namespace is taken off.
+    pub fn without_namespace<'a>(&self, name: &'a str) -> &'a str {
         let in_namespace = |namespace: &String| name.strip_prefix(namespace)?.strip_prefix('/');
-        let name = self.namespace.as_ref().and_then(in_namespace).unwrap_or(name);
-        self.group.as_deref() == Some(name)
+        self.namespace.as_ref().and_then(in_namespace).unwrap_or(name)
     }
 }

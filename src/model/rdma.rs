@@ -124,7 +124,7 @@ impl Port {
 /// What went through the kernel's network stack since steadyd started, which RDMA bypasses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SocketBytes {
-    /// Both sent and received by the busiest interface. Reading a data set goes only one way.
+    /// Both sent and received by the busiest interface.
     pub exchanged: u64,
     /// Sent by IP over InfiniBand, which its port counts too.
     pub over_infiniband: u64,

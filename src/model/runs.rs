@@ -40,6 +40,9 @@ pub struct RunRow {
     /// Those on this node.
     pub ranks: usize,
     pub gpus: Vec<u32>,
+    /// Those that its job was given, and that it never used.
+    #[serde(default)]
+    pub unused_gpus: Vec<u32>,
     /// With its pauses, and without its first steps.
     pub steps_per_second: Option<f64>,
     pub step_seconds: Option<f64>,

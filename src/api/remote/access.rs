@@ -8,11 +8,12 @@ use serde::Deserialize;
 use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
-use crate::api::credentials::{certificates, parse_yaml, private_key, provider, read};
+use crate::api::credentials::{certificates, parse_yaml, present, private_key, provider, read};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
+    #[serde(deserialize_with = "present")]
     tls_config: Option<Tls>,
     basic_auth: Option<BasicAuth>,
     authorization: Option<Authorization>,

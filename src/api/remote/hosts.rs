@@ -22,6 +22,7 @@ impl Host {
     /// `[https://]HOST[:PORT]`.
     pub fn new(name: &str) -> Result<Self, String> {
         let (scheme, address) = name.split_once("://").unwrap_or(("http", name));
+        let address = address.strip_suffix('/').unwrap_or(address);
         if address.contains('@') {
             return Err(
                 "a password does not belong in an address; put it in --http.config.file".into()

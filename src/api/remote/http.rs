@@ -85,5 +85,8 @@ impl Reply {
 
 fn root_cause(error: &(dyn Error + 'static)) -> String {
     let root = std::iter::successors(Some(error), |it| (*it).source()).last().unwrap_or(error);
-    clean_to(&root.to_string(), 200)
+    match root.to_string() {
+        words if words.contains("InvalidContentType") => "it does not speak TLS".into(),
+        words => clean_to(&words, 200),
+    }
 }

@@ -110,7 +110,9 @@ impl Prometheus {
                 clean(&run)
             )));
         }
-        Ok(Located { run, hosts: self.hosts(http, targets).await? })
+        let mut hosts = self.hosts(http, targets).await?;
+        hosts.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(Located { run, hosts })
     }
 
     async fn query(
@@ -179,8 +181,9 @@ fn query(name: Option<&str>, seconds: f64) -> String {
         return format!("group by (job, instance, namespace, group) ({all})");
     };
     let own = ["workload", "group", "array_id", "pod"].map(|label| equals(label, name));
-    let in_namespace = name.split_once('/').map(|(namespace, group)| {
-        format!("{},{}", equals("namespace", namespace), equals("group", group))
+    let in_namespace = name.split_once('/').into_iter().flat_map(|(namespace, name)| {
+        ["group", "pod"]
+            .map(|label| format!("{},{}", equals("namespace", namespace), equals(label, name)))
     });
     let named = Vec::from_iter(own.into_iter().chain(in_namespace).map(series)).join(" or ");
     format!(
@@ -204,15 +207,16 @@ fn only_run<T>(
         .map(|(run, it)| format!("{} ({})", clean(run), count(it.len(), "node")));
     Err(match (&question.workload, runs.len()) {
         (Some(name), 0) => Failure::new(format!(
-            "Prometheus has seen no workload {} in {}",
+            "Prometheus has seen no workload {} in the {} up to that time",
             clean(name),
             duration(ENDED_SECONDS.max(question.since))
         )),
         (None, 0) => Failure::new("Prometheus has no steadyd_workload_info in that window")
             .help("check that it scrapes steadyd"),
-        (_, many) => {
-            Failure::new(format!("{many} runs fit, such as {}", list(&Vec::from_iter(each), "and")))
-                .help("give one of them to --workload")
-        }
+        (_, many) => Failure::new(format!(
+            "{many} runs fit, among them {}",
+            list(&Vec::from_iter(each), "and")
+        ))
+        .help("give one of them to --workload"),
     })
 }

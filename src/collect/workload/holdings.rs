@@ -84,7 +84,7 @@ impl Holdings {
             let mut known = earlier.remove(&group.dir).unwrap_or_default();
             // A cgroup that could not be removed outlives its job.
             let may_hold = kind == WorkloadKind::Slurm || known.holding.is_some();
-            if may_hold && !group.subtree().iter().any(|it| processes_in(paths, it).count() > 0) {
+            if may_hold && !known.lives_on(paths, &group) {
                 continue;
             }
             known.rounds += 1;
@@ -118,6 +118,21 @@ impl Known {
         self.rounds == 1 || self.rounds.is_multiple_of(60)
     }
 
+    /// Whether it has any process. Another takes the place of one that spoke for it and has ended.
+    fn lives_on(&mut self, paths: &Paths, group: &Group) -> bool {
+        let dirs = group.subtree();
+        if let Some(holding) = &mut self.holding {
+            let stat =
+                process::stat(&paths.procfs, holding.process.pid).filter(|it| !it.has_ended());
+            if stat.is_some_and(|stat| stat.started == holding.process.started) {
+                return true;
+            }
+            let other = dirs.iter().find_map(|dir| someone_in(paths, dir));
+            holding.process = other.map_or(holding.process, |(process, _)| process);
+        }
+        dirs.iter().any(|dir| processes_in(paths, dir).next().is_some())
+    }
+
     /// A job keeps its GPUs for life, and each step may tell of more of them.
     fn ask_job(&mut self, paths: &Paths, group: &Group, worker: &mut impl Privileged) {
         let dirs = group.subtree();
@@ -140,10 +155,11 @@ impl Known {
             self.is_hidden |= details.peering.is_none();
             let Some(job) = details.slurm else { continue };
             self.has_told = true;
-            let are_here = is_script || job.nodes.is_none_or(|nodes| nodes == 1);
-            let numbers = job.job_gpus.iter().filter(|_| are_here).chain(&job.step_gpus);
-            let numbers = Vec::from_iter(numbers.copied());
-            let mut devices = slurm::devices(&paths.rootfs, job.node.as_deref(), &numbers);
+            let are_here = job.nodes.is_none_or(|nodes| nodes == 1);
+            // A script inherits the step's list from the shell that submitted it.
+            let is_jobs = is_script || (are_here && !job.job_gpus.is_empty());
+            let numbers = if is_jobs { &job.job_gpus } else { &job.step_gpus };
+            let mut devices = slurm::devices(&paths.rootfs, job.node.as_deref(), numbers);
             if let Some(holding) = &mut self.holding {
                 holding.devices.append(&mut devices);
             } else if !devices.is_empty() {

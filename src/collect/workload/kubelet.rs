@@ -63,12 +63,12 @@ fn parse(text: &str) -> Option<PodDevices> {
     Some(pods)
 }
 
-/// A GPU that is shared has a suffix, as in `GPU-…::3` and GKE's `nvidia0/vgpu1`.
+/// A share of a GPU, as in `GPU-…::3` and GKE's `nvidia0/vgpu1`, keeps no other pod from it.
 fn device(id: &str) -> Option<Device> {
     match id.strip_prefix("nvidia") {
-        Some(rest) => rest.split("/vgpu").next()?.parse().ok().map(Device::Minor),
+        Some(rest) => rest.parse().ok().map(Device::Minor),
         None => {
-            Some(Device::Uuid(clean(id.get(..UUID_LENGTH).filter(|_| id.starts_with("GPU-"))?)))
+            (id.starts_with("GPU-") && id.len() == UUID_LENGTH).then(|| Device::Uuid(clean(id)))
         }
     }
 }
@@ -91,9 +91,9 @@ mod tests {
     fn only_whole_gpus_are_taken_from_it() {
         for (id, expected) in [
             (UUID, Some(Device::Uuid(UUID.into()))),
-            (&format!("{UUID}::3"), Some(Device::Uuid(UUID.into()))),
+            (&format!("{UUID}::3"), None),
             ("nvidia2", Some(Device::Minor(2))),
-            ("nvidia2/vgpu1", Some(Device::Minor(2))),
+            ("nvidia2/vgpu1", None),
             ("nvidia2/gi1", None),
             ("MIG-00000000-0000-0000-0001-000000000002", None),
             ("0000:3b:00.2", None),

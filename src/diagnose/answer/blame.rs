@@ -1,12 +1,13 @@
 //! Each cause's share of the lost time with its evidence, the one to fix first, and the culprit.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use crate::advice::causes::advise;
 use crate::advice::unused::Unused;
 use crate::advice::words::Advice;
 use crate::diagnose::history::runs::PacedRun;
-use crate::diagnose::history::totals::{Owner, Summary};
+use crate::diagnose::history::totals::{Owner, Summary, Totals};
 use crate::diagnose::history::workloads::WorkloadLog;
 use crate::diagnose::rules::stragglers;
 use crate::model::answer::{Culprit, FixFirst, Share};
@@ -111,15 +112,18 @@ impl Blame<'_> {
         match cause {
             // Any job queues a little. Beside far more unexplained time that is not its trouble.
             Cause::CpuContention => totals.cost(cause) * 3.0 < totals.cost(Cause::Unexplained),
-            // Any job takes a while to reach its GPUs.
-            Cause::Unused => {
-                let (seconds, unused) = (totals.idle[cause], self.unused(&id));
-                let is_part = (1..unused.given).contains(&unused.throughout.len());
-                let is_long = seconds >= START_SECONDS * totals.unused.len() as f64;
-                !(is_part || (is_long && seconds >= totals.observed() / 4.0))
-            }
+            Cause::Unused => !self.wastes_gpus(&id),
             _ => false,
         }
+    }
+
+    /// Any job takes a while to reach its GPUs.
+    fn wastes_gpus(&self, id: &WorkloadId) -> bool {
+        let (totals, unused) = (&self.summary.workloads[id], self.unused(id));
+        let seconds = totals.idle[Cause::Unused];
+        let is_long = seconds >= START_SECONDS * totals.unused.len().max(1) as f64;
+        (1..unused.given).contains(&unused.throughout.len())
+            || (is_long && seconds >= totals.observed() / 4.0)
     }
 
     fn unused(&self, id: &WorkloadId) -> Unused {
@@ -185,7 +189,11 @@ impl Blame<'_> {
     /// The rank that lost the most, in the workload that did.
     fn worst_hit(&self, cause: Cause) -> Option<Owner> {
         let workloads = self.summary.workloads.iter().filter(|(id, _)| ***id != *OTHER_WORKLOADS);
-        let (id, _) = workloads.max_by(|a, b| a.1.cost(cause).total_cmp(&b.1.cost(cause)))?;
+        let hit = |(id, totals): &(&WorkloadId, &Box<Totals>)| {
+            (cause == Cause::Unused && self.wastes_gpus(id), totals.cost(cause))
+        };
+        let (id, _) =
+            workloads.max_by(|a, b| hit(a).partial_cmp(&hit(b)).unwrap_or(Ordering::Equal))?;
         let ranks = self.summary.ranks.iter().rev().filter(|((workload, _), _)| workload == id);
         ranks
             .max_by(|a, b| a.1.cost(cause).total_cmp(&b.1.cost(cause)))
@@ -233,7 +241,11 @@ impl Blame<'_> {
 
     pub fn advise(&self, cause: Cause, owner: Option<&Owner>) -> Advice {
         if let (Cause::Unused, Some((id, _))) = (cause, owner) {
-            return self.unused(id).advice();
+            let mut advice = self.unused(id).advice();
+            if self.summary.workloads.len() > 1 {
+                advice.evidence = format!("{}: {}", self.title(id), advice.evidence);
+            }
+            return advice;
         }
         let mut timed = TracedSummary::default();
         self.records_of(cause, owner).for_each(|record| timed.merge(&record.timed));

@@ -12,6 +12,8 @@ use crate::model::work::Work;
 
 /// A weaker node or a heavier stage is waited for in every step, and a step can be this long.
 const UNEQUAL_SECONDS: f64 = 15.0;
+/// A wait that has paused for no longer is still going on.
+const LULL_SECONDS: f64 = 6.5;
 /// An episode must be this many times what the swings could make. Far more are tried that are over,
 /// and two nodes have no third to check them.
 const MARGIN: f64 = 2.5;
@@ -82,6 +84,11 @@ pub fn stands_out(comparer: &Comparer<'_>, episode: &Episode) -> bool {
         * if episode.is_ongoing() { 1.0 } else { IF_OVER }
         * if is_pair { IF_A_PAIR } else { 1.0 };
     let during = closer.cells(stretch);
+    let (last_lull, longest_lull) = lulls(&during, size);
+    // It ended earlier than this stretch does.
+    if last_lull > LULL_SECONDS.max(longest_lull * 1.5) {
+        return false;
+    }
     // A slow node makes the others' wait swing, but not its own, nor their difference.
     let inside = swing(&during, |cell| if is_pair { cell.own } else { cell.scatter });
     let after = swing(&closer.cells(timeline.after(stretch)), |cell| cell.size);
@@ -91,16 +98,23 @@ pub fn stands_out(comparer: &Comparer<'_>, episode: &Episode) -> bool {
     let (earlier, before) = (closer.cells(reference), timeline.seconds(reference));
     let largest = inside.max(after).max(swing(&earlier, |cell| cell.size));
     // A reference no longer than the lulls between the waits may be just another of those.
-    let is_lull = |cell: &Cell| cell.size < size / 3.0;
-    let lulls = during.chunk_by(|a, b| is_lull(a) == is_lull(b)).filter(|cells| is_lull(&cells[0]));
-    let longest_lull =
-        lulls.map(|cells| cells.iter().map(|cell| cell.seconds).sum()).fold(0.0, f64::max);
     let is_restless_pair = is_pair && largest > RESTLESS.0;
     before >= least.max(longest_lull * 2.5)
         && (!is_restless_pair || seconds.min(before) >= RESTLESS.1)
         && size >= margin * largest * (1.0 / seconds + 1.0 / before)
         && closer.cell(stretch).is_some_and(|whole| whole.size >= size * 0.9)
         && !closer.waits_at_an_end()
+}
+
+/// The times with hardly any waiting: the one at its end, and the longest between two waits.
+fn lulls(cells: &[Cell], size: f64) -> (f64, f64) {
+    let is_lull = |cell: &Cell| cell.size < size / 3.0;
+    let seconds = |cells: &[Cell]| cells.iter().map(|cell| cell.seconds).sum::<f64>();
+    let (last, earlier) = cells.split_at(cells.iter().take_while(|cell| is_lull(cell)).count());
+    let earlier = &earlier[..earlier.iter().rposition(|cell| !is_lull(cell)).unwrap_or(0)];
+    let lulls =
+        earlier.chunk_by(|a, b| is_lull(a) == is_lull(b)).filter(|cells| is_lull(&cells[0]));
+    (seconds(last), lulls.map(seconds).fold(0.0, f64::max))
 }
 
 fn least_seconds(comparer: &Comparer<'_>, episode: &Episode) -> f64 {

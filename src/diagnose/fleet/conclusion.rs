@@ -34,9 +34,10 @@ pub fn name_some<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     list(&names, "and")
 }
 
-/// "the other node", "the 3 other nodes".
-pub fn the_others(number: usize) -> String {
+/// "the other node", "the 3 other nodes", or where those are not all, "2 nodes".
+pub fn the_others(number: usize, all: usize) -> String {
     match number {
+        _ if number + 1 < all => count(number, "node"),
         1 => "the other node".into(),
         _ => format!("the {}", count(number, "other node")),
     }

@@ -43,7 +43,9 @@ impl Episode {
 pub fn is_worth_a_word(comparer: &Comparer<'_>, episode: &Episode) -> bool {
     let timeline = comparer.timeline;
     let seconds = timeline.seconds(timeline.in_window(episode.stretch));
-    let is_the_start = episode.stretch.far == timeline.knots.len() - 1;
+    let before =
+        timeline.seconds(Stretch { near: episode.stretch.far, far: timeline.knots.len() - 1 });
+    let is_the_start = before == 0.0 || (episode.reference.is_none() && before < WORTH_A_WORD.0);
     let least = if is_the_start { LASTING_SECONDS } else { WORTH_A_WORD.0 };
     episode.is_ongoing()
         || seconds >= least.max(timeline.seconds(timeline.window()) * WORTH_A_WORD.1)
@@ -65,5 +67,8 @@ pub fn has_rivals(comparer: &Comparer<'_>, slow: &Episode, others: &[Episode]) -
         let most = rivals.entry(member).or_default();
         *most = most.max(weight * shared / timeline.seconds(stretch));
     }
+    // One other node that was slow earlier does not make a cycle.
+    let has_lasted = slow.is_ongoing() && seconds >= LASTING_SECONDS / 2.0 && slow.waits.len() > 2;
     rivals.values().sum::<f64>() >= slow.weight / 2.0
+        && !(has_lasted && rivals.values().filter(|weight| **weight > 0.0).count() == 1)
 }

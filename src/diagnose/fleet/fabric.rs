@@ -103,13 +103,13 @@ fn over_tcp(member: &Member<'_>, (near, far): Ages) -> Option<FabricSign> {
 pub fn conclude(run: &Run<'_>, waiting: &str, fabric: Vec<FabricSign>) -> Conclusion {
     let Some(first) = fabric.first() else {
         let looked = match run.members.iter().any(|member| !member.reply.ports.is_empty()) {
-            true => "The RDMA ports show no errors and no rise in congestion.",
+            true => "The RDMA ports show no rise in errors or in congestion.",
             false => "No RDMA port's counters were read, so the network was not examined.",
         };
         return Conclusion {
             evidence: format!("{looked} It may be a phase of the job, or the cost of its collectives."),
             fix: "To measure the network by itself, run all_reduce_perf from nccl-tests on the same nodes.".into(),
-            ..Conclusion::new(FleetVerdict::Unknown, format!("{waiting}, and none is slow. steadyd does not know why."))
+            ..Conclusion::new(FleetVerdict::Unknown, format!("{waiting}, and none was seen to be slow. steadyd does not know why."))
         };
     };
     let alike = fabric.iter().filter(|sign| sign.kind == first.kind);
@@ -118,6 +118,7 @@ pub fn conclude(run: &Run<'_>, waiting: &str, fabric: Vec<FabricSign>) -> Conclu
         None => sign.node.clone(),
     };
     let places = name_some(alike.map(place));
+    let device = first.port.as_deref().and_then(|port| port.split('/').next()).unwrap_or_default();
     let (said, fix) = match first.kind {
         FabricTrouble::Tcp => (
             format!("Traffic goes over TCP beside idle RDMA ports on {places}"),
@@ -125,7 +126,10 @@ pub fn conclude(run: &Run<'_>, waiting: &str, fabric: Vec<FabricSign>) -> Conclu
         ),
         FabricTrouble::Errors => (
             format!("Link errors are rising on {places}"),
-            "Reseat or replace that cable. To see its state: mlxlink -d DEVICE -m -c",
+            &*format!(
+                "Reseat or replace that cable. To see its state on {}: mlxlink -d {device} -m -c",
+                first.node
+            ),
         ),
         FabricTrouble::Losses => (
             format!("Packet loss rose meanwhile on {places}"),
@@ -136,6 +140,6 @@ pub fn conclude(run: &Run<'_>, waiting: &str, fabric: Vec<FabricSign>) -> Conclu
             "Look for another job or storage traffic on the same switches, and for a link that is down between them.",
         ),
     };
-    let headline = format!("{waiting}, and none is slow. {said}.");
+    let headline = format!("{waiting}, and none was seen to be slow. {said}.");
     Conclusion { fix: fix.into(), fabric, ..Conclusion::new(FleetVerdict::Fabric, headline) }
 }

@@ -31,8 +31,11 @@ impl Gap {
         let is_late = |it: &&Wait| theirs - it.share >= LEAST_GAP && it.share <= theirs * OWN_PART;
         let (late, rest) = waits.split_at(waits.iter().take_while(is_late).count());
         let stands_apart = rest.first()?.share - late.last()?.share >= LEAST_GAP / 2.0;
-        (theirs >= LEAST_GAP && stands_apart && (late.len() == 1 || late.len() < rest.len()))
-            .then(|| Self { late: late.into(), rest: rest.into(), theirs })
+        (theirs >= LEAST_GAP && stands_apart && late.len() <= rest.len()).then(|| Self {
+            late: late.into(),
+            rest: rest.into(),
+            theirs,
+        })
     }
 
     pub fn latest(&self) -> Wait {

@@ -40,7 +40,8 @@ impl Placed<'_> {
 /// `None` unless some node calls the run hung. `silent` are the nodes that did not answer.
 pub fn conclude(run: &Run<'_>, silent: &[String]) -> Option<Conclusion> {
     let members = Vec::from_iter(run.members.iter().filter(|member| !member.is_whole()));
-    let finding = members.iter().flat_map(|it| it.outlines()).find_map(|it| it.hang())?;
+    let (finder, finding) =
+        members.iter().find_map(|it| Some((it.node, it.outlines().find_map(|it| it.hang())?)))?;
     let mut all = Vec::from_iter(members.iter().flat_map(|member| placed(member)));
     all.dedup_by_key(|it| (it.node, it.rank.name.pid));
     let waiting = Vec::from_iter(all.iter().filter(|it| it.waits()).copied());
@@ -53,7 +54,15 @@ pub fn conclude(run: &Run<'_>, silent: &[String]) -> Option<Conclusion> {
         !own.waits() && (is_absent || waiting.first().is_some_and(|other| own.is_behind(other)))
     };
     let late = Vec::from_iter(all.iter().filter(is_late));
-    let gone = Vec::from_iter(all.iter().filter(|it| it.position().is_none()));
+    // A helper that came and went has left the run with all its ranks.
+    let living =
+        |node: &str| all.iter().filter(|it| it.node == node && it.position().is_some()).count();
+    let missing = run.missing_ranks(|rank| rank.position.is_some());
+    let is_missed = |own: &&Placed<'_>| {
+        own.position().is_none()
+            && missing.map_or_else(|| living(own.node) < living(finder).max(1), |ranks| ranks > 0)
+    };
+    let gone = Vec::from_iter(all.iter().filter(is_missed));
     let verdict = if finding.id == "hang" { "is hung" } else { "is probably hung" };
     let hung = sentence(&format!("{} {verdict}", run.title));
     let others = match waiting.len() {
@@ -77,13 +86,14 @@ pub fn conclude(run: &Run<'_>, silent: &[String]) -> Option<Conclusion> {
             (
                 format!("{hung}: {} has not joined the collective.{}", first.name(), more.unwrap_or_default()),
                 format!("{place} {others}").trim_end().into(),
-                format!("On {}: {}", first.node, position.fix),
+                format!("Log in to {}.\n{}", first.node, position.fix),
                 Some((first, position.cause)),
             )
         }
         ([], []) => {
-            let (headline, fix) = nobody_late(&all, silent);
-            (format!("{hung}. {headline}"), finding.evidence.clone(), fix, None)
+            let living = Vec::from_iter(all.iter().filter(|it| it.position().is_some()).copied());
+let (headline, fix) = nobody_late(&living, silent);
+            (format!("{hung}. {headline}"), format!("On {finder}: {}", finding.evidence), fix, None)
         }
         _ => (
             format!("{hung}. Several ranks have gone or have not joined the collective: {}.", name_some(gone.iter().chain(&late).map(|it| it.name()))),

@@ -1,132 +1,115 @@
 //! Weighs what the comparisons found: a hang first, then a slow node, then the fabric.
 
-use super::conclusion::{Conclusion, during};
-use super::episode::Episode;
+use super::conclusion::Conclusion;
 use super::members::Run;
 use super::search::{Found, search};
-use super::timeline::{LEAST_SECONDS, Stretch, Timeline};
+use super::timeline::{LEAST_SECONDS, Timeline};
 use super::ways::{Comparer, Sample, Way};
-use super::{fabric, hang, outlines, slow};
+use super::{fabric, hang, outlines, slow, together};
 use crate::model::answer::Culprit;
 use crate::model::fleet::FleetVerdict;
-use crate::model::text::{count, duration, percent, sentence};
-
-/// Nodes that tell only their sums all wait if the least does for this share of the time.
-const ALL_WAIT: f64 = 0.25;
+use crate::model::text::{count, sentence};
 
 /// `end` is the age at which the window ends.
 pub fn judge(run: &Run<'_>, (end, seconds): (f64, f64), silent: &[String]) -> Conclusion {
-    let peers = run.members.iter().filter(|member| !member.is_whole()).count();
-    let hung = || hang::conclude(run, silent).filter(|_| end == 0.0);
-    if peers < 2 {
-        return hung().unwrap_or_else(|| without_peers(run));
+    let hung = hang::conclude(run, silent).filter(|_| end == 0.0);
+    if run.members.iter().filter(|member| !member.is_whole()).count() < 2 {
+        return hung
+            .filter(|it| it.culprit.is_some() || !silent.is_empty())
+            .unwrap_or_else(|| without_peers(run));
     }
     let timeline = Timeline::new(&run.members, end, seconds);
     let comparer = Comparer::new(run, &timeline);
     let found = search(&comparer);
-    let told = [&found.slow, &found.all_wait, &found.hardest].into_iter().flatten().next();
-    let works = timeline.works(timeline.window());
-    let seen = || comparer.waits(Way::Seen, Sample { works: &works, reference: None });
-    let waits = told.map_or_else(seen, |episode| episode.waits.clone());
-    let mut conclusion =
-        hung().unwrap_or_else(|| conclude(&comparer, &found, (end, end + seconds)));
+    let compared = conclude(&comparer, &found, (end, end + seconds), silent);
+    let all_stand_still =
+        found.slow.as_ref().is_some_and(|it| it.is_ongoing() && it.size() >= together::STANDSTILL);
+    let mut conclusion = match hung {
+        // A kernel that never ends keeps its GPU busy, and only the comparison shows it.
+        Some(hung) if hung.culprit.is_none() && all_stand_still && compared.culprit.is_some() => {
+            Conclusion {
+                verdict: hung.verdict,
+                headline: sentence(&format!(
+                    "{} is probably hung. {}",
+                    run.title, compared.headline
+                )),
+                culprit: compared.culprit.map(|it| Culprit { hung: true, slowdown: None, ..it }),
+                ..compared
+            }
+        }
+        hung => hung.unwrap_or(compared),
+    };
     if conclusion.waits.is_empty() {
-        conclusion.waits = waits.iter().map(|it| (it.member, it.share.clamp(0.0, 1.0))).collect();
+        conclusion.waits = waits(&comparer, &found);
     }
     conclusion
 }
 
-fn conclude(comparer: &Comparer<'_>, found: &Found, window: fabric::Ages) -> Conclusion {
+/// By member. Without a reporter, that no wait was seen does not mean that there was none.
+fn waits(comparer: &Comparer<'_>, found: &Found) -> Vec<(usize, f64)> {
+    let seen = || {
+        let works = comparer.timeline.works(comparer.timeline.window());
+        let all = comparer.waits(Way::Seen, Sample { works: &works, reference: None });
+        Some(all).filter(|all| comparer.is_sampled || all.iter().any(|it| it.share >= 0.01))
+    };
+    let told = [&found.slow, &found.all_wait, &found.hardest].into_iter().flatten().next();
+    let waits = told.map(|episode| episode.waits.clone()).or_else(seen).unwrap_or_default();
+    waits.iter().map(|it| (it.member, it.share.clamp(0.0, 1.0))).collect()
+}
+
+fn conclude(
+    comparer: &Comparer<'_>,
+    found: &Found,
+    window: fabric::Ages,
+    silent: &[String],
+) -> Conclusion {
     let (run, timeline) = (comparer.run, comparer.timeline);
     if let Some((episode, gap)) = found.slow.as_ref().and_then(|it| Some((it, it.gap.as_ref()?))) {
         return slow::conclude(comparer, episode, gap);
     }
-    let watched = timeline.seconds(timeline.window());
-    let lacks_detail = watched < LEAST_SECONDS || run.members.iter().any(|it| !it.has_detail());
-    let over_window = |episode: &Episode| {
-        let part = timeline.seconds(timeline.in_window(episode.stretch)) / watched;
-        Vec::from_iter(episode.waits.iter().map(|wait| (wait.member, wait.share * part)))
-    };
-    let fallen = found.all_wait.as_ref().map(over_window).unwrap_or_default();
-    if let Some(conclusion) = lacks_detail.then(|| outlines::conclude(run, &fallen)).flatten() {
-        return conclusion;
-    }
-    let all = |number: usize| {
-        sentence(&format!(
-            "{} of {}",
-            match number {
-                2 if run.members.len() == 2 => "both nodes".into(),
-                _ if number == run.members.len() => format!("all {number} nodes"),
-                _ => format!("the {} that could be compared", count(number, "node")),
-            },
-            run.title
-        ))
-    };
     if let Some(episode) = &found.all_wait {
-        let ages = |it: Stretch| (timeline.knots[it.near], timeline.knots[it.far]);
-        let before = episode.reference.or(timeline.reference(episode.stretch));
-        let signs = fabric::signs(run, ages(episode.stretch), before.map(ages));
-        let (nodes, least) = (all(episode.waits.len()), percent(episode.waits[0].share.min(1.0)));
-        let (waiting, measured) = match episode.way {
-            Way::Fall(sign) => {
-                ("did less together", format!("{} fell by {least} or more on each", sign.noun()))
-            }
-            Way::IdleRise => {
-                ("idled more together", format!("each idled at least {least} more of the time"))
-            }
-            _ => {
-                ("waited", format!("each spun or sat in collectives at least {least} of the time"))
-            }
-        };
-        let mut conclusion = fabric::conclude(run, &format!("{nodes} {waiting}"), signs);
-        conclusion.evidence =
-            format!("{}, {measured}. {}", during(timeline, episode.stretch), conclusion.evidence)
-                .trim_end()
-                .into();
-        return conclusion;
+        return together::conclude(comparer, episode, silent);
     }
-    let sums = outlines::waits(run, &[]);
+    let watched = timeline.seconds(timeline.window());
     let signs =
         fabric::signs(run, (window.0, window.1.min(window.0 + watched.max(LEAST_SECONDS))), None);
-    if lacks_detail && sums.len() > 1 && sums[0].share >= ALL_WAIT {
-        return fabric::conclude(run, &format!("{} waited", all(sums.len())), signs);
-    }
-    let title = &run.title;
-    let mut conclusion = match found.hardest.as_ref().and_then(|it| Some((it, it.gap.as_ref()?))) {
-        Some((episode, gap)) => slow::of_the_hardest(comparer, episode, gap),
-        None if found.take_turns => Conclusion {
-            fix: "Give the ranks equal work, as by packing or bucketing sequences by length."
-                .into(),
-            ..Conclusion::new(
-                FleetVerdict::Even,
-                format!("No one node of {title} is slow. They take turns at being waited for."),
-            )
-        },
-        None if sums.len() < 2 && comparer.timeline.lines.is_empty() => Conclusion::new(
-            FleetVerdict::Unknown,
-            format!("The nodes of {title} cannot be compared, as they have not been seen to work."),
-        ),
-        None if watched < LEAST_SECONDS
-            && sums.iter().all(|it| {
-                run.members[it.member].parts[0].outline.window_seconds < LEAST_SECONDS
-            }) =>
-        {
-            Conclusion::new(
-                FleetVerdict::Unknown,
-                format!(
-                    "The nodes of {title} cannot be compared in {}. It takes 8 s.",
-                    duration(watched)
-                ),
-            )
-        }
-        None => Conclusion::new(
-            FleetVerdict::Even,
-            format!("No node of {title} was seen to hold the others up."),
-        ),
-    };
+    let lacks_detail = watched < LEAST_SECONDS || run.members.iter().any(|it| !it.has_detail());
+    let by_sums =
+        || outlines::conclude(run, &[]).or_else(|| together::by_sums(run, &signs, silent));
+    let conclusion =
+        lacks_detail.then(by_sums).flatten().unwrap_or_else(|| nobody_waits(comparer, found));
     // A run that has used TCP from its start shows no fall.
-    conclusion.fabric = signs;
-    conclusion
+    Conclusion { fabric: signs, ..conclusion }
+}
+
+fn nobody_waits(comparer: &Comparer<'_>, found: &Found) -> Conclusion {
+    let (run, title) = (comparer.run, &comparer.run.title);
+    if let Some((episode, gap)) = found.hardest.as_ref().and_then(|it| Some((it, it.gap.as_ref()?)))
+    {
+        return slow::of_the_hardest(comparer, episode, gap);
+    }
+    if found.take_turns {
+        let headline =
+            format!("No one node of {title} is slow. They take turns at being waited for.");
+        let fix =
+            "Give the ranks equal work, as by packing or bucketing sequences by length.".into();
+        return Conclusion { fix, ..Conclusion::new(FleetVerdict::Even, headline) };
+    }
+    let can_be_compared = run.members.iter().filter(|member| {
+        let is_seen = member.share(|it| it.busy_seconds).is_some()
+            || member.ranks().any(|it| it.1.is_sampled);
+        is_seen && member.parts[0].outline.window_seconds >= LEAST_SECONDS
+    });
+    if can_be_compared.count() < 2 {
+        let headline = format!(
+            "The nodes of {title} cannot be compared. That takes 8 s of their work, on GPUs or with a reporter."
+        );
+        return Conclusion::new(FleetVerdict::Unknown, headline);
+    }
+    let headline = format!("No node of {title} was seen to hold the others up.");
+    let (evidence, fix) = outlines::shared_loss(run).unwrap_or_default();
+    let even = Conclusion { evidence, fix, ..Conclusion::new(FleetVerdict::Even, headline) };
+    outlines::of_the_idlest(run).unwrap_or(even)
 }
 
 /// Its ranks are all on one node, or each node has a run of its own. That node's answer stands.

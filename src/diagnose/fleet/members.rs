@@ -14,6 +14,8 @@ pub struct Member<'a> {
     pub lead: f64,
     /// Never empty.
     pub parts: Vec<&'a Part>,
+    /// A process with no rank number is then a helper, and no peer.
+    has_only_numbered: bool,
 }
 
 pub struct Run<'a> {
@@ -25,7 +27,9 @@ pub struct Run<'a> {
 
 impl<'a> Member<'a> {
     pub fn ranks(&self) -> impl Iterator<Item = (&'a Part, &'a RankPart)> + Clone {
-        self.parts.iter().flat_map(|part| part.ranks.iter().map(move |rank| (*part, rank)))
+        let all =
+            self.parts.iter().flat_map(|part| part.ranks.iter().map(move |rank| (*part, rank)));
+        all.filter(|(_, rank)| !self.has_only_numbered || rank.name.rank.is_some())
     }
 
     pub fn rank_count(&self) -> usize {
@@ -65,6 +69,21 @@ impl Run<'_> {
     /// Whether something says that these are one run, beyond being asked about together.
     pub fn is_known_as_one(&self) -> bool {
         self.name.is_some() || self.members.iter().all(|it| it.parts[0].world_size.is_some())
+    }
+
+    /// How many of the ranks that its launcher told of are not among these.
+    pub fn missing_ranks(&self, counts: impl Fn(&RankPart) -> bool) -> Option<usize> {
+        let size = self
+            .members
+            .iter()
+            .filter_map(|it| it.parts[0].world_size)
+            .max()
+            .filter(|it| *it > 1)?;
+        let found = |member: &Member<'_>| {
+            BTreeSet::from_iter(member.ranks().filter(|it| counts(it.1)).map(|it| it.1.name.pid))
+                .len()
+        };
+        Some((size as usize).saturating_sub(self.members.iter().map(found).sum()))
     }
 
     pub fn has_one_hardware(&self) -> bool {
@@ -107,7 +126,10 @@ pub fn runs(heard: &[Heard]) -> Vec<Run<'_>> {
             let is_live = parts[0].ended.is_none();
             parts.retain(|part| part.ended.is_none() == is_live);
             parts.truncate(if name.is_some() { usize::MAX } else { 1 });
-            let member = Member { node: &each.node, reply, lead: each.lead, parts };
+            let has_only_numbered =
+                parts.iter().flat_map(|it| &it.ranks).any(|it| it.name.rank.is_some());
+            let member =
+                Member { node: &each.node, reply, lead: each.lead, parts, has_only_numbered };
             found.entry(name).or_default().push(member);
         }
     }
@@ -116,6 +138,12 @@ pub fn runs(heard: &[Heard]) -> Vec<Run<'_>> {
         name,
         members,
     }));
+    for run in
+        runs.iter_mut().filter(|run| run.missing_ranks(|rank| rank.name.rank.is_some()) == Some(0))
+    {
+        // Such as a node that serves the model which the others train.
+        run.members.retain(|member| member.has_only_numbered);
+    }
     let held = |run: &Run<'_>| run.members.iter().map(Member::held).sum::<f64>();
     runs.sort_by(|a, b| held(b).total_cmp(&held(a)));
     runs.sort_by_key(|run| (run.ended().is_some(), std::cmp::Reverse(run.members.len())));

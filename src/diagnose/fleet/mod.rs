@@ -4,6 +4,7 @@ mod chance;
 mod conclusion;
 mod episode;
 mod fabric;
+mod first_rank;
 mod gap;
 mod hang;
 mod judge;
@@ -12,6 +13,7 @@ mod outlines;
 mod search;
 mod slow;
 mod timeline;
+mod together;
 mod ways;
 
 use std::collections::BTreeMap;
@@ -62,7 +64,7 @@ pub fn answer(heard: &[Heard], question: &Question, now: Wall) -> FleetAnswer {
         waiting_seconds: sum(|it| it.waiting_seconds),
         idle: idle(members),
         findings: findings(members, &conclusion),
-        notes: notes(&runs, &nodes),
+        notes: notes(&runs, &nodes, question, &conclusion),
         verdict: conclusion.verdict,
         headline: conclusion.headline,
         evidence: conclusion.evidence,
@@ -90,6 +92,10 @@ fn no_run(question: &Question, nodes: usize) -> String {
 
 fn rows(members: &[Member<'_>], conclusion: &Conclusion) -> Vec<NodeRow> {
     let waits = BTreeMap::from_iter(conclusion.waits.iter().copied());
+    let is_blamed = |node: &str, cause: Cause| {
+        let culprit = conclusion.culprit.as_ref().filter(|it| it.node.as_deref() == Some(node));
+        culprit.is_some_and(|it| it.cause == cause && cause.can_be_blamed())
+    };
     let row = |(at, member): (usize, &Member<'_>)| {
         let held = member.held();
         let lost = |cause| {
@@ -104,9 +110,9 @@ fn rows(members: &[Member<'_>], conclusion: &Conclusion) -> Vec<NodeRow> {
             busy_ratio: (held > 0.0)
                 .then(|| member.outlines().map(|it| it.busy_seconds).sum::<f64>() / held),
             wait_ratio: waits.get(&at).copied(),
-            most_lost_to: losses
-                .max_by(|a, b| a.1.total_cmp(&b.1))
-                .filter(|(_, share)| *share >= 0.03),
+            most_lost_to: losses.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|(cause, share)| {
+                *share >= 0.03 || (is_blamed(member.node, *cause) && *share > 0.0)
+            }),
         }
     };
     let mut rows = Vec::from_iter(members.iter().enumerate().map(row));
@@ -141,11 +147,12 @@ fn findings(members: &[Member<'_>], conclusion: &Conclusion) -> Vec<NodeFinding>
     };
     let mut all = Vec::new();
     for member in members {
+        let first = all.len();
         for finding in
             member.outlines().flat_map(|it| &it.findings).filter(|it| matters(member.node, it))
         {
             let found = NodeFinding { node: member.node.into(), finding: finding.clone() };
-            all.extend((!all.contains(&found)).then_some(found));
+            all.extend((!all[first..].contains(&found)).then_some(found));
         }
     }
     all.sort_by_key(|it: &NodeFinding| std::cmp::Reverse(it.finding.severity));
@@ -153,7 +160,12 @@ fn findings(members: &[Member<'_>], conclusion: &Conclusion) -> Vec<NodeFinding>
     all
 }
 
-fn notes(runs: &[Run<'_>], answered: &[String]) -> Vec<String> {
+fn notes(
+    runs: &[Run<'_>],
+    answered: &[String],
+    question: &Question,
+    conclusion: &Conclusion,
+) -> Vec<String> {
     let Some((run, others)) = runs.split_first() else { return Vec::new() };
     let nodes_where = |holds: &dyn Fn(&Member<'_>) -> bool| {
         Vec::from_iter(run.members.iter().filter(|it| holds(it)).map(|it| it.node))
@@ -166,8 +178,20 @@ fn notes(runs: &[Run<'_>], answered: &[String]) -> Vec<String> {
     let said = |start: &str, names: Vec<&str>, end: &str| {
         (!names.is_empty()).then(|| format!("{start} {}{end}.", name_some(names)))
     };
+    let is_one_pod = question.workload.as_ref().is_some_and(|asked| {
+        let first = run.members[0].parts[0];
+        first.labels.namespace.is_some() && !first.labels.is_run(asked)
+    });
+    let is_unlinked = run.members.iter().all(|it| it.parts[0].world_size.is_none());
     let all = [
-        said("It has no part on", outside.collect(), ""),
+        match run.name.as_ref().filter(|_| is_one_pod) {
+            Some(name) => Some(format!("That is one pod. For its whole run, give --workload {name}")),
+            None => said("The run has no part on", outside.collect(), ""),
+        },
+        said("Its part has ended on", nodes_where(&|it| it.parts[0].ended.is_some() && run.ended().is_none()), ""),
+        (is_unlinked && members.len() > 1 && conclusion.culprit.is_some()).then(|| {
+            "No launcher has told these processes of their peers. If they are independent, none waits for another.".into()
+        }),
         said(
             "Only sums are known of",
             nodes_where(&|it| !it.has_detail() && it.held() > 0.0 && members.len() > 1),

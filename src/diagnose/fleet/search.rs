@@ -6,7 +6,7 @@ use super::chance::stands_out;
 use super::episode::{Episode, LASTING_SECONDS, has_rivals, is_worth_a_word};
 use super::gap::{Gap, LEAST_GAP};
 use super::timeline::Stretch;
-use super::ways::{Comparer, Sample, Way};
+use super::ways::{CHIPS_DIFFER, Comparer, Sample, Way};
 
 /// A run spends some time in collectives that no computing hides.
 const ALL_WAIT: f64 = 0.1;
@@ -14,6 +14,7 @@ const ALL_WAIT: f64 = 0.1;
 const MOST_TRIED: (usize, usize) = (48, 400);
 /// Of ways that show about as much, the plainer is told.
 const PLAINER: f64 = 1.03;
+const NEARLY_AS_MUCH: f64 = 0.5;
 
 #[derive(Default)]
 pub struct Found {
@@ -54,16 +55,23 @@ pub fn search(comparer: &Comparer<'_>) -> Found {
                 let reference = episode.reference.map(|it| comparer.timeline.seconds(it));
                 let trust =
                     reference.map_or(1.0, |seconds| (seconds / LASTING_SECONDS).min(1.0).sqrt());
-                let rank = episode.weight * trust / PLAINER.powi(place as i32);
+                // A sharp wait outranks the same loss spread over a longer time.
+                let rank =
+                    episode.weight * episode.size().sqrt() * trust / PLAINER.powi(place as i32);
                 candidates.push(Candidate { kind, way: episode.way, stretch, rank });
-            } else if stretch == comparer.timeline.window()
-                && matches!(episode.way, Way::Seen | Way::Intensity(_))
-            {
+            } else if stretch == comparer.timeline.window() && may_be_working_hardest(&episode) {
                 hardest = hardest.or(Some(episode).filter(|it| stands_out(comparer, it)));
             }
         }
     }
     Found { hardest, ..choose(comparer, &weightiest_of_each_kind(comparer, candidates)) }
+}
+
+fn may_be_working_hardest(episode: &Episode) -> bool {
+    match episode.way {
+        Way::Intensity(sign) => !sign.follows_the_clock() || episode.size() >= CHIPS_DIFFER,
+        way => way == Way::Seen,
+    }
 }
 
 fn weightiest_of_each_kind(
@@ -92,11 +100,14 @@ fn choose(comparer: &Comparer<'_>, all: &[Episode]) -> Found {
     };
     let (all_wait, costliest) =
         (weightiest(&|it| it.gap.is_none()), weightiest(&|it| it.gap.is_some()));
-    // What goes on comes before a greater loss to another node that is over.
+    // A wait that goes on outweighs itself without its last moments, and another node's that is over.
     let current = weightiest(&|it| {
         let has_lasted = comparer.timeline.seconds(it.stretch) >= LASTING_SECONDS / 2.0;
-        let is_other = it.gap.is_some() && it.latest() != costliest.and_then(Episode::latest);
-        it.is_ongoing() && has_lasted && is_other
+        let outweighs = |other: &Episode| match it.latest() == other.latest() {
+            true => it.weight >= other.weight * NEARLY_AS_MUCH,
+            false => has_lasted,
+        };
+        it.is_ongoing() && it.gap.is_some() && costliest.is_some_and(outweighs)
     });
     let slow = costliest.filter(|it| it.is_ongoing()).or(current).or(costliest).filter(|slow| {
         slow.is_ongoing()
@@ -134,7 +145,7 @@ fn episodes(
             Way::Seen => ALL_WAIT,
             Way::Intensity(_) | Way::Idle => return None,
         };
-        if waits.len() < 2 || waits[0].share < least {
+        if waits.first()?.share < least {
             return None;
         }
         let is_named = gap.as_ref().is_none_or(|gap| comparer.names(way, gap, sample, stretch));

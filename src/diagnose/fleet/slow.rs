@@ -2,8 +2,8 @@
 
 use super::conclusion::{Conclusion, during, name_some, the_others};
 use super::episode::Episode;
+use super::first_rank;
 use super::gap::{Gap, Wait};
-use super::timeline::Stretch;
 use super::ways::{Comparer, Sample, Way};
 use crate::model::answer::Culprit;
 use crate::model::cause::Cause;
@@ -13,9 +13,6 @@ use crate::model::text::{percent, sentence};
 
 /// What holds a node back explains the others' wait if it is this part of it.
 const EXPLAINS: f64 = 1.0 / 3.0;
-const STILL: f64 = 0.8;
-/// Longer than a wait within one step.
-const SAVE_SECONDS: std::ops::Range<f64> = 12.0..900.0;
 
 pub fn conclude(comparer: &Comparer<'_>, episode: &Episode, gap: &Gap) -> Conclusion {
     let (timeline, run) = (comparer.timeline, comparer.run);
@@ -37,10 +34,7 @@ pub fn conclude(comparer: &Comparer<'_>, episode: &Episode, gap: &Gap) -> Conclu
         ),
         (None, Some(gpu)) if slowed >= gap.size() * EXPLAINS => (
             ", whose GPU is slowed down".into(),
-            format!(
-                "Throttling or a low clock takes {} more from its GPU than from theirs.",
-                percent(slowed)
-            ),
+            "Its GPU is throttled, or runs at a lower clock.".into(),
             format!(
                 "On {node}, check its cooling, power limit and clocks: nvidia-smi -q -d TEMPERATURE,POWER,PERFORMANCE -i {gpu}"
             ),
@@ -62,19 +56,31 @@ pub fn conclude(comparer: &Comparer<'_>, episode: &Episode, gap: &Gap) -> Conclu
         ),
     };
     let peers: usize = gap.rest.iter().map(|wait| run.members[wait.member].rank_count()).sum();
-    let evidence =
-        format!("{}, {}. {reason}", during(timeline, episode.stretch), contrast(episode.way, gap));
+    let evidence = format!(
+        "{} {reason}{}",
+        contrast(comparer, episode, gap),
+        first_rank::hint(line.rank, cause, idles >= gap.size() / 2.0)
+    );
     let wait = match (episode.is_ongoing() && timeline.knots[0] < 1.0, gap.rest.len()) {
         (false, _) => "waited",
         (true, 1) => "waits",
         (true, _) => "wait",
     };
-    let others = sentence(&format!("{} of {} {wait}", the_others(gap.rest.len()), run.title));
-    let mut conclusion = if looks_like_checkpoints(comparer, episode, gap, cause) {
-        let headline = format!(
-            "{others} while {name} on {node} stood still, as it would to save a checkpoint."
+    let others = sentence(&format!(
+        "{} of {} {wait}",
+        the_others(gap.rest.len(), run.members.len()),
+        run.title
+    ));
+    let mut conclusion = if let Some(phase) = first_rank::phase(comparer, episode, gap, cause) {
+        let conclusion = Conclusion::new(
+            FleetVerdict::Phase,
+            format!("{others} while {name} on {node} {phase}."),
         );
-        Conclusion::new(FleetVerdict::Phase, headline)
+        let fix = format!(
+            "If that is not what it does, see where it is on {node}: py-spy dump --pid {}",
+            name.pid
+        );
+        return Conclusion { evidence: contrast(comparer, episode, gap), fix, ..conclusion };
     } else if matches!(cause, Cause::Checkpoint | Cause::Compile) {
         let phase = if cause == Cause::Compile { "compiling" } else { "checkpoints" };
         Conclusion::new(
@@ -103,29 +109,6 @@ pub fn conclude(comparer: &Comparer<'_>, episode: &Episode, gap: &Gap) -> Conclu
     conclusion
 }
 
-/// Only a reporter sees a save. Without one, that is the likeliest reason for the first rank to stop.
-fn looks_like_checkpoints(
-    comparer: &Comparer<'_>,
-    episode: &Episode,
-    gap: &Gap,
-    cause: Cause,
-) -> bool {
-    let (timeline, at) = (comparer.timeline, gap.latest().line);
-    let (rank, inside) = (timeline.lines[at].rank, timeline.in_window(episode.stretch));
-    let cells = Vec::from_iter(inside.cells());
-    let is_still =
-        |cell: &Stretch| timeline.work(at, *cell).is_some_and(|work| work.own_idle() >= STILL);
-    let stops = cells.chunk_by(|a, b| is_still(a) == is_still(b)).filter(|run| is_still(&run[0]));
-    let lengths = stops.map(|run| run.iter().map(|cell| timeline.seconds(*cell)).sum::<f64>());
-    let stopped: f64 = lengths.filter(|seconds| SAVE_SECONDS.contains(seconds)).sum();
-    let is_stuck = cause == Cause::Unexplained && inside.near == 0 && is_still(&cells[0]);
-    matches!(cause, Cause::DiskIo | Cause::NetworkStorage | Cause::Unexplained)
-        && rank.name.rank.unwrap_or(0) == 0
-        && !rank.is_sampled
-        && !is_stuck
-        && stopped >= gap.size() * timeline.seconds(inside) / 2.0
-}
-
 /// The cause to which it lost the most beyond what the others did.
 fn loss<'a>(comparer: &Comparer<'a>, gap: &Gap, seconds: f64) -> Option<&'a Loss> {
     let rank = |wait: &Wait| comparer.timeline.lines[wait.line].rank;
@@ -141,31 +124,27 @@ fn loss<'a>(comparer: &Comparer<'a>, gap: &Gap, seconds: f64) -> Option<&'a Loss
     largest.filter(|loss| excess(loss) >= gap.size() * seconds.min(own.seconds) * EXPLAINS)
 }
 
-fn contrast(way: Way, gap: &Gap) -> String {
+/// A sentence.
+fn contrast(comparer: &Comparer<'_>, episode: &Episode, gap: &Gap) -> String {
     let (theirs, own) = (percent(gap.theirs.min(1.0)), percent(gap.latest().share.max(0.0)));
-    match way {
-        Way::Fall(sign) => format!(
-            "their {} shows them waiting {theirs} more of the time than before, against its {own}",
-            sign.noun()
-        ),
-        Way::Intensity(sign) => {
-            format!("their {} beside its own shows them waiting {theirs} of the time", sign.noun())
-        }
-        Way::Seen => {
-            format!("they spun or sat in collectives {theirs} of the time, against its {own}")
-        }
-        Way::IdleRise => format!(
-            "they idled {theirs} more of the time than before with no stall of their own, against its {own}"
-        ),
-        Way::Idle => {
-            format!("they idled {theirs} of the time with no stall of their own, against its {own}")
-        }
-    }
+    let (node, when) = (
+        comparer.run.members[gap.latest().member].node,
+        during(comparer.timeline, episode.stretch),
+    );
+    let others = if gap.rest.len() == 1 { "the other node" } else { "the others" };
+    let how = match episode.way {
+        Way::Fall(sign) => format!("the change in each GPU's {}", sign.noun()),
+        Way::Intensity(sign) => format!("how their GPUs' {} differs", sign.noun()),
+        Way::Seen => "spinning GPUs and time in collectives".into(),
+        Way::IdleRise => "the change in idle time that no stall explains".into(),
+        Way::Idle => "idle time that no stall explains".into(),
+    };
+    format!("{when}, {others} waited {theirs} of the time and {node} {own}, judging by {how}.")
 }
 
 /// For a node that the run waits for, and that may be no slower than it should be.
 pub fn of_the_hardest(comparer: &Comparer<'_>, episode: &Episode, gap: &Gap) -> Conclusion {
-    let (run, timeline) = (comparer.run, comparer.timeline);
+    let run = comparer.run;
     let (member, title) = (&run.members[gap.latest().member], &run.title);
     let (node, hardware) = (member.node, member.hardware());
     let other =
@@ -188,7 +167,6 @@ pub fn of_the_hardest(comparer: &Comparer<'_>, episode: &Episode, gap: &Gap) -> 
             )
         },
     };
-    conclusion.evidence =
-        format!("{}, {}.", during(timeline, episode.stretch), contrast(episode.way, gap));
+    conclusion.evidence = contrast(comparer, episode, gap);
     conclusion
 }

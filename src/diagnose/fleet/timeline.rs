@@ -5,7 +5,7 @@ use crate::model::part::{Part, RankPart, Slice};
 use crate::model::work::Work;
 
 /// A rank that was observed for less of a stretch is not compared in it.
-const COVERED: f64 = 0.7;
+const COVERED: f64 = 0.85;
 pub const LEAST_SECONDS: f64 = 7.5;
 /// Nodes cut their slices at different times, so a change that all make together is blurred over one.
 const LEAST_CELLS: usize = 3;

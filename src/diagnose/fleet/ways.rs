@@ -8,7 +8,8 @@ use crate::model::work::{Field, Sign, Work};
 /// Pipelines seldom have this many stages, so fewer ranks than one in this many are not a stage.
 const MOST_STAGES: usize = 16;
 /// Chips of one model draw up to this much less power than others, for the same work.
-const CHIPS_DIFFER: f64 = 0.25;
+pub const CHIPS_DIFFER: f64 = 0.25;
+const FIRM_SECONDS: f64 = 30.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Way {
@@ -33,7 +34,7 @@ pub struct Comparer<'a> {
     pub timeline: &'a Timeline<'a>,
     /// Only a reporter sees a rank in a collective, so with some that have none that is left out.
     is_sampling_mixed: bool,
-    is_sampled: bool,
+    pub is_sampled: bool,
     pub is_pipeline: bool,
     has_one_hardware: bool,
 }
@@ -98,7 +99,9 @@ impl<'a> Comparer<'a> {
             }
         };
         let members = self.timeline.lines.iter().map(|line| line.member).enumerate();
-        members.filter_map(move |(line, member)| Some(Wait { member, line, share: share(line)? }))
+        members.filter_map(move |(line, member)| {
+            Some(Wait { member, line, share: share(line).filter(|it| it.abs() < 100.0)? })
+        })
     }
 
     /// The same of the nodes, the least first.
@@ -139,7 +142,9 @@ impl<'a> Comparer<'a> {
         let has_reason = reason >= gap.size() / 2.0;
         let is_pair = gap.late.len() + gap.rest.len() == 2;
         let work = |wait: &Wait| sample.works[wait.line];
-        let are_equals = self.has_one_hardware && !self.is_pipeline && gap.do_the_rest_wait_alike();
+        let are_few = gap.late.len() == 1 || gap.late.len() < gap.rest.len();
+        let are_equals =
+            are_few && self.has_one_hardware && !self.is_pipeline && gap.do_the_rest_wait_alike();
         // Ranks that hold the same part of a model hold as much memory.
         let memory =
             gap.compare(|wait| Some(self.timeline.lines[wait.line].rank.memory_bytes? as f64));
@@ -183,9 +188,20 @@ impl<'a> Comparer<'a> {
                 let is_proved =
                     are_equals && hold_the_same && self.is_sampled && !sign.follows_the_clock();
                 let is_beyond_chips = !sign.follows_the_clock() || gap.size() >= CHIPS_DIFFER;
-                let is_plain = seem_equal && others_spin >= gap.size() / 2.0;
+                let is_plain = seem_equal
+                    && others_spin >= gap.size() / 2.0
+                    && self.is_steady(gap.latest().line, sign, stretch);
+                // Utilization that reads too low makes both the gap and the idle time, and that passes.
+                let is_firm = self.timeline.seconds(stretch) >= FIRM_SECONDS
+                    || self
+                        .idles_more(Way::Idle, gap, sample)
+                        .max(self.is_slowed_more(gap, sample))
+                        >= gap.size() / 2.0;
                 self.run.is_known_as_one()
-                    && (has_reason || is_proved || is_plain || (is_beyond_chips && is_no_stage()))
+                    && ((has_reason && is_firm)
+                        || is_proved
+                        || is_plain
+                        || (is_beyond_chips && is_no_stage()))
             }
             Way::Idle => {
                 self.run.is_known_as_one() && has_reason && self.keeps_working(gap, sample)
@@ -214,6 +230,15 @@ impl<'a> Comparer<'a> {
                 None => late.len() * stages <= late.len() + rest.len(),
                 own => rest.iter().filter(|it| stage(it) == own).count() > late.len(),
             }
+    }
+
+    /// In a phase that all have entered, the one that falls least has fallen too.
+    fn is_steady(&self, line: usize, sign: Sign, Stretch { near, far }: Stretch) -> bool {
+        let quarter = (far - near).div_ceil(4);
+        let level = |near, far| self.timeline.work(line, Stretch { near, far })?.level(sign);
+        level(near, near + quarter)
+            .zip(level(far - quarter, far))
+            .is_some_and(|(last, first)| last >= first * 0.9)
     }
 
     /// One that does not idle with the others may instead be spinning for them.

@@ -1,30 +1,45 @@
 //! Which GPUs a scheduler has given to which workloads.
 
+use std::collections::BTreeSet;
+
 use crate::model::allocation::{Device, Order};
 use crate::model::gpu::Gpu;
 use crate::model::workload::{Tick, Workload, WorkloadId};
 
-/// Pairs of a workload and a GPU's index.
-pub fn of(tick: &Tick, gpus: &[Gpu]) -> Vec<(WorkloadId, u32)> {
-    let live = tick.workloads.iter().filter(|it| !it.ended && !it.profile.devices.is_empty());
-    let pairs = |workload: &Workload| {
-        Vec::from_iter(given(workload, gpus).into_iter().map(|gpu| (workload.id.clone(), gpu)))
-    };
-    live.flat_map(pairs).collect()
+#[derive(Default)]
+pub struct Allocations {
+    /// The jobs that have shown, by where they compute, that Slurm counts the other way.
+    counted_otherwise: BTreeSet<WorkloadId>,
 }
 
-/// The GPUs that a job computes on settle how Slurm counts. If neither way fits, nothing is known.
-fn given(workload: &Workload, gpus: &[Gpu]) -> Vec<u32> {
-    let devices = &workload.profile.devices;
-    let is_used = |gpu: &&Gpu| gpu.compute_processes().any(|it| workload.has_member(it.pid));
-    let readings = [Device::clone, in_the_other_order].map(|read| {
-        Vec::from_iter(devices.iter().filter_map(|it| Some(find(&read(it), gpus)?.index)))
-    });
-    let fits = |own: &Vec<u32>| gpus.iter().filter(is_used).all(|gpu| own.contains(&gpu.index));
-    let mut own = readings.into_iter().find(fits).unwrap_or_default();
-    own.sort_unstable();
-    own.dedup();
-    own
+impl Allocations {
+    /// Pairs of a workload and a GPU's index.
+    pub fn advance(&mut self, tick: &Tick, gpus: &[Gpu]) -> Vec<(WorkloadId, u32)> {
+        self.counted_otherwise.retain(|id| tick.workloads.iter().any(|it| it.id == *id));
+        let live = tick.workloads.iter().filter(|it| !it.ended && !it.profile.devices.is_empty());
+        let pairs = |workload: &Workload| {
+            Vec::from_iter(
+                self.given(workload, gpus).into_iter().map(|gpu| (workload.id.clone(), gpu)),
+            )
+        };
+        live.flat_map(pairs).collect()
+    }
+
+    /// If it computes on a GPU that it was given by neither way of counting, nothing is known.
+    fn given(&mut self, workload: &Workload, gpus: &[Gpu]) -> BTreeSet<u32> {
+        let is_used = |gpu: &&Gpu| gpu.compute_processes().any(|it| workload.has_member(it.pid));
+        let fits =
+            |own: &BTreeSet<u32>| gpus.iter().filter(is_used).all(|gpu| own.contains(&gpu.index));
+        let [as_told, otherwise] = [Device::clone, in_the_other_order].map(|read| {
+            let devices = workload.profile.devices.iter();
+            BTreeSet::from_iter(devices.filter_map(|it| Some(find(&read(it), gpus)?.index)))
+        });
+        if !fits(&as_told) && fits(&otherwise) {
+            self.counted_otherwise.insert(workload.id.clone());
+        }
+        let own = if self.counted_otherwise.contains(&workload.id) { otherwise } else { as_told };
+        Some(own).filter(fits).unwrap_or_default()
+    }
 }
 
 fn find<'a>(device: &Device, gpus: &'a [Gpu]) -> Option<&'a Gpu> {

@@ -12,6 +12,7 @@ mod xids;
 
 use std::sync::Arc;
 
+use self::allocations::Allocations;
 use self::gpus::GpuTracker;
 use self::ports::PortTracker;
 use self::runs::ShellSiblings;
@@ -32,6 +33,7 @@ pub struct Tracker {
     kernel_settings: Arc<Settings>,
     gpus: GpuTracker,
     xids: XidTracker,
+    allocations: Allocations,
     troubles: TroubleTracker,
     ports: PortTracker,
     settings: SettingTracker,
@@ -74,7 +76,7 @@ impl Tracker {
             at: frame.at,
             ready: frame.ready,
             sources: frame.sources.clone(),
-            given: allocations::of(&tick, &gpus.devices),
+            given: self.allocations.advance(&tick, &gpus.devices),
             tick,
             runs,
             teams,

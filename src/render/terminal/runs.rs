@@ -66,7 +66,10 @@ fn cells(run: &RunRow) -> Vec<String> {
         run.user.as_deref().map(|user| shorten(user, 16)),
         Some(times::minute(run.start)),
         Some(duration(run.seconds)),
-        Some(run.gpus.len().to_string()),
+        Some(match (run.gpus.len(), run.unused_gpus.len()) {
+            (used, 0) => used.to_string(),
+            (used, unused) => format!("{used} of {}", used + unused),
+        }),
         share(run.busy_seconds).map(percent),
         worst,
         run.steps_per_second.map(three_digits),

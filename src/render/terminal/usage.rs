@@ -15,12 +15,16 @@ pub fn sums(all: &Sums, style: Style) -> String {
         return page.text;
     }
     let name = all.by.name().to_uppercase();
-    let titles = [&name, "JOBS", "GPU HOURS", "WASTED", "SHARE", "HOURS WASTED ON", "MOST BY"];
+    let titles = [&name, "JOBS", "GPU TIME", "WASTED", "SHARE", "WASTED ON", "MOST BY"];
     let mut rows = vec![(BOLD, titles.map(str::to_owned).into())];
     rows.extend(all.sums.iter().map(|sum| (PLAIN, cells(sum))));
     page.table(&rows);
     if all.unlisted > 0 {
         page.line(DIM, &format!("and {} more, which wasted less", all.unlisted));
+    }
+    if all.sums.iter().all(|sum| sum.name.is_none()) {
+        let hint = "Only Slurm's jobs have an account, and only pods a namespace.";
+        page.paragraph(0, PLAIN, &format!("No job here has a known {}. {hint}", all.by));
     }
     let legend = "Wasted is idle, or spinning for peers, while held.";
     page.paragraph(0, DIM, &format!("{legend} There are figures for {watched} of the window."));
@@ -28,7 +32,11 @@ pub fn sums(all: &Sums, style: Style) -> String {
 }
 
 fn cells(sum: &Sum) -> Vec<String> {
-    let hours = |seconds: f64| three_digits(seconds / 3600.0);
+    // People count GPU time in hours, however many.
+    let hours = |seconds: f64| match seconds < 3600.0 {
+        true => duration(seconds),
+        false => format!("{} h", three_digits(seconds / 3600.0)),
+    };
     let idle = sum.idle.iter().map(|(cause, seconds)| (cause.name(), *seconds));
     let mut causes = Vec::from_iter(idle.chain([("spinning", sum.waiting_seconds)]));
     causes.retain(|(_, seconds)| *seconds > sum.wasted_seconds * NOTABLE);

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::time::Duration;
 
 use crate::collect::clock;
 use crate::collect::workload::local_account;
@@ -13,8 +12,6 @@ use crate::model::text::clean;
 use crate::model::time::Monotonic;
 use crate::model::workload::Details;
 
-/// A service that works answers within this, and its user is then never shown by number.
-const PATIENCE: Duration = Duration::from_millis(50);
 const RETRY_SECONDS: f64 = 300.0;
 const MOST_USERS: usize = 4096;
 
@@ -46,10 +43,11 @@ impl Users {
         let is_due = |(name, asked): &(Option<String>, Monotonic)| {
             name.is_none() && now - *asked >= RETRY_SECONDS
         };
-        let is_asked = self.known.get(&uid).is_none_or(is_due) && self.ask(uid, now).is_some();
-        let patience = if is_asked && self.unanswered == 1 { PATIENCE } else { Duration::ZERO };
+        if self.known.get(&uid).is_none_or(is_due) {
+            self.ask(uid, now);
+        }
         while let Some((_, answers)) = &self.resolver
-            && let Ok((uid, name)) = answers.recv_timeout(patience)
+            && let Ok((uid, name)) = answers.try_recv()
         {
             self.known.insert(uid, (name, now));
             self.unanswered -= 1;
@@ -72,7 +70,7 @@ impl Users {
 
 fn start() -> Option<(Sender<u32>, Receiver<Named>)> {
     let ((questions, asked), (answer, answers)) = (channel(), channel());
-    // A name that comes late is then taken up at once.
+    // It is woken for each name, so that a user is seldom shown by number first.
     let asker = std::thread::current();
     let body = move || {
         for uid in asked {

@@ -1,13 +1,13 @@
 //! Lists runs, and finds the one that a user means.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::{ToSql, params};
 
 use super::error::Stored;
 use super::reader::Reader;
 use super::runs::{ids, load};
-use crate::model::cause::SecondsByCause;
+use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::figures::Figure;
 use crate::model::kept::{End, KeptRun};
 use crate::model::runs::RunRow;
@@ -112,6 +112,9 @@ fn row(id: i64, KeptRun { record, sheet, .. }: &KeptRun, now: Moment) -> RunRow 
             _ => {}
         }
     }
+    let amounts = sheet.workloads.values().flat_map(|ranks| ranks.amounts());
+    let unused = amounts.filter(|it| it.1 == Figure::Idle(Cause::Unused)).map(|it| u32::from(it.0));
+    let unused_gpus = BTreeSet::from_iter(unused).difference(&record.gpus).copied().collect();
     // Long lists are mostly digits.
     let round = |seconds: f64| (seconds * 1e3).round() / 1e3;
     let by_cause =
@@ -138,6 +141,7 @@ fn row(id: i64, KeptRun { record, sheet, .. }: &KeptRun, now: Moment) -> RunRow 
         pid: head.pid,
         ranks: record.ranks.len(),
         gpus: record.gpus.iter().copied().collect(),
+        unused_gpus,
         steps_per_second: record.steps.rate(),
         step_seconds: record.step_seconds,
         peak_memory_bytes: record.peak_memory,

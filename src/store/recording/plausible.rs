@@ -134,6 +134,7 @@ fn workload_fits(workload: &Workload) -> bool {
             .into_iter()
             .flatten()
             .all(is_total)
+        && profile.devices.len() <= 2 * MAX_GPUS as usize
         && profile.loader.busy.is_none_or(is_share)
         && profile.members.iter().all(|member| member.loader.busy.is_none_or(is_share))
 }

@@ -39,7 +39,7 @@ pub fn redact(mut frame: Frame) -> Frame {
 }
 
 fn redact_details(details: &mut Details) {
-    details.launch = None;
+    (details.launch, details.slurm) = (None, None);
     let framework = details.framework.as_deref().unwrap_or_default();
     let version = details.framework_version.as_deref().and_then(release);
     keep_what_shows(&mut details.environment, |all| complaints(framework, version, all, None));

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-use crate::api::credentials::{parse_yaml, read};
+use crate::api::credentials::{parse_yaml, present, read};
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -57,13 +57,6 @@ pub struct Http {
     /// Either value is accepted: only HTTP/1.1 is offered, and every client falls back to it.
     http2: bool,
     pub headers: BTreeMap<String, String>,
-}
-
-/// A key with nothing under it is a mistake to refuse, not a wish for plain HTTP.
-fn present<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    input: D,
-) -> Result<Option<T>, D::Error> {
-    Ok(Some(Option::deserialize(input)?.unwrap_or_default()))
 }
 
 pub fn load(path: &Path) -> Result<WebConfig, String> {

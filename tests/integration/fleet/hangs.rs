@@ -6,18 +6,22 @@ use steadyd::model::profile::Activity;
 
 use crate::simulator::fleet::{Fleet, HEALTHY, compare, hear, verdict};
 use crate::simulator::job::assert_rows;
-use crate::simulator::node::{Node, SPINNING};
+use crate::simulator::node::{Node, SPINNING, WORKING};
 use crate::simulator::sampled::{FOR_EVER, Part, SampledJob, gloo, idle, work};
 
 /// With no reporter. All spin, but for what happens to the last node.
 fn standstill(change: impl Fn(&mut Node)) -> Vec<Heard> {
+    standstill_for(130, change)
+}
+
+fn standstill_for(seconds: u32, change: impl Fn(&mut Node)) -> Vec<Heard> {
     let mut fleet = Fleet::new(3, 2, 0.2).run(30, |_| HEALTHY);
     for node in &mut fleet.nodes {
         node.set_all(&SPINNING)
             .set_all(&[(Measure::MemoryUtilization, 0.0), (Measure::SmActivity, 0.1)]);
     }
     change(&mut fleet.nodes[2]);
-    fleet.nodes.iter_mut().for_each(|node| _ = node.run(130));
+    fleet.nodes.iter_mut().for_each(|node| _ = node.run(seconds));
     hear(&fleet.nodes, 900.0)
 }
 
@@ -32,6 +36,21 @@ fn the_rank_whose_gpu_does_not_spin_is_named() {
     );
     let gone = compare(standstill(|node| _ = node.end_jobs()), 900.0);
     assert!(gone.headline.contains("on n2 has gone"), "{}", gone.headline);
+}
+
+#[test]
+fn a_rank_that_ended_as_the_others_stopped_is_named_before_they_count_as_hung() {
+    let why = compare(standstill_for(15, |node| _ = node.end_jobs()), 900.0);
+    assert_eq!(verdict(&why), "hung n2 unexplained");
+    assert!(why.headline.contains("ended on n2"), "{}", why.headline);
+    assert_eq!(verdict(&compare(standstill_for(15, |_| ()), 900.0)), "unknown");
+}
+
+#[test]
+fn a_kernel_that_never_ends_is_found_by_the_others_spinning() {
+    let works_on = [(Measure::MemoryUtilization, 0.4), (Measure::SmActivity, 0.85)];
+    let why = compare(standstill(|node| _ = node.set_all(&WORKING).set_all(&works_on)), 900.0);
+    assert_eq!(verdict(&why), "hung n2 unexplained");
 }
 
 #[test]

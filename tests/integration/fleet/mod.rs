@@ -2,4 +2,5 @@
 
 mod fabric;
 mod hangs;
+mod replies;
 mod slow_nodes;

@@ -40,7 +40,7 @@ fn a_node_that_becomes_slow_is_named_with_its_cause() {
             (
                 Step { is_throttled: true, ..working(1.0 + slower) },
                 "slow_node n2 unexplained",
-                "Throttling",
+                "is throttled",
             ),
             (waiting_for_a_disk(slower), "slow_node n2 disk_io", "disk_io"),
             (Step { idle: slower, ..HEALTHY }, "slow_node n2 unexplained", "Its GPU idles"),
@@ -239,6 +239,81 @@ fn a_first_rank_that_stands_still_may_only_be_saving() {
 }
 
 #[test]
+fn a_first_rank_that_works_alone_may_only_be_evaluating() {
+    let alone = |node: usize| {
+        let plan = move |at: At| {
+            working(if (at.node, at.step) == (node, 400) { 30.0 / SHORT } else { 1.0 })
+        };
+        Fleet::new(4, 1, SHORT).run(110, plan).verdict()
+    };
+    assert_rows([("rank 0", alone(0), "phase"), ("rank 2", alone(2), "slow_node n2 unexplained")]);
+}
+
+#[test]
+fn a_wait_is_in_the_present_tense_for_just_as_long_as_it_goes_on() {
+    let mut fleet = healthy_at_first(4, LONG).run(200, on_node(1, working(1.3)));
+    for _ in 0..12 {
+        fleet = fleet.run(1, on_node(1, working(1.3)));
+        assert!(fleet.why().headline.contains("wait for n1"), "{}", fleet.why().headline);
+    }
+    let headline = fleet.run(30, |_| HEALTHY).why().headline;
+    assert!(headline.contains("waited for n1"), "{headline}");
+}
+
+#[test]
+fn when_all_that_are_seen_wait_the_one_that_is_not_is_the_suspect() {
+    let heard = hear(&healthy_at_first(4, SHORT).run(30, on_node(3, working(1.3))).nodes, 900.0);
+    let (mut silent, mut old) = (heard.clone(), heard.clone());
+    silent[3].reply = Err("refused".into());
+    old[3].reply.as_mut().unwrap().parts[0].ranks[0].slices.clear();
+    for (heard, words) in [
+        (silent, "n3 (no answer)"),
+        (old, "n3 (it tells only sums)"),
+        (heard[..3].to_vec(), "1 rank on nodes that were not asked"),
+    ] {
+        let why = compare(heard, 900.0);
+        assert!(verdict(&why) == "unknown" && why.headline.contains(words), "{}", why.headline);
+    }
+}
+
+#[test]
+fn what_only_came_and_went_does_not_hide_or_invent_a_slow_node() {
+    let one_then_another =
+        healthy_at_first(4, SHORT).run(35, on_node(1, working(1.5))).run(15, |_| HEALTHY);
+    let falls_least = |at: At| Step { intensity: if at.node == 0 { 0.62 } else { 0.5 }, ..HEALTHY };
+    let starts_late = |at: At| Step {
+        idle: if (at.node, at.step) == (3, 0) { 30.0 / SHORT } else { 0.0 },
+        ..HEALTHY
+    };
+    assert_rows([
+        (
+            "another was slow before",
+            one_then_another.run(45, on_node(3, working(1.5))).verdict(),
+            "slow_node n3 unexplained",
+        ),
+        (
+            "one falls least in a phase",
+            healthy_at_first(4, SHORT).run(80, falls_least).verdict(),
+            "unknown",
+        ),
+        ("one started late", Fleet::new(4, 1, SHORT).run(120, starts_late).verdict(), "even"),
+    ]);
+}
+
+#[test]
+fn a_node_with_no_rank_of_the_run_is_no_peer() {
+    let serves = |fleet: &mut Fleet| {
+        for node in &mut fleet.nodes {
+            node.profile(|it| it.members[0].peering.world_size = Some(3));
+        }
+        fleet.nodes[3].profile(|it| it.members[0].peering = Default::default());
+    };
+    let evaluate = |at: At| Step { intensity: if at.node < 3 { 0.5 } else { 1.0 }, ..HEALTHY };
+    let why = Fleet::new(4, 1, SHORT).with(serves).run(30, |_| HEALTHY).run(30, evaluate).why();
+    assert_eq!((verdict(&why), why.parts.len()), ("unknown".into(), 3));
+}
+
+#[test]
 fn a_slowdown_is_still_measured_against_a_short_start_long_ago() {
     let fleet = Fleet::new(3, 1, SHORT).run(25, |_| HEALTHY).run(1100, on_node(0, working(1.15)));
     assert_eq!(fleet.verdict(), "slow_node n0 unexplained");
@@ -270,6 +345,9 @@ fn the_gauge_for_prometheus_shows_a_slowdown_and_not_a_long_step() {
 #[test]
 fn several_slow_nodes_are_all_told() {
     let plan = |at: At| working(if at.node % 4 == 1 { 1.3 } else { 1.0 });
+    let half =
+        healthy_at_first(4, SHORT).run(30, |at| working(if at.node < 2 { 1.3 } else { 1.0 })).why();
+    assert!(["n0", "n1"].iter().all(|node| half.headline.contains(node)), "{}", half.headline);
     let why = healthy_at_first(8, SHORT).run(30, plan).why();
     assert!(["n1", "n5"].iter().all(|node| why.headline.contains(node)), "{}", why.headline);
 }

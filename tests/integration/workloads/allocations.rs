@@ -79,6 +79,27 @@ fn only_the_gpus_that_a_living_job_has_on_this_node_are_its_own() {
 }
 
 #[test]
+fn a_script_is_not_charged_for_the_gpus_of_the_shell_that_submitted_it() {
+    let node = node();
+    batch_job(&node, 1, &["SLURM_JOB_GPUS=1", "SLURM_STEP_GPUS=0"]);
+    let metrics = node.start().wait_for_series("workload_gpu_allocated_info");
+    assert_eq!(metrics.labels("workload_gpu_allocated_info", "gpu"), ["1"]);
+}
+
+#[test]
+fn the_order_that_a_job_has_shown_holds_after_its_process_ends() {
+    let node = node();
+    // The stand-in's GPU 1 is /dev/nvidia0.
+    batch_job(&node, 1, &["SLURM_JOB_GPUS=0"]);
+    node.on_gpu(1, &[101]);
+    let daemon = node.start();
+    daemon.wait_for_series("workload_gpu_allocated_info gpu=1");
+    node.on_gpu(1, &[]);
+    wait_until_unused(&daemon, "1");
+    assert_eq!(daemon.metrics().labels("workload_gpu_allocated_info", "gpu"), ["1"]);
+}
+
+#[test]
 fn a_pod_is_charged_for_what_the_kubelet_gave_it() {
     let node = node();
     in_group(&node, 100, &format!("/kubepods/pod{POD}/{CONTAINER}"), &[]);
