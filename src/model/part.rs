@@ -163,7 +163,7 @@ impl Outline {
     }
 
     pub fn idle(&self, is_wanted: impl Fn(Cause) -> bool) -> f64 {
-        self.idle.iter().filter(|it| is_wanted(it.cause)).map(|it| it.seconds).sum()
+        self.idle.iter().filter(|it| is_wanted(it.cause)).fold(0.0, |sum, it| sum + it.seconds)
     }
 }
 

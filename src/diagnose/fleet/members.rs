@@ -68,7 +68,10 @@ impl<'a> Member<'a> {
 impl Run<'_> {
     /// Whether something says that these are one run, beyond being asked about together.
     pub fn is_known_as_one(&self) -> bool {
-        self.name.is_some() || self.members.iter().all(|it| it.parts[0].world_size.is_some())
+        // The pods of one StatefulSet or Job are often servers or trials, which wait for nobody.
+        let is_told =
+            |part: &Part| part.kind == Some(WorkloadKind::Slurm) || part.world_size.is_some();
+        self.members.iter().any(|member| is_told(member.parts[0]))
     }
 
     /// How many of the ranks that its launcher told of are not among these.

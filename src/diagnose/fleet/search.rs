@@ -6,10 +6,13 @@ use super::chance::stands_out;
 use super::episode::{Episode, LASTING_SECONDS, has_rivals, is_worth_a_word};
 use super::gap::{Gap, LEAST_GAP};
 use super::timeline::Stretch;
-use super::ways::{CHIPS_DIFFER, Comparer, Sample, Way};
+use super::ways::{Comparer, Sample, Way};
+use crate::model::work::Sign;
 
 /// A run spends some time in collectives that no computing hides.
 const ALL_WAIT: f64 = 0.1;
+/// Less of a difference in power than this is no reason even to mention a node.
+const USUAL_CHIPS_DIFFER: f64 = 0.15;
 /// Testing an episode is costly, so only this many of a kind are tried, and this many in all.
 const MOST_TRIED: (usize, usize) = (48, 400);
 /// Of ways that show about as much, the plainer is told.
@@ -69,7 +72,7 @@ pub fn search(comparer: &Comparer<'_>) -> Found {
 
 fn may_be_working_hardest(episode: &Episode) -> bool {
     match episode.way {
-        Way::Intensity(sign) => !sign.follows_the_clock() || episode.size() >= CHIPS_DIFFER,
+        Way::Intensity(sign) => sign != Sign::Power || episode.size() >= USUAL_CHIPS_DIFFER,
         way => way == Way::Seen,
     }
 }

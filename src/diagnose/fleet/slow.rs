@@ -51,7 +51,7 @@ pub fn conclude(comparer: &Comparer<'_>, episode: &Episode, gap: &Gap) -> Conclu
             String::new(),
             "No stall or throttling was seen that explains it.".into(),
             format!(
-                "On {node}, look for faults: steadyd check\nRun the job again without that node. If the slowness moves with the rank, it is the rank's data or code."
+                "On {node}, look for faults: steadyd check\nBefore you drain it, try the job without it. If the slowness stays with the rank, it is the rank's data or code."
             ),
         ),
     };

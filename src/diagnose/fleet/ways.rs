@@ -8,7 +8,7 @@ use crate::model::work::{Field, Sign, Work};
 /// Pipelines seldom have this many stages, so fewer ranks than one in this many are not a stage.
 const MOST_STAGES: usize = 16;
 /// Chips of one model draw up to this much less power than others, for the same work.
-pub const CHIPS_DIFFER: f64 = 0.25;
+const CHIPS_DIFFER: f64 = 0.25;
 const FIRM_SECONDS: f64 = 30.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

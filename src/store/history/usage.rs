@@ -51,7 +51,7 @@ impl Reader {
         let mut sums = Vec::from_iter(named.into_iter().filter_map(total));
         // A process is on its GPU for a moment before it is traced to its workload.
         let held: f64 = sums.iter().map(|sum| sum.held_seconds).sum();
-        sums.retain(|sum| sum.workloads > 0 || sum.held_seconds >= held * 0.01);
+        sums.retain(|sum| sum.workloads > 0 || sum.held_seconds >= (held * 0.01).max(5.0));
         sums.sort_by(|a, b| b.wasted_seconds.total_cmp(&a.wasted_seconds));
         let unlisted = sums.split_off(sums.len().min(MOST_SUMS)).len();
         Ok(Sums { time: self.now.wall, by, window_seconds, sums, unlisted })
