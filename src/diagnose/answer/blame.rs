@@ -189,11 +189,11 @@ impl Blame<'_> {
     /// The rank that lost the most, in the workload that did.
     fn worst_hit(&self, cause: Cause) -> Option<Owner> {
         let workloads = self.summary.workloads.iter().filter(|(id, _)| ***id != *OTHER_WORKLOADS);
-        let hit = |(id, totals): &(&WorkloadId, &Box<Totals>)| {
+        let hit = |id: &WorkloadId, totals: &Totals| {
             (cause == Cause::Unused && self.wastes_gpus(id), totals.cost(cause))
         };
-        let (id, _) =
-            workloads.max_by(|a, b| hit(a).partial_cmp(&hit(b)).unwrap_or(Ordering::Equal))?;
+        let (id, _) = workloads
+            .max_by(|a, b| hit(a.0, a.1).partial_cmp(&hit(b.0, b.1)).unwrap_or(Ordering::Equal))?;
         let ranks = self.summary.ranks.iter().rev().filter(|((workload, _), _)| workload == id);
         ranks
             .max_by(|a, b| a.1.cost(cause).total_cmp(&b.1.cost(cause)))

@@ -13,6 +13,7 @@ use steadyd::daemon::recall::{self, Memory};
 use steadyd::diagnose::Answerer;
 use steadyd::model::answer::Answer;
 use steadyd::model::gpu::Poll;
+use steadyd::model::part::Parts;
 use steadyd::model::question::{Question, Refusal, RunQuestion};
 use steadyd::model::reading::Reading;
 use steadyd::model::report::Report;
@@ -20,6 +21,7 @@ use steadyd::model::runs::{Comparison, RunList};
 use steadyd::model::stored::{Extent, Query, Reply};
 use steadyd::model::timeline::Timeline;
 use steadyd::model::training::Received;
+use steadyd::model::usage::{By, Sums};
 use steadyd::model::workload::{Facts, Trace};
 use steadyd::sample::worker::{Fault, Worker};
 use steadyd::web::guard::passwords;
@@ -131,6 +133,14 @@ impl Answers for Daemon {
 
     fn why<'a>(&'a self, question: &'a Question) -> Later<'a, Answer> {
         Box::pin(recall::why(self, question))
+    }
+
+    fn parts<'a>(&'a self, question: &'a Question) -> Later<'a, Parts> {
+        Box::pin(recall::parts(self, question))
+    }
+
+    fn sums<'a>(&'a self, window: &'a Question, by: By) -> Later<'a, Sums> {
+        Box::pin(recall::sums(self, window, by))
     }
 
     fn timeline<'a>(&'a self, question: &'a Question) -> Later<'a, Timeline> {
