@@ -244,11 +244,12 @@ def test_the_pod_that_was_given_a_gpu_owns_it_whoever_computes(node, monitor):
     )
     node.load_scenario("busy-8gpu", "gpu.*.processes =", computes(1, 102), computes(2, 103))
     prometheus = monitor(job(node.start()))
-    prometheus.wait_for('count(steadyd_workload_info{pod!=""}) == 4')
-    after(prometheus, "count(steadyd_workload_gpu_allocated_info) == 4")
+    # A time slice is no allocation, so that GPU goes to the pod that computes on it.
+    prometheus.wait_for('count(steadyd_workload_info{pod!=""}) == 3')
+    after(prometheus, "count(steadyd_workload_gpu_allocated_info) == 2")
 
     named = {gpu: labels["pod"] for gpu, labels in owners(prometheus).items() if labels}
-    assert named == {0: "asleep", 1: "asleep"}
+    assert named == {0: "asleep", 1: "asleep", 2: "slice-a"}
 
 
 def test_a_gpu_that_passes_to_another_pod_never_has_two_series(node, monitor):

@@ -166,8 +166,10 @@ impl Memory for Daemon {
         Extent::default()
     }
 
-    async fn fetch(&self, _: Query) -> Result<Reply, Refusal> {
-        Ok(Reply::Runs(Vec::new(), 0))
+    async fn fetch(&self, query: Query) -> Result<Reply, Refusal> {
+        let Query::Sums(_, by) = query else { return Ok(Reply::Runs(Vec::new(), 0)) };
+        let (time, window_seconds, sums, unlisted) = Default::default();
+        Ok(Reply::Sums(Sums { time, by, window_seconds, sums, unlisted }))
     }
 }
 
