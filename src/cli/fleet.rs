@@ -16,7 +16,7 @@ use crate::diagnose::fleet;
 use crate::model::failure::Failure;
 use crate::model::fleet::Heard;
 use crate::model::question::Question;
-use crate::model::text::list;
+use crate::model::text::list_some;
 use crate::render::{json, terminal};
 
 /// With the comparing, a silent node holds the answer up for under 5 s.
@@ -75,9 +75,8 @@ fn client(config: Option<&Path>, may_use_tls: bool) -> Result<Http, Failure> {
 fn none_answered(heard: &[Heard]) -> Failure {
     let each =
         heard.iter().filter_map(|it| Some(format!("{} ({})", it.node, it.reply.as_ref().err()?)));
-    let mut named = Vec::from_iter(each.take(3));
-    named.extend((heard.len() > 3).then(|| format!("{} more", heard.len() - 3)));
-    Failure::new(format!("no node answered: {}", list(&named, "and"))).help(
+
+    Failure::new(format!("no node answered: {}", list_some(each, 3))).help(
         "steadyd listens only on loopback unless it has --web.listen-address :19841; for TLS or a password, give --http.config.file",
     )
 }

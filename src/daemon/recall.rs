@@ -99,12 +99,16 @@ pub async fn timeline(memory: &impl Memory, question: &Question) -> Result<Timel
     Ok(memory.with_answerer(|it| it.timeline(&period, stored)))
 }
 
+/// A run that is written just now was last seen after the frame that a period goes by.
+fn with_the_latest(period: &Period, to: Monotonic) -> Monotonic {
+    period.end.map_or(to + 60.0, |_| to)
+}
+
 pub async fn runs(memory: &impl Memory, question: &RunQuestion) -> Result<RunList, Refusal> {
     let RunQuestion { window, before, limit } = question;
     let (period, now) = (period(memory, window).await?, memory.with_answerer(|it| it.now()));
     let (from, to) = period.bounds(now.monotonic);
-    // A run that is written just now was last seen after the frame that this goes by.
-    let to = period.end.map_or(to + 60.0, |_| to);
+    let to = with_the_latest(&period, to);
     let filter =
         RunFilter { from, to, workload: period.selection.workload, before: *before, limit: *limit };
     match memory.fetch(Query::Runs(filter)).await? {
@@ -116,7 +120,7 @@ pub async fn runs(memory: &impl Memory, question: &RunQuestion) -> Result<RunLis
 pub async fn sums(memory: &impl Memory, window: &Question, by: By) -> Result<Sums, Refusal> {
     let (period, now) = (period(memory, window).await?, memory.with_answerer(|it| it.now()));
     let mut span = period.span(now.monotonic, None);
-    span.to = period.end.map_or(span.to + 60.0, |_| span.to);
+    span.to = with_the_latest(&period, span.to);
     match memory.fetch(Query::Sums(span, by)).await? {
         Reply::Sums(sums) => Ok(sums),
         _ => Err(mismatch()),

@@ -207,3 +207,9 @@ impl Stuck {
         self.collective.is_some() || self.activity == Some(Activity::Peers)
     }
 }
+
+/// Whether a rank has begun fewer collectives than another, in a group that both are in. Sends and
+/// receives count too, so a pipeline's stages differ by design.
+pub fn has_begun_fewer(own: &BTreeMap<String, u64>, theirs: &BTreeMap<String, u64>) -> bool {
+    own.iter().any(|(group, begun)| theirs.get(group) > Some(begun))
+}

@@ -92,6 +92,15 @@ pub fn list<S: AsRef<str>>(items: &[S], conjunction: &str) -> String {
     }
 }
 
+/// "a and b", or beyond `most`, "a, b and 7 more".
+pub fn list_some<S: AsRef<str>>(items: impl IntoIterator<Item = S>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let mut named = Vec::from_iter(items.by_ref().take(most).map(|it| it.as_ref().to_owned()));
+    let more = items.count();
+    named.extend((more > 0).then(|| format!("{more} more")));
+    list(&named, "and")
+}
+
 /// "GPU 0", "GPUs 0 and 1".
 pub fn name_gpus(indices: impl Iterator<Item = u32>) -> String {
     let indices: Vec<_> = indices.map(|index| index.to_string()).collect();

@@ -120,13 +120,15 @@ impl Known {
 
     /// Whether it has any process. Another takes the place of one that spoke for it and has ended.
     fn lives_on(&mut self, paths: &Paths, group: &Group) -> bool {
-        let dirs = group.subtree();
-        if let Some(holding) = &mut self.holding {
+        if let Some(holding) = &self.holding {
             let stat =
                 process::stat(&paths.procfs, holding.process.pid).filter(|it| !it.has_ended());
             if stat.is_some_and(|stat| stat.started == holding.process.started) {
                 return true;
             }
+        }
+        let dirs = group.subtree();
+        if let Some(holding) = &mut self.holding {
             let other = dirs.iter().find_map(|dir| someone_in(paths, dir));
             holding.process = other.map_or(holding.process, |(process, _)| process);
         }

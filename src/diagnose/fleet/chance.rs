@@ -63,11 +63,8 @@ impl Closer<'_> {
 
     /// One that enters a phase a little late, or leaves it early, waits at one end.
     fn waits_at_an_end(&self) -> bool {
-        let (Stretch { near, far }, gap) = (self.episode.stretch, self.episode.gap.as_ref());
-        let quarter = (far - near).div_ceil(4);
-        let ends = [Stretch { near, far: near + quarter }, Stretch { near: far - quarter, far }];
-        let mut ends = ends.into_iter().filter_map(|end| self.cell(end));
-        gap.is_some_and(|gap| ends.any(|end| end.own > gap.theirs / 2.0))
+        let mut ends = self.episode.stretch.ends().into_iter().filter_map(|end| self.cell(end));
+        self.episode.gap.as_ref().is_some_and(|gap| ends.any(|end| end.own > gap.theirs / 2.0))
     }
 }
 
@@ -97,8 +94,8 @@ pub fn stands_out(comparer: &Comparer<'_>, episode: &Episode) -> bool {
     };
     let (earlier, before) = (closer.cells(reference), timeline.seconds(reference));
     let largest = inside.max(after).max(swing(&earlier, |cell| cell.size));
-    // A reference no longer than the lulls between the waits may be just another of those.
     let is_restless_pair = is_pair && largest > RESTLESS.0;
+    // A reference no longer than the lulls between the waits may be just another of those.
     before >= least.max(longest_lull * 2.5)
         && (!is_restless_pair || seconds.min(before) >= RESTLESS.1)
         && size >= margin * largest * (1.0 / seconds + 1.0 / before)

@@ -3,7 +3,7 @@
 use super::timeline::{Stretch, Timeline};
 use crate::model::answer::Culprit;
 use crate::model::fleet::{FabricSign, FleetVerdict};
-use crate::model::text::{count, duration, list};
+use crate::model::text::{count, duration, list_some};
 
 const MOST_NAMED: usize = 4;
 
@@ -26,12 +26,8 @@ impl Conclusion {
     }
 }
 
-/// "a and b", or "a, b, c, d and 7 more".
 pub fn name_some<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
-    let mut names = Vec::from_iter(names.into_iter().map(|name| name.as_ref().to_owned()));
-    let more = names.split_off(names.len().min(MOST_NAMED)).len();
-    names.extend((more > 0).then(|| format!("{more} more")));
-    list(&names, "and")
+    list_some(names, MOST_NAMED)
 }
 
 /// "the other node", "the 3 other nodes", or where those are not all, "2 nodes".

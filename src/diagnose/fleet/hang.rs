@@ -6,6 +6,7 @@ use crate::model::answer::Culprit;
 use crate::model::cause::Cause;
 use crate::model::fleet::FleetVerdict;
 use crate::model::part::{Part, Position, RankPart};
+use crate::model::profile::has_begun_fewer;
 use crate::model::text::{count, sentence};
 
 #[derive(Clone, Copy)]
@@ -24,12 +25,9 @@ impl Placed<'_> {
         self.position().is_some_and(|it| it.waits)
     }
 
-    /// Sends and receives count too, so a pipeline's stages differ by design.
     fn is_behind(&self, other: &Self) -> bool {
         let Some((own, theirs)) = self.position().zip(other.position()) else { return false };
-        let mut groups = own.collectives.iter();
-        self.rank.stage.is_none()
-            && groups.any(|(group, begun)| theirs.collectives.get(group) > Some(begun))
+        self.rank.stage.is_none() && has_begun_fewer(&own.collectives, &theirs.collectives)
     }
 
     fn name(&self) -> String {

@@ -12,7 +12,7 @@ use crate::model::text::{count, sentence};
 
 /// `end` is the age at which the window ends.
 pub fn judge(run: &Run<'_>, (end, seconds): (f64, f64), silent: &[String]) -> Conclusion {
-    let hung = hang::conclude(run, silent).filter(|_| end == 0.0);
+    let hung = if end == 0.0 { hang::conclude(run, silent) } else { None };
     if run.members.iter().filter(|member| !member.is_whole()).count() < 2 {
         return hung
             .filter(|it| it.culprit.is_some() || !silent.is_empty())

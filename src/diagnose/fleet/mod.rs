@@ -182,13 +182,14 @@ fn notes(
         let first = run.members[0].parts[0];
         first.labels.namespace.is_some() && !first.labels.is_run(asked)
     });
+    let goes_on = run.ended().is_none();
     let is_unlinked = run.members.iter().all(|it| it.parts[0].world_size.is_none());
     let all = [
         match run.name.as_ref().filter(|_| is_one_pod) {
             Some(name) => Some(format!("That is one pod. For its whole run, give --workload {name}")),
             None => said("The run has no part on", outside.collect(), ""),
         },
-        said("Its part has ended on", nodes_where(&|it| it.parts[0].ended.is_some() && run.ended().is_none()), ""),
+        said("Its part has ended on", nodes_where(&|it| it.parts[0].ended.is_some() && goes_on), ""),
         (is_unlinked && members.len() > 1 && conclusion.culprit.is_some()).then(|| {
             "No launcher has told these processes of their peers. If they are independent, none waits for another.".into()
         }),

@@ -63,7 +63,7 @@ pub fn search(comparer: &Comparer<'_>) -> Found {
                     episode.weight * episode.size().sqrt() * trust / PLAINER.powi(place as i32);
                 candidates.push(Candidate { kind, way: episode.way, stretch, rank });
             } else if stretch == comparer.timeline.window() && may_be_working_hardest(&episode) {
-                hardest = hardest.or(Some(episode).filter(|it| stands_out(comparer, it)));
+                hardest = hardest.or_else(|| Some(episode).filter(|it| stands_out(comparer, it)));
             }
         }
     }

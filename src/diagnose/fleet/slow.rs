@@ -22,7 +22,7 @@ pub fn conclude(comparer: &Comparer<'_>, episode: &Episode, gap: &Gap) -> Conclu
     let (line, member) = (&timeline.lines[gap.latest().line], &run.members[gap.latest().member]);
     let (node, name, seconds) = (member.node, line.rank.name, timeline.seconds(inside));
     let idles = comparer.idles_more(episode.way, gap, sample);
-    let slowed = comparer.is_slowed_more(gap, sample);
+    let slowed = comparer.slowed_more(gap, sample);
     let may_be_lost = name.gpu.is_none() || idles >= gap.size() * EXPLAINS;
     let loss = loss(comparer, gap, seconds).filter(|_| may_be_lost && idles >= slowed);
     let cause = loss.map_or(Cause::Unexplained, |loss| loss.cause);
@@ -71,7 +71,7 @@ pub fn conclude(comparer: &Comparer<'_>, episode: &Episode, gap: &Gap) -> Conclu
         the_others(gap.rest.len(), run.members.len()),
         run.title
     ));
-    let mut conclusion = if let Some(phase) = first_rank::phase(comparer, episode, gap, cause) {
+    if let Some(phase) = first_rank::phase(comparer, episode, gap, cause) {
         let conclusion = Conclusion::new(
             FleetVerdict::Phase,
             format!("{others} while {name} on {node} {phase}."),
@@ -81,7 +81,8 @@ pub fn conclude(comparer: &Comparer<'_>, episode: &Episode, gap: &Gap) -> Conclu
             name.pid
         );
         return Conclusion { evidence: contrast(comparer, episode, gap), fix, ..conclusion };
-    } else if matches!(cause, Cause::Checkpoint | Cause::Compile) {
+    }
+    let mut conclusion = if matches!(cause, Cause::Checkpoint | Cause::Compile) {
         let phase = if cause == Cause::Compile { "compiling" } else { "checkpoints" };
         Conclusion::new(
             FleetVerdict::Phase,

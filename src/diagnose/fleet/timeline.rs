@@ -25,6 +25,12 @@ impl Stretch {
     pub fn cells(self) -> impl Iterator<Item = Self> {
         (self.near..self.far).map(|near| Self { near, far: near + 1 })
     }
+
+    /// Its last quarter, and its first.
+    pub fn ends(self) -> [Self; 2] {
+        let quarter = (self.far - self.near).div_ceil(4);
+        [Self { far: self.near + quarter, ..self }, Self { near: self.far - quarter, ..self }]
+    }
 }
 
 pub struct Line<'a> {

@@ -25,9 +25,8 @@ pub fn conclude(comparer: &Comparer<'_>, episode: &Episode, silent: &[String]) -
     let part =
         timeline.seconds(timeline.in_window(episode.stretch)) / timeline.seconds(timeline.window());
     let fallen = Vec::from_iter(episode.waits.iter().map(|wait| (wait.member, wait.share * part)));
-    let by_sums = || {
-        outlines::conclude(run, &fallen).filter(|_| run.members.iter().any(|it| !it.has_detail()))
-    };
+    let lacks_detail = run.members.iter().any(|it| !it.has_detail());
+    let by_sums = || lacks_detail.then(|| outlines::conclude(run, &fallen)).flatten();
     if let Some(conclusion) = after_an_end(comparer, episode).or_else(by_sums) {
         return conclusion;
     }

@@ -128,7 +128,7 @@ impl<'a> Comparer<'a> {
         })
     }
 
-    pub fn is_slowed_more(&self, gap: &Gap, sample: Sample<'_>) -> f64 {
+    pub fn slowed_more(&self, gap: &Gap, sample: Sample<'_>) -> f64 {
         gap.excess(|wait| {
             let work = sample.works[wait.line]?;
             let reference = sample.reference.and_then(|all| all[wait.line]);
@@ -138,7 +138,7 @@ impl<'a> Comparer<'a> {
 
     /// Whether the gap shows a slow node, and not one that is weaker or has more to do.
     pub fn names(&self, way: Way, gap: &Gap, sample: Sample<'_>, stretch: Stretch) -> bool {
-        let reason = self.idles_more(way, gap, sample).max(self.is_slowed_more(gap, sample));
+        let reason = self.idles_more(way, gap, sample).max(self.slowed_more(gap, sample));
         let has_reason = reason >= gap.size() / 2.0;
         let is_pair = gap.late.len() + gap.rest.len() == 2;
         let work = |wait: &Wait| sample.works[wait.line];
@@ -193,9 +193,7 @@ impl<'a> Comparer<'a> {
                     && self.is_steady(gap.latest().line, sign, stretch);
                 // Utilization that reads too low makes both the gap and the idle time, and that passes.
                 let is_firm = self.timeline.seconds(stretch) >= FIRM_SECONDS
-                    || self
-                        .idles_more(Way::Idle, gap, sample)
-                        .max(self.is_slowed_more(gap, sample))
+                    || self.idles_more(Way::Idle, gap, sample).max(self.slowed_more(gap, sample))
                         >= gap.size() / 2.0;
                 self.run.is_known_as_one()
                     && ((has_reason && is_firm)
@@ -233,12 +231,9 @@ impl<'a> Comparer<'a> {
     }
 
     /// In a phase that all have entered, the one that falls least has fallen too.
-    fn is_steady(&self, line: usize, sign: Sign, Stretch { near, far }: Stretch) -> bool {
-        let quarter = (far - near).div_ceil(4);
-        let level = |near, far| self.timeline.work(line, Stretch { near, far })?.level(sign);
-        level(near, near + quarter)
-            .zip(level(far - quarter, far))
-            .is_some_and(|(last, first)| last >= first * 0.9)
+    fn is_steady(&self, line: usize, sign: Sign, stretch: Stretch) -> bool {
+        let [last, first] = stretch.ends().map(|end| self.timeline.work(line, end)?.level(sign));
+        last.zip(first).is_some_and(|(last, first)| last >= first * 0.9)
     }
 
     /// One that does not idle with the others may instead be spinning for them.

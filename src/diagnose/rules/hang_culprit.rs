@@ -12,7 +12,7 @@ use crate::model::cause::Cause;
 use crate::model::imbalance::RankName;
 use crate::model::measure::Measure;
 use crate::model::part::Position;
-use crate::model::profile::{Activity, Stuck};
+use crate::model::profile::{Activity, Stuck, has_begun_fewer};
 use crate::model::run::Run;
 use crate::model::snapshot::Snapshot;
 use crate::model::text::{list, sentence};
@@ -63,10 +63,8 @@ impl Member<'_> {
 
     fn is_behind(&self, other: &Self) -> bool {
         let Some((own, theirs)) = self.stuck.zip(other.stuck) else { return false };
-        let mut groups = own.collectives.iter();
-        // Sends and receives count too, so a pipeline's stages differ by design.
         self.rank.is_some_and(|rank| rank.latest.message.stage().is_none())
-            && groups.any(|(group, count)| theirs.collectives.get(group) > Some(count))
+            && has_begun_fewer(&own.collectives, &theirs.collectives)
     }
 
     fn is_loading(&self) -> bool {
