@@ -4,7 +4,7 @@ use steadyd::model::fleet::Heard;
 use steadyd::model::measure::Measure;
 use steadyd::model::profile::Activity;
 
-use crate::simulator::fleet::{Fleet, HEALTHY, compare, hear, verdict};
+use crate::simulator::fleet::{Fleet, HEALTHY, Step, compare, hear, verdict};
 use crate::simulator::job::assert_rows;
 use crate::simulator::node::{Node, SPINNING, WORKING};
 use crate::simulator::sampled::{FOR_EVER, Part, SampledJob, gloo, idle, work};
@@ -44,6 +44,32 @@ fn a_rank_that_ended_as_the_others_stopped_is_named_before_they_count_as_hung() 
     assert_eq!(verdict(&why), "hung n2 unexplained");
     assert!(why.headline.contains("ended on n2"), "{}", why.headline);
     assert_eq!(verdict(&compare(standstill_for(15, |_| ()), 900.0)), "unknown");
+}
+
+#[test]
+fn a_node_that_finishes_first_is_not_named_while_the_others_wind_down() {
+    let judge = |seconds| {
+        let mut fleet = Fleet::new(3, 2, 0.2).run(30, |_| HEALTHY);
+        fleet.nodes[2].end_jobs();
+        let at_rest = Step { idle: 1.0, work: 0.0, ..HEALTHY };
+        fleet.run(seconds, |_| at_rest).why()
+    };
+    for why in [judge(15), judge(130)] {
+        assert_eq!(why.culprit, None, "{}", why.headline);
+    }
+}
+
+#[test]
+fn a_helper_that_came_and_went_is_not_a_rank_that_has_gone() {
+    for inherited_rank in [None, Some(4)] {
+        let mut heard = standstill(|_| ());
+        let ranks = &mut heard[2].reply.as_mut().unwrap().parts[0].ranks;
+        let mut helper = ranks[0].clone();
+        (helper.name.pid, helper.name.rank, helper.position) = (200, inherited_rank, None);
+        ranks.push(helper);
+        let why = compare(heard, 900.0);
+        assert_eq!(verdict(&why), "hung", "{}", why.headline);
+    }
 }
 
 #[test]

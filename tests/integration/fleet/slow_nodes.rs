@@ -3,6 +3,7 @@
 use steadyd::model::cause::Cause;
 use steadyd::model::measure::Measure;
 use steadyd::model::profile::Activity;
+use steadyd::model::workload::WorkloadKind;
 
 use crate::simulator::fleet::{At, Fleet, HEALTHY, Step, compare, hear, verdict};
 use crate::simulator::job::{assert_rows, noise};
@@ -374,6 +375,21 @@ fn where_waiting_gpus_idle_the_one_that_does_not_is_named() {
     ]);
     let most_are_late = |at: At| Step { idle: if at.node == 0 { 0.0 } else { 0.3 }, ..HEALTHY };
     assert_eq!(healthy_at_first(4, SHORT).run(30, most_are_late).why().culprit, None);
+}
+
+#[test]
+fn of_pods_that_only_share_an_owner_the_busiest_holds_nobody_up() {
+    let judge = |world_size: Option<u32>| {
+        let mut pods = Fleet::new(4, 1, SHORT).with(|it| it.waits_idle = true);
+        for node in &mut pods.nodes {
+            node.job().kind = WorkloadKind::Kubernetes;
+            node.profile(|it| it.members[0].peering.world_size = world_size);
+        }
+        pods.run(40, |_| HEALTHY).run(30, on_node(1, working(1.3))).why()
+    };
+    let (ranks, servers) = (judge(Some(4)), judge(None));
+    assert_eq!(verdict(&ranks), "slow_node n1 unexplained");
+    assert_eq!(servers.culprit, None, "{}", servers.headline);
 }
 
 #[test]

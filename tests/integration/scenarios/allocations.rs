@@ -61,6 +61,13 @@ fn a_job_that_uses_one_gpu_of_four_is_told_to_ask_for_one() {
 }
 
 #[test]
+fn a_job_that_uses_all_it_was_given_is_not_blamed_for_the_free_gpus_beside_it() {
+    let mut node = node(1, uuids(0..1));
+    assert!(node.run(610).why(900.0).fix_first.is_none_or(|first| first.cause != Cause::Unused));
+    assert_eq!(node.verdicts(), "");
+}
+
+#[test]
 fn a_job_that_is_only_starting_is_not_told_to_change() {
     let advice = |seconds| {
         let mut node = node(0, uuids(0..4));
