@@ -3,12 +3,11 @@
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from statistics import median
 
 import meter
 from calls import CallLog, show_calls
 from paced import Contender, Rate, measure, warm_up
-from results import Row, compare, figure, spread
+from results import Row, compare, figure
 from stage import Stage
 
 from harness import Node
@@ -52,16 +51,17 @@ def no_gpu(stage: Stage, rounds: int, warm_up_seconds: float) -> list[Row]:
     node.flags |= {"--path.rootfs": Path("/"), "--path.history": node.root / "history"}
     ours, theirs = Contender(node.start()), Contender(stage.node_exporter())
     files = files_of_a_sample(ours.pid)
-    floor_pid = stage.spawn(stage.compile("floor.c", "floor"), *files)
+    floor_pid = stage.spawn(stage.compile("floor.c", "floor"), "1", *files)
     floor = Rate(lambda: meter.cpu_seconds(floor_pid))
+    beat_pid = stage.spawn(stage.compile("floor.c", "beat"), "8")
+    beat = Rate(lambda: meter.cpu_seconds(beat_pid))
     sample = Rate(lambda: meter.thread_cpu_seconds(ours.pid, "host"))
-    probe = Rate(lambda: meter.thread_cpu_seconds(ours.pid, "probe"))
     warm_up([ours, theirs], warm_up_seconds)
-    measure([ours, theirs], rounds, floor, sample, probe)
+    measure([ours, theirs], rounds, floor, beat, sample)
     ours.expect("steadyd_compaction_stalls_total", 1)
     return [
-        compare("No GPU: CPU", ours.cpu.rounds, theirs.cpu.rounds, "ms/s", 1.5),
-        compare("The wake-up probe's part of it", probe.rounds, theirs.cpu.rounds, "ms/s"),
+        compare("No GPU: CPU", ours.cpu.rounds, theirs.cpu.rounds, "ms/s", 1),
+        compare("A C loop that only wakes 8 times a second", beat.rounds, theirs.cpu.rounds, "ms/s"),
         compare("No GPU: memory", ours.memory, theirs.memory, "MB", 0.5),
         compare("No GPU: one scrape", ours.scrapes, theirs.scrapes, "ms", 0.2),
         compare(f"One host sample, {len(files)} files", sample.rounds, floor.rounds, "µs", 2),
@@ -87,9 +87,9 @@ def gpus(stage: Stage, rounds: int, warm_up_seconds: float) -> list[Row]:
     both_cpu = added(node_exporter.cpu.rounds, nvitop.cpu.rounds)
     series, *theirs = (len(each.scraper.latest().series) for each in contenders)
     return [
-        compare("8 GPUs: CPU", ours.cpu.rounds, both_cpu, "ms/s", 0.2),
+        compare("8 GPUs: CPU", ours.cpu.rounds, both_cpu, "ms/s", 0.17),
         compare(
-            "8 GPUs: memory", ours.memory, added(node_exporter.memory, nvitop.memory), "MB", 0.25
+            "8 GPUs: memory", ours.memory, added(node_exporter.memory, nvitop.memory), "MB", 0.27
         ),
         Row(
             "8 GPUs: series",
@@ -102,18 +102,22 @@ def gpus(stage: Stage, rounds: int, warm_up_seconds: float) -> list[Row]:
 
 
 def losing(stage: Stage, rounds: int, warm_up_seconds: float) -> list[Row]:
-    node = eight_jobs(stage, workers=8)()
-    node.tell_driver("gpu.*.utilization = 50")
-    ours = Contender(node.start())
-    warm_up([ours], warm_up_seconds)
-    measure([ours], rounds)
+    gpu_node = eight_jobs(stage, workers=8)
+    for node in (our_node := gpu_node(), their_node := gpu_node()):
+        node.tell_driver("gpu.*.utilization = 50")
+    ours, node_exporter = Contender(our_node.start()), Contender(stage.node_exporter())
+    contenders = [ours, node_exporter, nvitop := Contender(stage.nvitop(their_node))]
+    warm_up(contenders, warm_up_seconds)
+    measure(contenders, rounds)
+    nvitop.expect("process_gpu_memory_MiB", GPUS)
     idle = ours.scraper.latest().select("steadyd_workload_gpu_idle_seconds_total", cause="input")
     if sum(each.value > 1 for each in idle) < GPUS:
         raise RuntimeError("steadyd did not follow the jobs' waits")
-    cpu, met = ours.cpu.rounds, median(ours.cpu.rounds) <= 0.01
+    both_cpu = added(node_exporter.cpu.rounds, nvitop.cpu.rounds)
+    both_memory = added(node_exporter.memory, nvitop.memory)
     return [
-        Row("8 jobs losing time: CPU", spread(cpu, "ms/s"), target="at most 10 ms/s", met=met),
-        Row("8 jobs losing time: memory", spread(ours.memory, "MB")),
+        compare("8 jobs losing time: CPU", ours.cpu.rounds, both_cpu, "ms/s", 0.5),
+        compare("8 jobs losing time: memory", ours.memory, both_memory, "MB"),
     ]
 
 

@@ -30,10 +30,19 @@ def cpu_seconds(pid: int) -> float:
     return total
 
 
-def thread_cpu_seconds(pid: int, name: str) -> float:
-    tasks = Path(f"/proc/{pid}/task").iterdir()
+def _schedstat(pid: int, name: str) -> list[int]:
+    tasks = (task for each in family(pid) for task in Path(f"/proc/{each}/task").iterdir())
     [task] = (task for task in tasks if (task / "comm").read_text() == f"{name}\n")
-    return int((task / "schedstat").read_text().split()[0]) / 1e9
+    return [int(field) for field in (task / "schedstat").read_text().split()]
+
+
+def thread_cpu_seconds(pid: int, name: str) -> float:
+    return _schedstat(pid, name)[0] / 1e9
+
+
+def thread_runs(pid: int, name: str) -> int:
+    """How often it has been put on a CPU."""
+    return _schedstat(pid, name)[2]
 
 
 def pss_bytes(pid: int, field: str = "Pss") -> int:

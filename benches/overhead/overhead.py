@@ -11,13 +11,14 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 import cases
-import jitter
+import pages
 import results
 import tracing
+import victim
 from stage import Stage
 
 PACED = {"no-gpu": cases.no_gpu, "gpus": cases.gpus, "losing": cases.losing, "scale": cases.scale}
-CASES = (*PACED, "jitter", "ebpf")
+CASES = (*PACED, "victim", "ebpf", "pages")
 
 
 def machine() -> str:
@@ -40,8 +41,10 @@ def main() -> int:
         try:
             if case in PACED:
                 rows += PACED[case](stage, arguments.rounds, arguments.warm_up)
-            elif case == "jitter":
-                rows += jitter.run(stage, arguments.rounds)
+            elif case == "victim":
+                rows += victim.run(stage)
+            elif case == "pages":
+                rows += pages.run(stage, arguments.rounds)
             else:
                 rows += tracing.run(stage)
         finally:

@@ -38,6 +38,11 @@ def compare(
     return Row(case, ours_shown, theirs_shown, spread(ratios), target, met)
 
 
+def at_most(case: str, values: Sequence[float], unit: str, most: float) -> Row:
+    target = f"at most {figure(most, unit)}"
+    return Row(case, spread(values, unit), target=target, met=median(values) <= most)
+
+
 def table(heading: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     rule = "|" + "---|" * len(heading)
     first, *rest = (f"| {' | '.join(cells)} |" for cells in (heading, *lines))

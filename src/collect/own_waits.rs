@@ -37,6 +37,12 @@ impl Default for OwnWaits {
 }
 
 impl OwnWaits {
+    /// Leaves the waits of the last `seconds` out of the next delay: the thread was at work.
+    pub fn pass_over(&mut self, seconds: f64) {
+        self.unexplained(seconds);
+        self.surplus = 0.0;
+    }
+
     /// The part of `delay` that neither a busy CPU nor our own paging explains.
     pub fn unexplained(&mut self, delay: f64) -> f64 {
         self.unexamined += delay;

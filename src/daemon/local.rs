@@ -3,24 +3,53 @@
 use std::convert::Infallible;
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::os::unix::net::{UnixDatagram, UnixListener};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use tokio::sync::Notify;
 
 use super::sockets::listen_locally;
 use crate::api::socket::API_SOCKET;
 use crate::collect::reporter;
 use crate::model::failure::Failure;
 use crate::model::reading::{Gap, Reading};
+use crate::model::time::Monotonic;
 use crate::sample::Sampler;
 use crate::web::server::{self, Listener};
 
 const MAX_CONNECTIONS: usize = 32;
 const LOOK_EVERY: Duration = Duration::from_secs(3);
 
+/// Notices that the sockets are gone. A thread that wakes anyway calls it, so that the server can sleep.
+pub struct RemovalWatch {
+    dir: PathBuf,
+    noticed: Arc<Notify>,
+    looked: Monotonic,
+}
+
+impl RemovalWatch {
+    pub fn look_if_due(&mut self, now: Monotonic) {
+        if now - self.looked >= LOOK_EVERY.as_secs_f64() {
+            self.looked = now;
+            if are_removed(&self.dir) {
+                self.noticed.notify_waiters();
+            }
+        }
+    }
+}
+
+fn are_removed(dir: &Path) -> bool {
+    let is_gone = |name| {
+        dir.join(name).metadata().is_err_and(|it| matches!(it.kind(), NotFound | NotADirectory))
+    };
+    [API_SOCKET, reporter::SOCKET].into_iter().any(is_gone)
+}
+
 pub struct LocalSockets {
     dir: PathBuf,
+    removal: Arc<Notify>,
     /// `None` if they could not be made at the start.
     api: Option<UnixListener>,
 }
@@ -38,7 +67,12 @@ impl LocalSockets {
                 (None, Err(Gap::Unsupported(problem)))
             }
         };
-        (Self { dir, api }, reporter)
+        (Self { dir, removal: Arc::default(), api }, reporter)
+    }
+
+    pub fn watch(&self) -> RemovalWatch {
+        let (dir, noticed) = (self.dir.clone(), Arc::clone(&self.removal));
+        RemovalWatch { dir, noticed, looked: Monotonic::LONG_AGO }
     }
 
     /// Returns when it is best to exit and be restarted.
@@ -65,14 +99,8 @@ impl LocalSockets {
     }
 
     async fn removal(&self) {
-        let is_gone = |name| {
-            self.dir
-                .join(name)
-                .metadata()
-                .is_err_and(|it| matches!(it.kind(), NotFound | NotADirectory))
-        };
-        while ![API_SOCKET, reporter::SOCKET].into_iter().any(is_gone) {
-            tokio::time::sleep(LOOK_EVERY).await;
+        while !are_removed(&self.dir) {
+            self.removal.notified().await;
         }
     }
 

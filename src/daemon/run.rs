@@ -12,7 +12,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::history::link::Link;
 use super::history::scribe;
-use super::local::LocalSockets;
+use super::local::{LocalSockets, RemovalWatch};
 use super::log;
 use super::pipeline::Pipeline;
 use super::sockets;
@@ -86,8 +86,8 @@ async fn serve(
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let hangup = signal(SignalKind::hangup())?;
-    let reporting = Arc::clone(pipeline);
-    std::thread::Builder::new().name("report".into()).spawn(move || report(&reporting))?;
+    let (reporting, sockets) = (Arc::clone(pipeline), local.watch());
+    std::thread::Builder::new().name("report".into()).spawn(move || report(&reporting, sockets))?;
 
     let router = web::router(Arc::clone(pipeline) as _);
     let following = Arc::clone(&guard);
@@ -128,11 +128,11 @@ async fn reload_on(mut hangup: Signal, reload: Reload, pipeline: &Arc<Pipeline>)
     }
 }
 
-fn report(pipeline: &Pipeline) {
+fn report(pipeline: &Pipeline, mut sockets: RemovalWatch) {
     while !pipeline.advance().snapshot.ready {}
     let _ = sd_notify::notify(&[NotifyState::Ready]);
     loop {
-        pipeline.advance();
+        sockets.look_if_due(pipeline.advance().snapshot.at.monotonic);
     }
 }
 

@@ -14,6 +14,8 @@ use crate::model::time::Monotonic;
 
 /// How long after it was due a reading still counts as fresh.
 pub const GRACE_SECONDS: f64 = 8.0;
+/// The host thread takes the probe's turn at each tick, and must not measure our other threads.
+const AFTER_THE_PROBE_SECONDS: f64 = 0.0002;
 
 /// Where a thread leaves its readings, so that a frame can take them without waiting.
 pub trait Feed: Send + Sync + 'static {
@@ -44,7 +46,7 @@ impl Context {
 
     /// `Running::wake` ends the wait early.
     pub fn park_until_tick(&self, period: f64) {
-        let seconds = self.next_tick(period) - clock::monotonic();
+        let seconds = self.next_tick(period) + AFTER_THE_PROBE_SECONDS - clock::monotonic();
         std::thread::park_timeout(Duration::from_secs_f64(seconds.max(0.0)));
     }
 

@@ -9,7 +9,7 @@ use super::probe::Probe;
 use super::reporter::ReporterFeed;
 use super::slot::Slot;
 use super::workloads::WorkloadFeed;
-use crate::collect::clock::{self, sleep_until};
+use crate::collect::clock;
 use crate::collect::ebpf::Tracer;
 use crate::collect::host::HostFiles;
 use crate::collect::node;
@@ -114,7 +114,7 @@ impl HostFeed {
                 details.wake();
             }
             self.put(Arc::new(tick));
-            sleep_until(context.next_tick(config.interval.as_secs_f64()));
+            probe.sleep_until(context.next_tick(config.interval.as_secs_f64()));
         }
     }
 

@@ -25,11 +25,12 @@ use std::time::Duration;
 use self::feed::{Context, Feed, Running};
 use self::gpu::GpuFeed;
 use self::host::HostFeed;
+use self::probe::Probe;
 use self::reporter::ReporterFeed;
 use self::supervisor::Supervisor;
 use self::workloads::WorkloadFeed;
 use self::xids::XidQueue;
-use crate::collect::clock::{self, sleep_until};
+use crate::collect::clock;
 use crate::collect::ebpf::Tracer;
 use crate::collect::kmsg::KernelLog;
 use crate::collect::nfs::NfsStats;
@@ -38,6 +39,9 @@ use crate::config::Config;
 use crate::model::frame::Frame;
 use crate::model::reading::Reading;
 use crate::model::report::Report;
+
+/// The share of a tick that the sources have to answer in. By default it ends on the probe's beat.
+const FRAME_LAG: f64 = 0.125;
 
 /// What has to be opened before privileges are dropped.
 pub struct Privileged {
@@ -77,6 +81,7 @@ pub struct Sampler {
     context: Arc<Context>,
     feeds: Vec<Arc<dyn Feed>>,
     host: Running<HostFeed>,
+    probe: Running<Probe>,
     gpu: Running<GpuFeed>,
     workloads: Running<WorkloadFeed>,
     reporters: Running<ReporterFeed>,
@@ -106,14 +111,14 @@ impl Sampler {
             reporters.feed(),
             settings.feed(),
         ];
-        Ok(Self { context, feeds, host, gpu, workloads, reporters })
+        Ok(Self { context, feeds, host, probe, gpu, workloads, reporters })
     }
 
     /// Sleeps until the next samples are in, and for a second at most.
     pub fn next_frame(&self) -> Frame {
         if self.is_ready() {
             let period = self.context.config.interval.as_secs_f64().min(1.0);
-            sleep_until(self.context.next_tick(period) + period * 0.15);
+            self.probe.sleep_until(self.context.next_tick(period) + period * FRAME_LAG);
         } else {
             std::thread::sleep(Duration::from_millis(20));
         }

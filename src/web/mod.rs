@@ -3,32 +3,33 @@
 pub mod guard;
 mod page;
 mod privacy;
+mod recent;
 mod reply;
 pub mod server;
 
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
-use axum::body::Bytes;
-use axum::extract::{Query, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::Router;
+use axum::extract::{FromRequestParts, Query, State};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Extension, Router};
 
 use self::privacy::{Trusted, hide_places};
-use self::reply::{JSON, accepts_gzip, encode, reply, reply_json};
+use self::recent::{Asked, RecentReplies};
+use self::reply::{JSON, accepts_gzip, encode, json_text, reply};
 use crate::api::answers::{Answers, Later};
 use crate::api::routes::{self, FrameQuery, FrameReply, Pair, Window};
 use crate::lock::lock;
 use crate::model::question;
 use crate::model::report::Report;
-use crate::model::time::Monotonic;
 use crate::render::{catalogue, json};
 
 struct App {
     answers: Arc<dyn Answers>,
-    /// The last scrape, plain and compressed, so that a burst of scrapes renders once.
-    scraped: Mutex<[Option<(Monotonic, Bytes)>; 2]>,
+    recent: Mutex<RecentReplies>,
 }
 
 type Shared = State<Arc<App>>;
@@ -46,7 +47,7 @@ pub fn router(answers: Arc<dyn Answers>) -> Router {
         .route("/-/healthy", get(healthy))
         .route("/-/ready", get(ready))
         .fallback((StatusCode::NOT_FOUND, "Not found. Metrics are at /metrics.\n"))
-        .with_state(Arc::new(App { answers, scraped: Mutex::default() }))
+        .with_state(Arc::new(App { answers, recent: Mutex::default() }))
 }
 
 /// What the local socket serves besides.
@@ -60,6 +61,7 @@ pub fn local_routes(answers: Arc<dyn Answers>) -> Router {
 }
 
 type Refusal = (StatusCode, String);
+type Answered = Result<Response, Refusal>;
 
 fn refuse(status: StatusCode, text: impl std::fmt::Display) -> Refusal {
     (status, format!("{text}\n"))
@@ -72,109 +74,102 @@ impl App {
             .ok_or_else(|| refuse(StatusCode::SERVICE_UNAVAILABLE, "Sampling has stopped."))
     }
 
-    async fn look_back<T>(&self, answer: Later<'_, T>) -> Result<T, Refusal> {
-        self.report()?;
-        answer.await.map_err(|refusal| match refusal {
+    /// `text` is awaited only if nobody has asked the same since the last report.
+    async fn reply(
+        &self,
+        asked: &Asked,
+        content_type: &'static str,
+        text: impl Future<Output = Result<String, Refusal>>,
+    ) -> Answered {
+        let report_at = self.report()?.snapshot.at.monotonic;
+        if let Some(body) = lock(&self.recent).get(report_at, asked) {
+            return Ok(reply(content_type, body, asked.gzip));
+        }
+        let body = encode(text.await?, asked.gzip);
+        lock(&self.recent).keep(report_at, asked.clone(), body.clone());
+        Ok(reply(content_type, body, asked.gzip))
+    }
+
+    async fn look_back<T>(
+        &self,
+        asked: &Asked,
+        answer: Later<'_, T>,
+        render: impl FnOnce(&T) -> String,
+    ) -> Answered {
+        let refused = |refusal| match refusal {
             question::Refusal::NotFound(text) => refuse(StatusCode::NOT_FOUND, text),
             question::Refusal::Unavailable(text) => refuse(StatusCode::SERVICE_UNAVAILABLE, text),
+        };
+        self.reply(asked, JSON, async { answer.await.map(|it| render(&it)).map_err(refused) }).await
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Asked {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        Ok(Self {
+            target: request.uri.to_string(),
+            gzip: accepts_gzip(&request.headers),
+            sees_places: request.extensions.get::<Trusted>().is_some(),
         })
     }
+}
+
+/// For a reply that can name a place in a job's code.
+fn text_for(asked: &Asked, value: &impl serde::Serialize) -> String {
+    if asked.sees_places {
+        return json_text(value);
+    }
+    let mut value = serde_json::to_value(value).unwrap_or_default();
+    hide_places(&mut value);
+    json_text(&value)
 }
 
 fn bad_request(text: &str) -> Refusal {
     refuse(StatusCode::BAD_REQUEST, text)
 }
 
-async fn metrics(State(app): Shared, headers: HeaderMap) -> Result<Response, Refusal> {
-    let report = app.report()?;
-    let (gzip, stamp) = (accepts_gzip(&headers), report.snapshot.at.monotonic);
-    let mut scraped = lock(&app.scraped);
-    let body = match &mut scraped[usize::from(gzip)] {
-        Some((cached, body)) if *cached == stamp => body.clone(),
-        slot => {
-            let text = catalogue::exposition(&report).map_err(|_| {
-                refuse(StatusCode::INTERNAL_SERVER_ERROR, "Cannot encode the metrics.")
-            })?;
-            slot.insert((stamp, encode(text, gzip))).1.clone()
-        }
-    };
-    Ok(reply(catalogue::CONTENT_TYPE, body, gzip))
+async fn metrics(State(app): Shared, asked: Asked) -> Answered {
+    let broken = |_| refuse(StatusCode::INTERNAL_SERVER_ERROR, "Cannot encode the metrics.");
+    let text = async { catalogue::exposition(&*app.report()?).map_err(broken) };
+    app.reply(&asked, catalogue::CONTENT_TYPE, text).await
 }
 
-type Caller = Option<Extension<Trusted>>;
-
-fn reply_to(caller: Caller, value: &impl serde::Serialize, headers: &HeaderMap) -> Response {
-    if caller.is_some() {
-        return reply_json(value, headers);
-    }
-    let mut value = serde_json::to_value(value).unwrap_or_default();
-    hide_places(&mut value);
-    reply_json(&value, headers)
+async fn report(State(app): Shared, asked: Asked) -> Answered {
+    let node = app.answers.node_name();
+    let text = async { Ok(text_for(&asked, &json::report(&*app.report()?, node))) };
+    app.reply(&asked, JSON, text).await
 }
 
-async fn report(
-    State(app): Shared,
-    caller: Caller,
-    headers: HeaderMap,
-) -> Result<Response, Refusal> {
-    Ok(reply_to(caller, &json::report(&*app.report()?, app.answers.node_name()), &headers))
-}
-
-async fn why(
-    State(app): Shared,
-    caller: Caller,
-    Query(window): Query<Window>,
-    headers: HeaderMap,
-) -> Result<Response, Refusal> {
+async fn why(State(app): Shared, Query(window): Query<Window>, asked: Asked) -> Answered {
     let question = window.question().map_err(bad_request)?;
-    let answer = app.look_back(app.answers.why(&question)).await?;
-    Ok(reply_to(caller, &json::answer(&answer), &headers))
+    app.look_back(&asked, app.answers.why(&question), |it| text_for(&asked, &json::answer(it)))
+        .await
 }
 
-async fn parts(
-    State(app): Shared,
-    caller: Caller,
-    Query(window): Query<Window>,
-    headers: HeaderMap,
-) -> Result<Response, Refusal> {
+async fn parts(State(app): Shared, Query(window): Query<Window>, asked: Asked) -> Answered {
     let question = window.parts_question(app.report()?.snapshot.at.wall).map_err(bad_request)?;
-    Ok(reply_to(caller, &app.look_back(app.answers.parts(&question)).await?, &headers))
+    app.look_back(&asked, app.answers.parts(&question), |parts| text_for(&asked, parts)).await
 }
 
-async fn timeline(
-    State(app): Shared,
-    Query(window): Query<Window>,
-    headers: HeaderMap,
-) -> Result<Response, Refusal> {
+async fn timeline(State(app): Shared, Query(window): Query<Window>, asked: Asked) -> Answered {
     let question = window.question().map_err(bad_request)?;
-    Ok(reply_json(&app.look_back(app.answers.timeline(&question)).await?, &headers))
+    app.look_back(&asked, app.answers.timeline(&question), json_text).await
 }
 
-async fn runs(
-    State(app): Shared,
-    Query(window): Query<Window>,
-    headers: HeaderMap,
-) -> Result<Response, Refusal> {
+async fn runs(State(app): Shared, Query(window): Query<Window>, asked: Asked) -> Answered {
     let question = window.run_question().map_err(bad_request)?;
-    Ok(reply_json(&app.look_back(app.answers.runs(&question)).await?, &headers))
+    app.look_back(&asked, app.answers.runs(&question), json_text).await
 }
 
-async fn sums(
-    State(app): Shared,
-    Query(window): Query<Window>,
-    headers: HeaderMap,
-) -> Result<Response, Refusal> {
+async fn sums(State(app): Shared, Query(window): Query<Window>, asked: Asked) -> Answered {
     let (window, by) = window.sums_question().map_err(bad_request)?;
-    Ok(reply_json(&app.look_back(app.answers.sums(&window, by)).await?, &headers))
+    app.look_back(&asked, app.answers.sums(&window, by), json_text).await
 }
 
-async fn compare(
-    State(app): Shared,
-    Query(Pair { a, b }): Query<Pair>,
-    headers: HeaderMap,
-) -> Result<Response, Refusal> {
-    let comparison = app.look_back(app.answers.compare(&a, &b)).await?;
-    Ok(reply_json(&json::comparison(&comparison), &headers))
+async fn compare(State(app): Shared, Query(Pair { a, b }): Query<Pair>, asked: Asked) -> Answered {
+    app.look_back(&asked, app.answers.compare(&a, &b), |it| json_text(&json::comparison(it))).await
 }
 
 async fn healthy(State(app): Shared) -> Result<&'static str, Refusal> {

@@ -26,9 +26,8 @@ pub fn encode(text: String, gzip: bool) -> Bytes {
     encoder.write_all(text.as_bytes()).and_then(|()| encoder.finish()).unwrap_or_default().into()
 }
 
-pub fn reply_json(value: &impl serde::Serialize, headers: &HeaderMap) -> Response {
-    let gzip = accepts_gzip(headers);
-    reply(JSON, encode(serde_json::to_string(value).unwrap_or_default(), gzip), gzip)
+pub fn json_text(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
 }
 
 pub fn reply(content_type: &'static str, body: Bytes, gzip: bool) -> Response {

@@ -158,7 +158,7 @@ pub fn latency() -> Vec<Metric> {
             }),
         counter("cpu_steal_seconds_total", "CPU time that the hypervisor gave to others, summed over CPUs.")
             .of(|cpu: &CpuTime| cpu.steal_seconds),
-        histogram("wakeup_delay_seconds", "How late the probe thread woke.")
+        histogram("wakeup_delay_seconds", "How late a sleeping thread woke.")
             .by(&[], |wakeups: &Wakeups, out| out.add_histogram(&[], &wakeups.delays)),
         counter("wakeup_spikes_total", "Wake-ups later than latency.spike_threshold.")
             .of(|wakeups: &Wakeups| wakeups.spikes),
