@@ -20,7 +20,7 @@ use crate::api::answers::Answers;
 use crate::config::Config;
 use crate::model::VERSION;
 use crate::model::failure::Failure;
-use crate::sample::{Privileged, privileges};
+use crate::sample::{Privileged, footprint, privileges};
 use crate::web;
 use crate::web::guard::Guard;
 use crate::web::server::Listener;
@@ -130,6 +130,7 @@ async fn reload_on(mut hangup: Signal, reload: Reload, pipeline: &Arc<Pipeline>)
 
 fn report(pipeline: &Pipeline, mut sockets: RemovalWatch) {
     while !pipeline.advance().snapshot.ready {}
+    footprint::give_back_start_up_code();
     let _ = sd_notify::notify(&[NotifyState::Ready]);
     loop {
         sockets.look_if_due(pipeline.advance().snapshot.at.monotonic);

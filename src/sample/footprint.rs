@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use rustix::mm::{Advice, madvise};
+
 use crate::collect::own_usage;
 use crate::model::host::OwnUsage;
 use crate::model::time::{Monotonic, Wall};
@@ -56,4 +58,18 @@ pub fn give_back_free_pages() {
     unsafe {
         libc::malloc_trim(0);
     }
+}
+
+/// Unmaps the code and constants that only starting needed. What is used again comes back by itself.
+pub fn give_back_start_up_code() {
+    unsafe extern "C" {
+        // The linker's names for the start of the program and for the end of its code.
+        static __executable_start: u8;
+        static etext: u8;
+    }
+    let start = &raw const __executable_start;
+    let page = rustix::param::page_size();
+    let length = ((&raw const etext).addr() - start.addr()) / page * page;
+    // SAFETY: these pages are mapped read-only from our file, so they read the same afterwards.
+    let _ = unsafe { madvise(start.cast_mut().cast(), length, Advice::LinuxDontNeed) };
 }

@@ -6,6 +6,7 @@
 use std::io::{self, BufRead, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::sync::Once;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -13,6 +14,7 @@ use rustix::time::Timespec;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::footprint;
 use crate::collect::clock;
 use crate::model::reading::Gap;
 use crate::model::text::clean_to;
@@ -162,9 +164,11 @@ pub fn enter(name: &std::ffi::CStr) {
 /// In the worker: answers questions until the pipe closes.
 pub fn serve<Q: DeserializeOwned, A: Serialize>(mut answer: impl FnMut(Q) -> A) -> io::Result<()> {
     let (mut stdin, mut line) = (io::stdin().lock(), String::new());
+    let started = Once::new();
     while (&mut stdin).take(LINE_LIMIT as u64).read_line(&mut line)? > 0 {
         write_line(&mut io::stdout().lock(), &answer(serde_json::from_str(&line)?))?;
         line.clear();
+        started.call_once(footprint::give_back_start_up_code);
     }
     Ok(())
 }

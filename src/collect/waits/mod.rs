@@ -40,6 +40,8 @@ pub struct Watcher {
     storage: StorageWork,
     closed_at: Monotonic,
     rounds: usize,
+    /// How many of the tasks are not dormant.
+    watched: usize,
     jitter: RandomState,
     buffer: Vec<u8>,
 }
@@ -48,7 +50,18 @@ impl Watcher {
     pub fn new(paths: Paths, progress: Arc<Progress>) -> Self {
         let (ranks, families, storage, jitter, buffer) = Default::default();
         let closed_at = Monotonic::LONG_AGO;
-        Self { paths, progress, ranks, families, storage, closed_at, rounds: 0, jitter, buffer }
+        Self {
+            paths,
+            progress,
+            ranks,
+            families,
+            storage,
+            closed_at,
+            rounds: 0,
+            watched: 0,
+            jitter,
+            buffer,
+        }
     }
 
     /// Returns at the time that the query names.
@@ -72,7 +85,7 @@ impl Watcher {
     }
 
     fn open(&mut self, query: &LookQuery) {
-        let Self { paths, progress, ranks, families, buffer, .. } = self;
+        let Self { paths, progress, ranks, families, buffer, watched, .. } = self;
         let now = clock::monotonic();
         ranks.retain(|pid, _| query.pids.contains(pid));
         for &pid in query.pids.iter().take(MAX_LOOKED_RANKS) {
@@ -87,20 +100,21 @@ impl Watcher {
             family.survey(&paths.procfs, &group, &query.all_ranks, progress, now);
         }
         let after_gap = now - self.closed_at > GAP_SECONDS;
+        *watched = 0;
         for (pid, rank) in ranks {
             let family = rank.group.as_ref().and_then(|group| families.get(group));
             rank.adopt(paths, family.and_then(|family| family.of(*pid)));
             for task in rank.tasks.values_mut() {
                 progress.read(task.pid, || task.open(after_gap, buffer, clock::monotonic()));
+                *watched += usize::from(task.is_watched());
             }
         }
     }
 
     /// Samples every main thread, and the others in turn. Gives the time until the next round.
     fn sample(&mut self) -> f64 {
-        let tasks = || self.ranks.values().flat_map(|rank| rank.tasks.values());
-        let watched = tasks().filter(|task| task.is_watched()).count();
-        let dormant = tasks().count() - watched;
+        let watched = self.watched;
+        let dormant = self.ranks.values().map(|rank| rank.tasks.len()).sum::<usize>() - watched;
         let (mains, helpers) = (self.ranks.len(), watched.saturating_sub(self.ranks.len()));
         let rate =
             (SAMPLES_PER_SECOND / watched as f64).clamp(ROUNDS_PER_SECOND.0, ROUNDS_PER_SECOND.1);
@@ -110,16 +124,18 @@ impl Watcher {
 
         self.rounds = self.rounds.wrapping_add(1);
         let (now, mut places) = (clock::monotonic(), [self.rounds; 2]);
-        let Self { progress, buffer, .. } = self;
+        let Self { progress, buffer, watched, .. } = self;
         for WatchedRank { tasks, mounts, .. } in self.ranks.values_mut() {
             for task in tasks.values_mut() {
                 let (is_main, queue) = (task.role == Role::Main, usize::from(!task.is_watched()));
                 places[queue] = places[queue].wrapping_add(usize::from(!is_main));
                 if is_main || places[queue].is_multiple_of(strides[queue]) {
-                    progress.read(task.pid, || match task.is_watched() {
+                    let was_watched = task.is_watched();
+                    progress.read(task.pid, || match was_watched {
                         true => task.sample(mounts, buffer, now),
                         false => task.probe(buffer, now),
                     });
+                    *watched += usize::from(task.is_watched() && !was_watched);
                 }
             }
         }

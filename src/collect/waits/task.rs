@@ -237,6 +237,10 @@ impl Task {
 impl Watch {
     fn read_totals(&mut self, buffer: &mut Vec<u8>, at: Monotonic) -> Option<Totals> {
         let (ran, queued) = self.schedstat.parse(buffer, crate::collect::cpu::times).ok()?;
+        // A task that has not run has neither faulted nor ended, and `stat` is the dearer file.
+        if let Some(last) = self.totals.filter(|last| ran > 0.0 && ran == last.ran) {
+            return Some(Totals { at, queued, ..last });
+        }
         let stat = self.stat.parse(buffer, parse_stat).ok().filter(|stat| stat.state != 'Z')?;
         Some(Totals {
             at,

@@ -1,6 +1,8 @@
 //! Finds the Slurm jobs and pods that were given GPUs, whether or not they use them.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -85,19 +87,20 @@ impl Holdings {
             let mut known = earlier.remove(&group.dir).unwrap_or_default();
             // A cgroup that could not be removed outlives its job.
             let may_hold = kind == WorkloadKind::Slurm || known.holding.is_some();
-            if may_hold && !known.lives_on(paths, &group) {
+            let subtree = LazyCell::new(|| group.subtree());
+            if may_hold && !known.lives_on(paths, &subtree) {
                 continue;
             }
             known.rounds += 1;
             if kind == WorkloadKind::Slurm {
-                known.ask_job(paths, &group, worker);
+                known.ask_job(paths, &group, &subtree, worker);
                 is_hidden |= known.is_hidden && !known.has_told;
                 silent.extend((!known.has_told && known.rounds > 2).then_some(id));
             } else if let Some(Ok(all)) = &self.pod_devices {
                 known.note_pod(paths, &group, all.get(&id));
             }
             self.has_met_a_scheduler = true;
-            self.known.insert(group.dir, known);
+            self.known.insert(group.dir.clone(), known);
         }
         silent.truncate(5);
         let reason = match &self.pod_devices {
@@ -120,7 +123,7 @@ impl Known {
     }
 
     /// Whether it has any process. Another takes the place of one that spoke for it and has ended.
-    fn lives_on(&mut self, paths: &Paths, group: &Group) -> bool {
+    fn lives_on(&mut self, paths: &Paths, dirs: &impl Deref<Target = Vec<PathBuf>>) -> bool {
         if let Some(holding) = &self.holding {
             let stat =
                 process::stat(&paths.procfs, holding.process.pid).filter(|it| !it.has_ended());
@@ -128,7 +131,6 @@ impl Known {
                 return true;
             }
         }
-        let dirs = group.subtree();
         if let Some(holding) = &mut self.holding {
             let other = dirs.iter().find_map(|dir| someone_in(paths, dir));
             holding.process = other.map_or(holding.process, |(process, _)| process);
@@ -137,11 +139,16 @@ impl Known {
     }
 
     /// A job keeps its GPUs for life, and each step may tell of more of them.
-    fn ask_job(&mut self, paths: &Paths, group: &Group, worker: &mut impl Privileged) {
-        let dirs = group.subtree();
+    fn ask_job(
+        &mut self,
+        paths: &Paths,
+        group: &Group,
+        dirs: &[PathBuf],
+        worker: &mut impl Privileged,
+    ) {
         self.asked.retain(|dir| dirs.contains(dir));
-        for dir in dirs.into_iter().filter(|dir| !dir.ends_with("slurm")) {
-            let unasked = Some(&dir).filter(|dir| !self.asked.contains(*dir));
+        for dir in dirs.iter().filter(|dir| !dir.ends_with("slurm")) {
+            let unasked = Some(dir).filter(|dir| !self.asked.contains(*dir));
             let Some((process, memberships)) = unasked.and_then(|dir| someone_in(paths, dir))
             else {
                 continue;
@@ -153,7 +160,7 @@ impl Known {
             }
             let is_script =
                 dir.iter().any(|name| name == "step_batch" || name == "step_interactive");
-            self.asked.insert(dir);
+            self.asked.insert(dir.clone());
             let Ok(details) = details else { continue };
             self.is_hidden |= details.peering.is_none();
             let Some(job) = details.slurm else { continue };
