@@ -66,10 +66,10 @@ kinds! {
     DiskFull = "disk_full", "warning", "A local disk on which a workload has a file open for writing has under 5% and under 100 GiB left, or no inodes.";
     Stopped = "stopped", "warning", "A rank that holds a GPU is stopped by a signal, or frozen.";
     GpuStarved = "gpu_starved", "warning", "Utilization falls from high to low at least every 10 s, and 15% of the time is idle with no measured cause.";
-    GpuWaiting = "gpu_waiting", "info", "For a quarter of the last minute, a workload's GPUs [spun](why.md#busy-is-not-working), and no rank on this node explains it.";
-    ProbableHang = "probable_hang", "warning", "Every busy GPU of a run has [spun](why.md#busy-is-not-working), by every sign, for `findings.hang_after`. Or its steps have stopped under idle GPUs for five times as long, and its stacks are not sampled.";
-    Hang = "hang", "warning", "No step or batch has finished for `findings.hang_after`, while the GPUs spin or the ranks stay in one place. Five times as long if they may be [at work](ranks.md#hangs).";
-    SlowRank = "slow_rank", "warning", "The others [wait for one rank](ranks.md#slow-ranks): its work takes a fifth longer, it waits for its loader three times as much, or it alone does not spin.";
+    GpuWaiting = "gpu_waiting", "info", "For a quarter of the last minute, a workload's GPUs [spun](waits.md#busy-is-not-working), and no rank on this node explains it.";
+    ProbableHang = "probable_hang", "warning", "Every busy GPU of a run has [spun](waits.md#busy-is-not-working), by every sign, for `findings.hang_after`. Or its steps have stopped under idle GPUs for five times as long, and its stacks are not sampled.";
+    Hang = "hang", "warning", "No step or batch has finished for `findings.hang_after`, while the GPUs spin or the ranks stay in one place. Five times as long if they may be [at work](fleet.md#hangs).";
+    SlowRank = "slow_rank", "warning", "The others [wait for one rank](fleet.md#slow-ranks): its work takes 15% longer, it waits for its loader three times as much, or it alone does not spin.";
     UnevenWork = "uneven_work", "info", "Ranks wait for the slowest, but that is another one from step to step, several alike, or a pipeline's stage.";
     StepRateFell = "step_rate_fell", "warning", "For 30 s, steps have taken a fifth longer than the run's own good pace, counted by batch. Not if its GPUs work as hard as before.";
     LoaderMemory = "loader_memory", "warning", "A run's loader workers have grown steadily, and at that rate will meet its memory limit or the node's.";

@@ -8,7 +8,7 @@ import re
 import sys
 from types import CodeType
 
-# What a trainer can be doing. `docs/reporter.md` says what each means.
+# What a trainer can be doing. `docs/inside.md` says what each means.
 CHECKPOINT, COMPILE, GC, INPUT, PEERS = "checkpoint", "compile", "gc", "input", "peers"
 HOST, FORWARD, MODEL, COPY, SYNC = "host_code", "forward", "model", "copy", "sync"
 ACTIVITIES = (CHECKPOINT, COMPILE, GC, INPUT, PEERS, HOST, FORWARD, MODEL, COPY, SYNC)

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/stalls.md. Each run is logged on standard error."""
+"""Prints the tables of the stall checks in docs/waits.md and docs/policy.md, and logs each run."""
 
 import argparse
 import itertools
