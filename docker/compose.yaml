@@ -1,4 +1,4 @@
-# steadyd with Prometheus, Alertmanager and Grafana, for one machine. See docs/containers.md.
+# steadyd with Prometheus, Alertmanager and Grafana, for one machine. See docs/install.md.
 name: steadyd
 
 x-service: &service

@@ -43,7 +43,7 @@ privileged: true
 # Empty where NVIDIA's runtime is the default one.
 runtimeClassName: nvidia
 # True where the GPU operator has cdi.nriPluginEnabled, which deletes that class. The operator must
-# allow this namespace: see docs/containers.md.
+# allow this namespace: see docs/install.md.
 nri: false
 
 # Runs on nodes where this label is "true", or on all if it is empty. From GPU operator 26.7 on,
