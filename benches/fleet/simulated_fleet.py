@@ -117,7 +117,7 @@ def _gpus(number: int) -> Iterator[tuple[str, dict[str, str], Curve]]:
 
 
 def _health(number: int) -> Iterator[tuple[str, dict[str, str], Curve]]:
-    yield "build_info", {"version": "0.1.0"}, ONE
+    yield "build_info", {"version": "0.2.0"}, ONE
     yield "policy_chosen", {}, ONE
     driver = "575.57.08" if number % 100 == 42 else "580.95.05"
     for gpu in range(GPUS):

@@ -1,5 +1,5 @@
 apiVersion: v2
 name: steadyd
 description: Tells you why your GPUs are waiting, and keeps the node's settings where you put them.
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

@@ -1,7 +1,7 @@
 # node-problem-detector with steadyd's plugin. An init container cannot bring the binary, since
 # steadyd's image has nothing to copy it with.
 #
-#   docker build --build-arg STEADYD=REGISTRY/steadyd:0.1.0 docker/node-problem-detector
+#   docker build --build-arg STEADYD=REGISTRY/steadyd:0.2.0 docker/node-problem-detector
 ARG STEADYD=steadyd
 ARG DETECTOR=registry.k8s.io/node-problem-detector/node-problem-detector:v1.35.1
 

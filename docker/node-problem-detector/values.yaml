@@ -3,7 +3,7 @@
 image:
   # Required: where you pushed this folder's image.
   repository: ""
-  tag: 0.1.0
+  tag: 0.2.0
 
 settings:
   log_monitors: []

@@ -187,7 +187,7 @@ fn of_gpu_time(why: &Answer) -> Vec<Part> {
     who_is_waited_for(why).into_iter().for_each(|sentence| add(Tone::Warning, sentence));
     let free = 1.0 - held / why.observed_seconds;
     if free >= 0.05 {
-        add(Tone::Muted, format!("No workload had {} of the node's GPU time", percent(free)));
+        add(Tone::Muted, format!("{} of the node's GPU time belonged to no workload", percent(free)));
     }
     if why.unwatched_seconds >= (why.window_seconds * 0.05).max(3.0) {
         add(Tone::Muted, format!("For {} no GPU could be read", duration(why.unwatched_seconds)));
@@ -316,7 +316,7 @@ mod tests {
                     workloads: job(200.0, None),
                     ..node.clone()
                 },
-                "Last 100 s: 2 of 8 GPUs sat idle 25% of the time while Slurm job 7 held them. No workload had 75% of the node's GPU time.",
+                "Last 100 s: 2 of 8 GPUs sat idle 25% of the time while Slurm job 7 held them. 75% of the node's GPU time belonged to no workload.",
             ),
             (
                 Answer { busy_seconds: 30.0, ..node.clone() },

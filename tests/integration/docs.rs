@@ -67,12 +67,12 @@ fn the_examples_of_explain_are_what_it_prints() {
 
 #[test]
 fn the_readme_quotes_the_start_of_what_why_prints() {
-    let recording = "tests/fixtures/recordings/h100-slow-rank.rec";
+    let recording = "tests/fixtures/recordings/simulated-slow-mount.rec";
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_steadyd"));
     let output = command.args(["why", "--from"]).arg(in_repository(recording)).env_clear().output();
     let printed = String::from_utf8(output.unwrap().stdout).unwrap();
-    // The headline, the bars, the steps and "Fix first".
-    let start = Vec::from_iter(printed.split("\n\n").take(4)).join("\n\n");
+    // The headline, the bars and "Fix first".
+    let start = Vec::from_iter(printed.split("\n\n").take(3)).join("\n\n");
     let example = format!("```text\n$ steadyd why --from {recording}\n{start}\n```");
     assert_generated("README.md", "answer", &example);
 }
