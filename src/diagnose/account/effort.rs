@@ -6,13 +6,14 @@ use crate::model::gpu::Gpu;
 use crate::model::measure::Measure;
 
 pub const BUSY: f64 = 0.9;
-/// Each signal, the share of its earlier level that counts as far below, and the least level that
-/// says anything. A spinning GPU still draws much of its power.
-const SIGNALS: [(Measure, f64, f64); 3] = [
-    (Measure::Power, 0.6, 1.0),
-    (Measure::TensorActivity, 0.25, 0.05),
-    (Measure::DramActivity, 0.25, 0.05),
+const SIGNALS: [Signal; 3] = [
+    // A spinning GPU still draws much of its power.
+    Signal { measure: Measure::Power, far_below: 0.6, least: 1.0 },
+    Signal { measure: Measure::TensorActivity, far_below: 0.25, least: 0.05 },
+    Signal { measure: Measure::DramActivity, far_below: 0.25, least: 0.05 },
 ];
+/// Above this share of its power limit, the limit is what holds a GPU back.
+const CAPPED: f64 = 0.9;
 /// Below this share of its usual clock a GPU is being slowed. One that spins runs at full speed.
 const SLOWED: f64 = 0.85;
 /// A spin with no level to compare it to. Hung H100s and V100s draw 18 to 25% of their limit. So
@@ -29,6 +30,21 @@ const USES_MEMORY: f64 = 0.05;
 const KEPT_UP: f64 = 0.6;
 const LEARNING_SECONDS: f64 = 3.0;
 const MEMORY_SECONDS: f64 = 120.0;
+
+/// A reading that falls while a GPU waits.
+struct Signal {
+    measure: Measure,
+    /// The share of its usual level that counts as far below.
+    far_below: f64,
+    /// A lower level says nothing.
+    least: f64,
+}
+
+impl Signal {
+    fn is_activity(&self) -> bool {
+        self.measure != Measure::Power
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Effort {
@@ -55,6 +71,7 @@ pub enum Peers {
 /// How hard one workload has made one GPU work while it was busy.
 #[derive(Default)]
 pub struct UsualEffort {
+    /// In the order of `SIGNALS`.
     usual: [Option<f64>; 3],
     clock: Option<f64>,
     learned: f64,
@@ -73,45 +90,69 @@ impl UsualEffort {
         if gpu.get(Measure::Utilization).is_none_or(|share| share < BUSY) {
             return Effort::Working;
         }
-        // Before Hopper there is no such reading, and only the plain spin is left to go by.
-        let is_traceless = gpu.get(Measure::TensorActivity).map(|it| it < TRACE_OF_TENSOR_WORK);
-        let does_nothing = spins(gpu) && is_traceless != Some(false);
-        if (peers == Peers::Known && spins(gpu)) || (peers == Peers::Possible && does_nothing) {
-            return Effort::Spinning;
+        let effort = self.while_busy(gpu, peers);
+        if effort == Effort::Working {
+            self.learn(gpu, window);
         }
-        let clock = gpu.get(Measure::SmClock);
-        let slowed = clock.zip(self.clock).is_some_and(|(now, usual)| now < usual * SLOWED);
-        // A lowered clock or power limit explains low power by itself.
-        let capped = gpu
-            .get(Measure::Power)
-            .zip(gpu.get(Measure::PowerLimit))
-            .is_some_and(|(drawn, limit)| drawn > limit * 0.9);
-        let is_low = |((measure, share, least), usual): (&(Measure, f64, f64), &Option<f64>)| {
-            Some(gpu.get(*measure)? < usual.filter(|usual| usual >= least)? * share)
-        };
-        let low: Vec<bool> = SIGNALS.iter().zip(&self.usual).filter_map(is_low).collect();
-        // A wait lowers every activity. Generating text lowers one, and raises the other.
-        let keeps_up = |((measure, _, least), usual): (&(Measure, f64, f64), &Option<f64>)| {
-            usual.is_some_and(|usual| usual >= *least && gpu.get(*measure) >= Some(usual * KEPT_UP))
-        };
-        let is_other_work = SIGNALS.iter().zip(&self.usual).skip(1).any(keeps_up)
+        effort
+    }
+
+    fn while_busy(&self, gpu: &Gpu, peers: Peers) -> Effort {
+        let looks_like_a_spin = spins(gpu);
+        // Before Hopper there is no such reading, and only the plain spin is left to go by.
+        let lacks_tensor_work =
+            gpu.get(Measure::TensorActivity).map(|it| it < TRACE_OF_TENSOR_WORK);
+        let does_nothing = looks_like_a_spin && lacks_tensor_work != Some(false);
+        match peers {
+            Peers::Known if looks_like_a_spin => return Effort::Spinning,
+            Peers::Possible if does_nothing => return Effort::Spinning,
+            _ => {}
+        }
+
+        let is_other_work = self.keeps_up_an_activity(gpu)
             || only_copies(gpu)
             || (gpu.get(Measure::SmActivity) > Some(MOST_SMS_OF_A_COLLECTIVE) && !does_nothing)
-            || (peers == Peers::Unlikely && !is_traceless.unwrap_or(does_nothing));
-        if self.learned >= LEARNING_SECONDS
-            && !slowed
-            && !capped
-            && !is_other_work
-            && low.contains(&true)
-        {
-            let uses_memory = gpu.get(Measure::MemoryUtilization) >= Some(USES_MEMORY);
-            let is_all_low = !low.contains(&false) && !uses_memory;
-            if is_all_low || does_nothing {
-                return Effort::Spinning;
-            } else if peers != Peers::Unlikely {
-                return Effort::Waiting;
-            }
+            || (peers == Peers::Unlikely && !lacks_tensor_work.unwrap_or(does_nothing));
+        if self.learned < LEARNING_SECONDS || self.is_held_back(gpu) || is_other_work {
+            return Effort::Working;
         }
+
+        let are_low = Vec::from_iter(self.levels().filter_map(|(signal, usual)| {
+            Some(gpu.get(signal.measure)? < usual * signal.far_below)
+        }));
+        if !are_low.contains(&true) {
+            return Effort::Working;
+        }
+        let uses_memory = gpu.get(Measure::MemoryUtilization) >= Some(USES_MEMORY);
+        let are_all_low = !are_low.contains(&false) && !uses_memory;
+        match peers {
+            _ if are_all_low || does_nothing => Effort::Spinning,
+            Peers::Known | Peers::Possible => Effort::Waiting,
+            Peers::Unlikely => Effort::Working,
+        }
+    }
+
+    /// The signals whose usual level is high enough to say anything, each with that level.
+    fn levels(&self) -> impl Iterator<Item = (&Signal, f64)> {
+        let all = SIGNALS.iter().zip(self.usual);
+        all.filter_map(|(signal, usual)| Some((signal, usual.filter(|it| *it >= signal.least)?)))
+    }
+
+    /// A wait lowers every activity. Generating text lowers one, and raises the other.
+    fn keeps_up_an_activity(&self, gpu: &Gpu) -> bool {
+        let mut activities = self.levels().filter(|(signal, _)| signal.is_activity());
+        activities.any(|(signal, usual)| gpu.get(signal.measure) >= Some(usual * KEPT_UP))
+    }
+
+    /// A lowered clock or power limit explains low power by itself.
+    fn is_held_back(&self, gpu: &Gpu) -> bool {
+        let clock = gpu.get(Measure::SmClock).zip(self.clock);
+        let power = gpu.get(Measure::Power).zip(gpu.get(Measure::PowerLimit));
+        clock.is_some_and(|(now, usual)| now < usual * SLOWED)
+            || power.is_some_and(|(drawn, limit)| drawn > limit * CAPPED)
+    }
+
+    fn learn(&mut self, gpu: &Gpu, window: f64) {
         self.learned += window;
         let weight =
             if window > 0.0 { window / self.learned.min(MEMORY_SECONDS).max(window) } else { 0.0 };
@@ -119,22 +160,21 @@ impl UsualEffort {
             let moved = value.map(|value| usual.map_or(value, |old| old + (value - old) * weight));
             *usual = moved.or(*usual);
         };
-        for ((measure, ..), usual) in SIGNALS.iter().zip(&mut self.usual) {
-            blend(usual, gpu.get(*measure));
+        for (signal, usual) in SIGNALS.iter().zip(&mut self.usual) {
+            blend(usual, gpu.get(signal.measure));
         }
-        blend(&mut self.clock, clock);
-        Effort::Working
+        blend(&mut self.clock, gpu.get(Measure::SmClock));
     }
 }
 
 /// Full utilization with no memory activity, at near-idle power.
 pub fn spins(gpu: &Gpu) -> bool {
     let power = gpu.get(Measure::Power).zip(gpu.get(Measure::PowerLimit));
-    let rests = |(measure, _, least): &(Measure, f64, f64)| gpu.get(*measure) < Some(*least);
+    let rests = |signal: &Signal| gpu.get(signal.measure) < Some(signal.least);
     gpu.get(Measure::Utilization) >= Some(SPIN_UTILIZATION)
         && gpu.get(Measure::MemoryUtilization).is_some_and(|share| share <= SPIN_MEMORY_UTILIZATION)
         && power.is_some_and(|(drawn, limit)| drawn <= limit * SPIN_POWER)
-        && SIGNALS[1..].iter().all(rests)
+        && SIGNALS.iter().filter(|signal| signal.is_activity()).all(rests)
         && !only_copies(gpu)
 }
 
