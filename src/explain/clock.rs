@@ -2,6 +2,8 @@
 
 use jiff::civil::DateTime;
 
+use super::digits::leading_digits;
+
 /// For a line that gives none. It is a leap year, so that every day exists.
 const NO_YEAR: i16 = 2000;
 const MONTHS: [&str; 12] =
@@ -108,10 +110,6 @@ fn numbers<const COUNT: usize>(text: &str, separator: char) -> Option<[i16; COUN
         *number = parts.next().filter(|part| leading_digits(part) == *part)?.parse().ok()?;
     }
     parts.next().is_none().then_some(numbers)
-}
-
-fn leading_digits(text: &str) -> &str {
-    &text[..text.bytes().take_while(u8::is_ascii_digit).count()]
 }
 
 #[cfg(test)]

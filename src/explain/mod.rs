@@ -8,6 +8,7 @@
 //! the names of exceptions reach the result.
 
 mod clock;
+mod digits;
 mod group;
 mod judge;
 mod log_file;

@@ -1,5 +1,6 @@
 //! Whom a line is about, as far as its prefix and its words tell.
 
+use super::digits::leading_number;
 use super::reading::prefix::{self, LineOrigin, is_host};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,37 +81,24 @@ fn logged_rank(text: &str) -> Option<u32> {
         let is_word = text[..at].ends_with([' ', '[', '|', '"', '(']) || at == 0;
         let value = text[at + word.len()..].trim_start_matches(['"', ':', '=', ' ']);
         let rank = ["]", ":", ",", "|", " |"].iter().find_map(|end| leading_number(value, end));
-        rank.filter(|_| {
-            is_word
-                && !["local ", "from ", "for ", "to "]
-                    .iter()
-                    .any(|other| text[..at].ends_with(other))
-        })
+        let is_another =
+            ["local ", "from ", "for ", "to "].iter().any(|other| text[..at].ends_with(other));
+        rank.filter(|_| is_word && !is_another)
     })
-}
-
-fn leading_number(text: &str, end: &str) -> Option<u32> {
-    let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-    digits.parse().ok().filter(|_| rest.starts_with(end))
 }
 
 /// The last of NCCL's `node7:812:845 [3]`, UCX's `[node7:812 :0:845]` and Open MPI's `[node7:00812]`.
 fn host_and_pid(text: &str) -> Option<(&str, u32)> {
     text.rmatch_indices('[').find_map(|(at, _)| {
         let (before, inside) = (&text[..at], text[at + 1..].split_once(']')?.0);
-        let word = match inside.parse::<u32>() {
-            Ok(_) => before.strip_suffix(' ')?.rsplit([' ', ']']).next()?.rsplit_once(':')?.0,
-            Err(_)
-                if inside
-                    .split(':')
-                    .skip(1)
-                    .filter(|it| it.trim().parse::<u32>().is_ok())
-                    .count()
-                    == 3 =>
-            {
-                inside
-            }
-            Err(_) => Some(inside).filter(|_| at == 0 && !inside.contains(['.', ' ', '/']))?,
+        let numbers = inside.split(':').skip(1).filter(|it| it.trim().parse::<u32>().is_ok());
+        let is_nccl = inside.parse::<u32>().is_ok();
+        let is_ucx = numbers.count() == 3;
+        let is_open_mpi = at == 0 && !inside.contains(['.', ' ', '/']);
+        let word = if is_nccl {
+            before.strip_suffix(' ')?.rsplit([' ', ']']).next()?.rsplit_once(':')?.0
+        } else {
+            (is_ucx || is_open_mpi).then_some(inside)?
         };
         let mut parts = word.split([':', ' ']);
         let (host, pid) = (parts.next()?, parts.next()?.parse().ok()?);

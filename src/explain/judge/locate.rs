@@ -6,7 +6,6 @@ use super::beneath::Fit;
 use super::directory::Directory;
 use super::origin::{NAMED, Origin};
 use super::precedence::{Chain, Precedence};
-use super::silence;
 use crate::explain::group::{Accused, Afterwards, Group, Tone};
 use crate::explain::table::{Points, Stage};
 use crate::explain::who::short_name;
@@ -15,14 +14,14 @@ use crate::model::explanation::{Certainty, Owner, Whereabouts};
 use crate::model::oom::JobOutcome;
 use crate::model::text::{count, list_some};
 
-/// What was found through a symptom may have its rank from that.
+/// A cause that names no rank, such as a kernel message, can take the rank of its symptom.
 pub fn cause(
     chain: &Chain,
     precedence: &Precedence,
     directory: &Directory,
     is_complete: bool,
 ) -> Origin {
-    let locate = |group| one_group(group, &precedence.live, directory, is_complete);
+    let locate = |group| one_group(group, &precedence.awaited, directory);
     let (first, mut origin) = (chain.first, locate(chain.first));
     let is_own_symptom = |it: &&Group| {
         it.row().points == Points::AtItsWriter && precedence.beneath.explains(first, it)
@@ -95,14 +94,14 @@ fn doubts(Chain { first, symptoms, rival }: &Chain, precedence: &Precedence) -> 
     doubts
 }
 
-fn one_group(group: &Group, live: &[&Group], directory: &Directory, is_complete: bool) -> Origin {
+fn one_group(group: &Group, awaited: &Origin, directory: &Directory) -> Origin {
     let undecided = match accusation(group, directory) {
         Some(origin) if origin.began != Whereabouts::default() => return origin,
         undecided => undecided,
     };
     let mut origin = match group.row().points {
         Points::AtItsWriter => first_writer(group, directory),
-        Points::AtTheSilent => silence::suspect(live, directory, is_complete),
+        Points::AtTheSilent => awaited.clone(),
         Points::Nowhere => Origin::unseen(""),
     };
     if let Some(undecided) = undecided.filter(|_| origin.began == Whereabouts::default()) {

@@ -6,6 +6,7 @@ use crate::model::explanation::{Certainty, Owner, Whereabouts};
 /// The most ranks or nodes that a sentence names.
 pub const NAMED: usize = 6;
 
+#[derive(Clone)]
 pub struct Origin {
     pub began: Whereabouts,
     pub certainty: Certainty,

@@ -2,6 +2,7 @@
 
 use super::beneath::{Beneath, Fit, REPORT_SECONDS};
 use super::directory::Directory;
+use super::origin::Origin;
 use super::silence;
 use crate::explain::group::{Afterwards, Ending, Group, Tone};
 use crate::explain::table::{Points, Stage};
@@ -44,6 +45,8 @@ pub struct Precedence<'a> {
     /// The failures that may have ended the run's last attempt.
     pub live: Vec<&'a Group>,
     pub beneath: Beneath<'a>,
+    /// Whom the ranks that timed out were waiting for.
+    pub awaited: Origin,
     directory: &'a Directory<'a>,
 }
 
@@ -60,8 +63,9 @@ impl<'a> Precedence<'a> {
         let is_live =
             |group: &&Group| !is_harmless(group) && group.afterwards < Afterwards::Restarted;
         let live = Vec::from_iter(groups.iter().filter(is_live));
-        let suspect = silence::suspect(&live, directory, is_complete).began.node;
-        Self { live, beneath: Beneath { directory, suspect }, directory }
+        let awaited = silence::suspect(&live, directory, is_complete);
+        let beneath = Beneath { directory, suspect: awaited.began.node.clone() };
+        Self { live, beneath, awaited, directory }
     }
 
     pub fn chain(&self) -> Option<Chain<'a>> {

@@ -17,7 +17,7 @@ pub fn fix(cause: OomCause, message: &OomMessage) -> String {
     let paddle = message.format == Format::Paddle;
     let steps: &[&str] = match cause {
         OomCause::Fragmentation => return fragmentation(message),
-        OomCause::Stated(_) | OomCause::EnoughFree | OomCause::ImpossibleFigure => &[
+        OomCause::EnoughFree | OomCause::ImpossibleFigure => &[
             who_holds,
             "Stop any process of yours left from an earlier run, and give each rank its own GPU.",
             "If the job is alone there, lower the batch size.",

@@ -8,9 +8,7 @@ const NAMED_PROCESSES: usize = 4;
 
 pub fn summary(cause: OomCause, message: &OomMessage) -> &'static str {
     match cause {
-        OomCause::Incomplete | OomCause::Stated(_) => {
-            "A GPU allocation failed, and the message is cut short"
-        }
+        OomCause::Incomplete => "A GPU allocation failed, and the message is cut short",
         OomCause::ImpossibleRequest => "The size requested is absurd",
         OomCause::ImpossibleFigure => "A GPU allocation failed, and its figures cannot be true",
         OomCause::EnoughFree => "A GPU allocation failed though enough memory was free",
@@ -63,7 +61,6 @@ fn reasoning(cause: OomCause, message: &OomMessage) -> Option<String> {
     let figures = &message.figures;
     let share = |bytes: u64| Some(percent(bytes as f64 / figures.total? as f64));
     Some(match cause {
-        OomCause::Stated(_) => return None,
         OomCause::Incomplete if message.is_cut_by_torch => "torch 2.3 cuts this message short itself, just before the figures that tell the causes apart.".into(),
         OomCause::Incomplete => "The figures that tell the causes apart are missing.".into(),
         OomCause::ImpossibleRequest => {

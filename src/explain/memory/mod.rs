@@ -43,7 +43,9 @@ impl MemoryReading {
 /// A memory error and its repeats.
 #[derive(Clone, Debug)]
 pub struct MemoryRepeats {
-    cause: OomCause,
+    verdict: OomVerdict,
+    /// What its figures show. `None` where its row states the verdict.
+    cause: Option<OomCause>,
     pub first: OomMessage,
     /// The least and the most.
     requests: Option<(u64, u64)>,
@@ -60,8 +62,16 @@ pub struct Words {
 
 impl MemoryRepeats {
     pub fn new(message: OomMessage) -> Self {
+        let (verdict, cause) = match message.format {
+            Format::Stated(verdict) => (verdict, None),
+            _ => {
+                let cause = verdict::judge(&message);
+                (cause.verdict(), Some(cause))
+            }
+        };
         Self {
-            cause: verdict::judge(&message),
+            verdict,
+            cause,
             requests: message.figures.requested.map(|size| (size, size)),
             gpus: message.gpu.into_iter().collect(),
             first: message,
@@ -69,20 +79,20 @@ impl MemoryRepeats {
     }
 
     pub fn verdict(&self) -> OomVerdict {
-        self.cause.verdict()
+        self.verdict
     }
 
     pub fn is_absurd(&self) -> bool {
-        self.cause == OomCause::ImpossibleRequest
+        self.cause == Some(OomCause::ImpossibleRequest)
     }
 
     pub fn has_figures(&self) -> bool {
-        !matches!(self.cause, OomCause::Stated(_))
+        self.cause.is_some()
     }
 
     /// What tells two errors of one row apart.
     pub fn key(&self) -> Option<(OomCause, TorchWording)> {
-        self.has_figures().then_some((self.cause, self.first.wording))
+        Some((self.cause?, self.first.wording))
     }
 
     pub fn is_retried_by(&self, new: &Self) -> bool {
@@ -101,8 +111,8 @@ impl MemoryRepeats {
     /// `of_row` are the words of the error's row, which stand unless its figures say more.
     pub fn words(&self, of_row: Words) -> Words {
         let mut words = match self.cause {
-            OomCause::Stated(_) => of_row,
-            cause => Words {
+            None => of_row,
+            Some(cause) => Words {
                 summary: evidence::summary(cause, &self.first),
                 evidence: evidence::describe(cause, &self.first),
                 fix: advice::fix(cause, &self.first),

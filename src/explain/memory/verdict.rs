@@ -6,8 +6,6 @@ use crate::model::oom::{Figures, OomVerdict};
 /// A verdict, in as much detail as its words need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OomCause {
-    /// By its row of the table.
-    Stated(OomVerdict),
     Incomplete,
     ImpossibleRequest,
     ImpossibleFigure,
@@ -24,7 +22,6 @@ pub enum OomCause {
 impl OomCause {
     pub fn verdict(self) -> OomVerdict {
         match self {
-            Self::Stated(verdict) => verdict,
             Self::Incomplete
             | Self::ImpossibleRequest
             | Self::ImpossibleFigure
@@ -39,10 +36,7 @@ impl OomCause {
 }
 
 pub fn judge(message: &OomMessage) -> OomCause {
-    match message.format {
-        Format::Stated(verdict) => OomCause::Stated(verdict),
-        _ => gpu(message).unwrap_or(OomCause::Incomplete),
-    }
+    gpu(message).unwrap_or(OomCause::Incomplete)
 }
 
 /// `None` when a rule needs a figure that is missing.

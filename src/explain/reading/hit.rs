@@ -4,6 +4,7 @@ use super::cue::OutcomeCue;
 use super::pattern::{Hole, Match, Pattern};
 use super::wording;
 use crate::explain::clock::LogTime;
+use crate::explain::digits::leading_digits;
 use crate::explain::group::{Accused, Position, Sighting, Testimony, Tone, Work};
 use crate::explain::memory::MemoryReading;
 use crate::explain::table::{Row, Stage};
@@ -15,6 +16,7 @@ pub struct Context<'a> {
     pub at: Position,
     /// With its prefixes.
     pub whole: &'a str,
+    pub time: Option<LogTime>,
     /// The end of its writer's last line, and then its own text from `line_start` on.
     pub joined: &'a str,
     pub line_start: usize,
@@ -54,13 +56,12 @@ impl<'a> Context<'a> {
 
     /// One with no pattern of the table.
     pub fn sighting(&self, row: &'static Row, who: Who, said: String) -> Sighting {
-        let (at, time) = (self.at, LogTime::find(self.whole));
         Sighting {
             row,
             wording: "",
-            at,
+            at: self.at,
             who,
-            time,
+            time: self.time,
             said,
             tone: self.raised(),
             testimony: Testimony::default(),
@@ -148,7 +149,7 @@ impl<'a> Context<'a> {
 fn waited(text: &str) -> Option<f64> {
     let (_, rest) =
         ["Timeout(ms)=", "Timed out waiting "].iter().find_map(|it| text.split_once(it))?;
-    Some(rest.split(|c: char| !c.is_ascii_digit()).next()?.parse::<f64>().ok()? / 1e3)
+    Some(leading_digits(rest).parse::<f64>().ok()? / 1e3)
 }
 
 fn testimony(found: &Match, before: &str, who: &Who) -> Testimony {

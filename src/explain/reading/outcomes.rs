@@ -11,10 +11,13 @@ use crate::model::oom::JobOutcome;
 const UNSETTLED: usize = 64;
 /// An exception this close to the end of the log ended it.
 const LAST_LINES: u64 = 200;
+/// Extra progress where the job itself says that it goes on or is done. A step may be from a buffer.
+const OWN_WORD: u32 = 1;
 
 /// A group, and what has followed it.
 struct Unsettled {
     group: Group,
+    /// The weight of the later lines that show the job at work. `ALIVE` is one step's.
     progress: u32,
     other_trouble: bool,
 }
@@ -61,7 +64,7 @@ impl OutcomeTracker {
             return self.record(new);
         }
         let is_repeat = |old: &&mut Unsettled| {
-            old.group.is_like(&new) && old.group.is_same_incident(&new) && old.progress < ALIVE
+            old.group.is_like(&new) && old.group.is_same_incident(&new) && !old.shows_life()
         };
         match self.unsettled.iter_mut().find(is_repeat) {
             Some(old) => {
@@ -79,8 +82,10 @@ impl OutcomeTracker {
             }
         }
         if self.unsettled.len() > UNSETTLED {
-            let Unsettled { mut group, progress, .. } = self.unsettled.remove(0);
-            group.ending = if progress >= ALIVE { Ending::WentOn } else { Ending::Unseen };
+            let oldest = self.unsettled.remove(0);
+            let ending = if oldest.shows_life() { Ending::WentOn } else { Ending::Unseen };
+            let mut group = oldest.group;
+            group.ending = ending;
             self.record(group);
         }
     }
@@ -99,7 +104,7 @@ impl OutcomeTracker {
     pub fn finish(mut self, lines: u64) -> (Vec<Group>, u64) {
         let is_near_end = |group: &Group| lines.saturating_sub(group.last_line) <= LAST_LINES;
         let ends_badly = self.aftermath.is_some()
-            || self.unsettled.iter().any(|old| old.progress < ALIVE && is_near_end(&old.group));
+            || self.unsettled.iter().any(|old| !old.shows_life() && is_near_end(&old.group));
         self.doubt_if_steps_followed();
         self.settle(|old| Some(old.ending_at_the_end(is_near_end(&old.group), ends_badly)));
         (self.settled, self.attempt_start)
@@ -158,6 +163,10 @@ fn may_have_ended_the_run(group: &Group) -> bool {
 }
 
 impl Unsettled {
+    fn shows_life(&self) -> bool {
+        self.progress >= ALIVE
+    }
+
     fn read(&mut self, line: &CueLine) -> Option<Ending> {
         let is_raised = self.group.tone >= Tone::Raised;
         match line.cue? {
@@ -172,8 +181,10 @@ impl Unsettled {
             OutcomeCue::OtherTrouble => self.other_trouble = true,
             _ if line.is_older_than(self.group.first.time) => return None,
             OutcomeCue::Step | OutcomeCue::Bar => self.progress += line.progress(),
-            // The job says so itself, which counts for more than a step from a buffer.
-            _ => self.progress += line.progress() + u32::from(line.progress() > 0),
+            OutcomeCue::CarriesOn | OutcomeCue::Finished => {
+                self.progress += line.progress() + OWN_WORD
+            }
+            OutcomeCue::Start => {}
         }
         let doubted = is_raised && line.cue != Some(OutcomeCue::OtherTrouble);
         (self.progress >= if doubted { BEYOND_DOUBT } else { ALIVE }).then_some(Ending::WentOn)
@@ -181,11 +192,13 @@ impl Unsettled {
 
     fn ending_at_the_end(&self, is_near_end: bool, ends_badly: bool) -> Ending {
         let (tone, is_memory) = (self.group.tone, self.group.memory.is_some());
+        // One step may have been printed before the failure, and held back by a buffer.
+        let has_only_one_step = self.progress == ALIVE;
         match () {
-            () if self.progress == ALIVE && tone == Tone::Raised && is_near_end && !is_memory => {
+            () if has_only_one_step && tone == Tone::Raised && is_near_end && !is_memory => {
                 Ending::Unseen
             }
-            () if self.progress >= ALIVE => Ending::WentOn,
+            () if self.shows_life() => Ending::WentOn,
             () if tone == Tone::Uncaught || (tone == Tone::Raised && is_near_end) => {
                 Ending::EndsLog
             }

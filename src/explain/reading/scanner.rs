@@ -88,9 +88,11 @@ impl Scanner {
         let was_in_traceback = writer.python.in_traceback();
         let exception = writer.python.follow(text);
         let joined = [writer.tail.as_str(), if line.continued { "" } else { " " }, text].concat();
+        let whole = &line.text[..text.as_ptr().addr() - line.text.as_ptr().addr() + text.len()];
         let context = Context {
             at,
-            whole: &line.text[..text.as_ptr().addr() - line.text.as_ptr().addr() + text.len()],
+            whole,
+            time: LogTime::find(whole),
             joined: &joined,
             line_start: joined.len() - text.len(),
             is_raised: writer.python.in_exception(),
@@ -113,7 +115,7 @@ impl Scanner {
             cue,
             rank: who.number(),
             at,
-            time: LogTime::find(context.whole),
+            time: context.time,
             promises_report: cue == Some(OutcomeCue::Exit) && text.contains("failed (exitcode"),
         };
         // Trouble is told first, so that it does not count against this line's own failure.
