@@ -30,15 +30,22 @@ impl Allocations {
         let is_used = |gpu: &&Gpu| gpu.compute_processes().any(|it| workload.has_member(it.pid));
         let fits =
             |own: &BTreeSet<u32>| gpus.iter().filter(is_used).all(|gpu| own.contains(&gpu.index));
-        let [as_told, otherwise] = [Device::clone, in_the_other_order].map(|read| {
+        let indices = |read: fn(&Device) -> Device| {
             let devices = workload.profile.devices.iter();
             BTreeSet::from_iter(devices.filter_map(|it| Some(find(&read(it), gpus)?.index)))
-        });
-        if !fits(&as_told) && fits(&otherwise) {
-            self.counted_otherwise.insert(workload.id.clone());
+        };
+        if !self.counted_otherwise.contains(&workload.id) {
+            let as_told = indices(Device::clone);
+            if fits(&as_told) {
+                return as_told;
+            }
         }
-        let own = if self.counted_otherwise.contains(&workload.id) { otherwise } else { as_told };
-        Some(own).filter(fits).unwrap_or_default()
+        let otherwise = indices(in_the_other_order);
+        if !fits(&otherwise) {
+            return BTreeSet::new();
+        }
+        self.counted_otherwise.insert(workload.id.clone());
+        otherwise
     }
 }
 

@@ -23,9 +23,12 @@ const POOL_SECONDS: f64 = 2.0;
 const POOL_SAMPLES: usize = 300;
 /// A process that marks no steps is taken to be past its start-up after this long.
 const WARM_UP_SECONDS: f64 = 60.0;
-/// Or once its GPU has been read this busy more often than a copy of the weights would explain.
-const IN_USE: f64 = 0.05;
+/// Or once it has fetched more batches than this.
+const MOST_BATCHES_AT_START: u64 = 2;
+/// Or once more readings than this found its GPU in use. Copying the weights explains a few.
 const MOST_BUSY_AT_START: u64 = 2;
+/// The utilization from which a GPU is in use.
+const IN_USE: f64 = 0.05;
 /// A slow step may have begun this long before its rank was first heard.
 const UNHEARD_SECONDS: f64 = 60.0;
 /// A process that an OOM kills has stopped reporting after this long.
@@ -196,10 +199,11 @@ impl Rank {
 
     /// Whether it had yet to finish a step, fetch a few batches or use its GPU when it sent this.
     pub fn is_starting(&self, received: &Received) -> bool {
-        step_count(&received.message) == 0
-            && batch_count(&received.message) <= 2
-            && self.busy_readings <= MOST_BUSY_AT_START
-            && received.at - self.first_heard < WARM_UP_SECONDS
+        let has_stepped = step_count(&received.message) > 0;
+        let has_fetched = batch_count(&received.message) > MOST_BATCHES_AT_START;
+        let has_used_its_gpu = self.busy_readings > MOST_BUSY_AT_START;
+        let is_young = received.at - self.first_heard < WARM_UP_SECONDS;
+        is_young && !has_stepped && !has_fetched && !has_used_its_gpu
     }
 
     /// Whether it went on after its last OOM. One that dies of it also reports it.
