@@ -11,6 +11,7 @@ use crate::diagnose::series::push_within;
 use crate::diagnose::track::training::ranks::Ranks;
 use crate::model::kept::{KeptRun, Origin, RankKey, RunHead};
 use crate::model::report::Report;
+use crate::model::snapshot::Snapshot;
 use crate::model::time::Monotonic;
 
 /// By then a run's name and its peers are known, and the kernel has logged what ended it.
@@ -78,24 +79,7 @@ impl Runs {
         let homes: Homes =
             numbered.flat_map(|(at, run)| rank_keys(run).map(move |key| (key, at))).collect();
         self.regroup(&homes, &history.seconds, now);
-
-        let mut followers = BTreeMap::new();
-        for (index, run) in self.followed.iter().enumerate() {
-            homes_of(run, &homes).for_each(|home| _ = followers.entry(home).or_insert(index));
-        }
-        let known = self.followed.iter().flat_map(|run| &run.kept.record.ranks);
-        let mut new = homes.clone();
-        known.for_each(|key| _ = new.remove(key));
-        for (key, home) in new {
-            let index = *followers.entry(home).or_insert_with(|| {
-                self.followed.push(Followed::new(&snapshot.runs[home], now, is_early));
-                self.listed_changed = now;
-                self.followed.len() - 1
-            });
-            if !self.followed[index].kept.record.ranks.contains(&key) {
-                self.followed[index].add_rank(key, now);
-            }
-        }
+        self.follow_new_ranks(snapshot, &homes, is_early);
 
         let mut news = News::default();
         for run in &mut self.followed {
@@ -126,6 +110,28 @@ impl Runs {
         }
         self.forget_the_ended();
         news
+    }
+
+    /// Each joins the run that has its peers, or starts one. `is_early` is just after steadyd started.
+    fn follow_new_ranks(&mut self, snapshot: &Snapshot, homes: &Homes, is_early: bool) {
+        let now = snapshot.at.monotonic;
+        let mut followers = BTreeMap::new();
+        for (index, run) in self.followed.iter().enumerate() {
+            homes_of(run, homes).for_each(|home| _ = followers.entry(home).or_insert(index));
+        }
+        let known = self.followed.iter().flat_map(|run| &run.kept.record.ranks);
+        let mut new = homes.clone();
+        known.for_each(|key| _ = new.remove(key));
+        for (key, home) in new {
+            let index = *followers.entry(home).or_insert_with(|| {
+                self.followed.push(Followed::new(&snapshot.runs[home], now, is_early));
+                self.listed_changed = now;
+                self.followed.len() - 1
+            });
+            if !self.followed[index].kept.record.ranks.contains(&key) {
+                self.followed[index].add_rank(key, now);
+            }
+        }
     }
 
     /// Joins the runs that have turned out to be one, and parts those that are several.
