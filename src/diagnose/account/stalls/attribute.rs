@@ -1,5 +1,6 @@
 //! Splits one window's waiting among the causes. Pressure gives the seconds; counters only name them.
 
+use super::evidence::Evidence;
 use crate::model::cause::{Cause, SecondsByCause};
 
 /// Any busy task waits this share of the time for a CPU. It is scheduling, not a stall.
@@ -15,47 +16,24 @@ const SWAP_WEIGHT_PER_BYTE: f64 = 1.0 / (32.0 * 4096.0);
 /// The kernel's default length of a quota period.
 const PERIOD_SECONDS: f64 = 0.1;
 
-/// What changed in one window, for one workload or for the node.
-#[derive(Clone, Debug, Default)]
-pub struct Evidence {
-    pub window: f64,
-    pub pause: f64,
-    /// Seconds of pressure.
-    pub cpu: Option<f64>,
-    pub memory: Option<f64>,
-    pub io: Option<f64>,
-    /// Compaction and reclaim as eBPF timed them.
-    pub traced: Option<SecondsByCause>,
-    pub limit_events: f64,
-    pub huge_faults: f64,
-    /// From any kind of swap. The kernel brings a cgroup's count up to date as late as 2 s after.
-    pub swapped_in: f64,
-    /// Its use of swap fell. That often shows sooner, but slots are freed in batches for each CPU.
-    pub left_swap: bool,
-    pub read_bytes: f64,
-    /// It has pages in swap, and read this much more than the whole node read from files.
-    pub read_beyond_files: f64,
-    pub throttled: f64,
-    pub throttled_periods: f64,
-    pub run_delay: f64,
-    pub kernel_seconds: Option<f64>,
-    /// Counted for the whole node: the kernel does not say whose they were.
-    pub compaction_stalls: f64,
-    pub reclaim_stalls: f64,
-    pub swapped_in_from_device: f64,
+/// A value that is good only for a while.
+#[derive(Clone, Copy, Debug, Default)]
+struct Aged<T> {
+    value: T,
+    age: f64,
 }
 
 /// What one window has to hand on to the next.
 #[derive(Debug, Default)]
 pub struct Attributor {
-    /// The weights that last named memory pressure, and their age.
-    names: (SecondsByCause, f64),
-    /// Memory pressure that no counter has named yet, and its age.
-    unnamed: (f64, f64),
+    /// The weights that last named memory pressure.
+    names: Aged<SecondsByCause>,
+    /// Memory pressure that no counter has named yet.
+    unnamed: Aged<f64>,
     /// Traced time beyond a window's length: a stall is reported whole, when it ends.
     backlog: SecondsByCause,
-    /// Throttled time that has not met its pressure, and its age: it is booked once a period.
-    throttled: (f64, f64),
+    /// Throttled time that has not met its pressure: it is booked once a period.
+    throttled: Aged<f64>,
     /// For how much longer the node's reads from swap are taken to be its own.
     swapping: f64,
     /// For how long its reads have pointed to swap with no count of its own to bear them out.
@@ -126,31 +104,31 @@ impl Attributor {
     }
 
     fn name_throttling(&mut self, seconds: f64, evidence: &Evidence) -> f64 {
-        let (left, age) = self.throttled;
+        let Aged { value: left, age } = self.throttled;
         let booked = evidence.throttled + if age <= PERIOD_SECONDS { left } else { 0.0 };
         let named = booked.min(seconds);
         let age = if evidence.throttled > 0.0 { 0.0 } else { age + evidence.window };
-        self.throttled = ((booked - named).min(PERIOD_SECONDS), age);
+        self.throttled = Aged { value: (booked - named).min(PERIOD_SECONDS), age };
         named
     }
 
     fn name_memory(&mut self, seconds: f64, evidence: &Evidence) -> SecondsByCause {
         let weights = weights(evidence);
-        self.names = if weights.total() > 0.0 {
-            (weights, 0.0)
+        if weights.total() > 0.0 {
+            self.names = Aged { value: weights, age: 0.0 };
         } else {
-            (self.names.0, self.names.1 + evidence.window)
-        };
-        let (names, total) = (self.names.0, self.names.0.total());
-        if total > 0.0 && self.names.1 <= NAMING_SECONDS {
-            let seconds = seconds + std::mem::take(&mut self.unnamed).0;
+            self.names.age += evidence.window;
+        }
+        let (names, total) = (self.names.value, self.names.value.total());
+        if total > 0.0 && self.names.age <= NAMING_SECONDS {
+            let seconds = seconds + std::mem::take(&mut self.unnamed).value;
             return names.iter().map(|(cause, weight)| (cause, seconds * weight / total)).collect();
         }
-        let (waiting, age) =
-            if self.unnamed.1 < NAMING_SECONDS { self.unnamed } else { (0.0, 0.0) };
+        let Aged { value: waiting, age } =
+            if self.unnamed.age < NAMING_SECONDS { self.unnamed } else { Aged::default() };
         // What eBPF leaves over is the edges of the stalls it timed, not another cause.
         if evidence.traced.is_none() && waiting + seconds > 0.0 {
-            self.unnamed = (waiting + seconds, age + evidence.window);
+            self.unnamed = Aged { value: waiting + seconds, age: age + evidence.window };
         }
         SecondsByCause::default()
     }

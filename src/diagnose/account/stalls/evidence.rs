@@ -1,6 +1,5 @@
 //! The differences between two ticks. A counter that fell, or is missing, gives none.
 
-use super::attribute::Evidence;
 use super::losses::NodeCounts;
 use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::host::{Pressures, Vmstat};
@@ -8,6 +7,36 @@ use crate::model::workload::{Tick, Usage};
 
 /// What a direct reclaim sets out to free.
 const PAGES_PER_RECLAIM: f64 = 32.0;
+
+/// What changed in one window, for one workload or for the node.
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    pub window: f64,
+    pub pause: f64,
+    /// Seconds of pressure.
+    pub cpu: Option<f64>,
+    pub memory: Option<f64>,
+    pub io: Option<f64>,
+    /// Compaction and reclaim as eBPF timed them.
+    pub traced: Option<SecondsByCause>,
+    pub limit_events: f64,
+    pub huge_faults: f64,
+    /// From any kind of swap. The kernel brings a cgroup's count up to date as late as 2 s after.
+    pub swapped_in: f64,
+    /// Its use of swap fell. That often shows sooner, but slots are freed in batches for each CPU.
+    pub left_swap: bool,
+    pub read_bytes: f64,
+    /// It has pages in swap, and read this much more than the whole node read from files.
+    pub read_beyond_files: f64,
+    pub throttled: f64,
+    pub throttled_periods: f64,
+    pub run_delay: f64,
+    pub kernel_seconds: Option<f64>,
+    /// Counted for the whole node: the kernel does not say whose they were.
+    pub compaction_stalls: f64,
+    pub reclaim_stalls: f64,
+    pub swapped_in_from_device: f64,
+}
 
 pub fn rise(before: Option<u64>, after: Option<u64>) -> f64 {
     before.zip(after).map_or(0.0, |(before, after)| after.saturating_sub(before) as f64)
