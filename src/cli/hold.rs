@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use super::args::Common;
+use super::common::Common;
 use super::output::{Outcome, complain, print};
 use crate::api::client;
 use crate::collect::{clock, node};

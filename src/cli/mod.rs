@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod common;
 mod config;
 mod enforce;
 mod explain;
@@ -28,6 +29,7 @@ use self::output::{Outcome, complain};
 use crate::config::Paths;
 use crate::render::times;
 use crate::sample;
+use crate::sample::workloads::processes;
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
@@ -41,6 +43,7 @@ fn dispatch(command: Command) -> Outcome {
     if matches!(command, Command::Why(_) | Command::Runs(_) | Command::Compare(_)) {
         times::use_the_local_zone();
     }
+    let paths = |procfs, sysfs, rootfs| Paths { procfs, sysfs, rootfs, ..Paths::default() };
     match command {
         Command::Run(args) => crate::daemon::run(args.load()?, move || args.load()),
         Command::Check(args) => check::run(&args),
@@ -60,21 +63,11 @@ fn dispatch(command: Command) -> Outcome {
         Command::Manual { dir } => reference::manual(&dir),
         Command::GpuWorker { library } => worker(sample::gpu::process::serve(&library)),
         Command::WorkloadWorker { procfs, sysfs, rootfs } => {
-            worker(sample::workloads::processes::serve(&Paths {
-                procfs,
-                sysfs,
-                rootfs,
-                ..Paths::default()
-            }))
+            worker(processes::serve(&paths(procfs, sysfs, rootfs)))
         }
         Command::HistoryWorker { dir } => worker(crate::daemon::history::worker::serve(dir)),
         Command::Keeper { procfs, sysfs, rootfs } => {
-            worker(sample::workloads::processes::keep(Paths {
-                procfs,
-                sysfs,
-                rootfs,
-                ..Paths::default()
-            }))
+            worker(processes::keep(paths(procfs, sysfs, rootfs)))
         }
     }
 }

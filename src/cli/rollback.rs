@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::args::Common;
+use super::common::Common;
 use super::output::{Outcome, complain, print};
 use crate::enforce::{self, Undo};
 use crate::model::failure::Failure;
