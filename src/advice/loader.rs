@@ -55,13 +55,7 @@ fn other_library(library: &str) -> Advice {
 }
 
 pub fn advise(workload: Option<&WorkloadFacts>) -> Advice {
-    let Some(workload) = workload else {
-        return Advice::new(
-            "the loader is the bottleneck",
-            "The data loader cannot keep up.",
-            &[CHEAPER],
-        );
-    };
+    let Some(workload) = workload else { return in_general() };
     if let Some((pid, seconds)) = workload.loaders.silent_for {
         return Advice::new(
             format!("no batch has come for {}", duration(seconds)),
@@ -74,78 +68,91 @@ pub fn advise(workload: Option<&WorkloadFacts>) -> Advice {
     {
         return special;
     }
-    let LoaderFacts { ref census, trainers, workers, prefetched_bytes, .. } = workload.loaders;
-    // Each trainer needs a CPU of its own.
-    let room = workload.cpus.map(|cpus| (cpus as u32).saturating_sub(trainers) / trainers);
+    let LoaderFacts { ref census, trainers, workers, .. } = workload.loaders;
+    let advice = match workers {
+        Some(workers @ 1..) if census.active == 0 && census.asleep > 0 => {
+            return asleep(workers, trainers);
+        }
+        Some(workers) => by_worker_count(workload, workers),
+        None => in_general(),
+    };
+    let first = (workload.loaders.restarts_workers)
+        .then(|| "The workers are restarted each epoch: set persistent_workers=True.".into());
+    let steps = first.into_iter().chain([advice.fix]).chain(further_steps(workload));
+    Advice { fix: Vec::from_iter(steps).join("\n"), ..advice }
+}
+
+fn in_general() -> Advice {
+    Advice::new("the loader is the bottleneck", "The data loader cannot keep up.", &[CHEAPER])
+}
+
+fn asleep(workers: u32, trainers: u32) -> Advice {
+    let more = (workers / trainers).max(2) * 2;
+    Advice::new(
+        format!("{}, using next to no CPU", count(workers as usize, "loader worker")),
+        "The loader cannot keep up, and its workers mostly sleep, so more of them need no more CPUs.",
+        &[&format!("Set num_workers={more} on each rank's DataLoader.")],
+    )
+}
+
+/// How many workers each rank has CPUs for, after one for its trainer.
+fn room(workload: &WorkloadFacts) -> Option<u32> {
+    let trainers = workload.loaders.trainers;
+    workload.cpus.map(|cpus| (cpus as u32).saturating_sub(trainers) / trainers)
+}
+
+/// `workers` are those of all ranks.
+fn by_worker_count(workload: &WorkloadFacts, workers: u32) -> Advice {
+    let (room, each) = (room(workload), workers / workload.loaders.trainers);
+    let better = room.unwrap_or((each * 2).max(4)).clamp(1, (each * 2).max(8));
+    let suggestion = match better == each {
+        true => CHEAPER.into(),
+        false => format!("Set num_workers={better} on each rank's DataLoader."),
+    };
+    if workers == 0 {
+        return Advice::new(
+            "the loader has no workers",
+            "The loader has no workers, so the trainer prepares each batch itself.",
+            &[&suggestion],
+        );
+    }
+    let all = count(workers as usize, "loader worker");
     let cpus = workload.cpus.map_or("its CPUs".into(), |cpus| {
         if cpus < 1.0 { format!("{cpus:.1} CPUs") } else { count(cpus as usize, "CPU") }
     });
-    let suggest = |each: u32| {
-        let better = room.unwrap_or((each * 2).max(4)).clamp(1, (each * 2).max(8));
-        match better == each {
-            true => CHEAPER.into(),
-            false => format!("Set num_workers={better} on each rank's DataLoader."),
-        }
+    let more_cpus = more_cpus(Some(workload.kind));
+    let (summary, steps) = if workload.cpus.is_some_and(|most| f64::from(workers) > most) {
+        (
+            format!("The loader cannot keep up: {all} on {cpus} get in each other's way."),
+            [suggestion.as_str(), more_cpus],
+        )
+    } else if room.is_none_or(|room| room > each) {
+        (
+            format!(
+                "The loader cannot keep up with only {all}, and there is room for more on {cpus}."
+            ),
+            [suggestion.as_str(), CHEAPER],
+        )
+    } else {
+        (
+            format!("The loader cannot keep up, and there is no room for more workers on {cpus}."),
+            [CHEAPER, more_cpus],
+        )
     };
+    Advice::new(format!("{all} on {cpus}"), summary, &steps)
+}
 
-    let (evidence, summary, mut steps) = match workers {
-        Some(0) => (
-            "the loader has no workers".into(),
-            "The loader has no workers, so the trainer prepares each batch itself.".into(),
-            vec![suggest(0)],
-        ),
-        Some(workers) if census.active == 0 && census.asleep > 0 => {
-            let (all, more) =
-                (count(workers as usize, "loader worker"), (workers / trainers).max(2) * 2);
-            return Advice::new(
-                format!("{all}, using next to no CPU"),
-                "The loader cannot keep up, and its workers mostly sleep, so more of them need no more CPUs.",
-                &[&format!("Set num_workers={more} on each rank's DataLoader.")],
-            );
-        }
-        Some(workers) => {
-            let all = count(workers as usize, "loader worker");
-            let evidence = format!("{all} on {cpus}");
-            match workload.cpus {
-                Some(most) if f64::from(workers) > most => (
-                    evidence,
-                    format!("The loader cannot keep up: {all} on {cpus} get in each other's way."),
-                    vec![suggest(workers / trainers), more_cpus(Some(workload.kind)).into()],
-                ),
-                _ if room.is_none_or(|room| room > workers / trainers) => (
-                    evidence,
-                    format!(
-                        "The loader cannot keep up with only {all}, and there is room for more on {cpus}."
-                    ),
-                    vec![suggest(workers / trainers), CHEAPER.into()],
-                ),
-                _ => (
-                    evidence,
-                    format!(
-                        "The loader cannot keep up, and there is no room for more workers on {cpus}."
-                    ),
-                    vec![CHEAPER.into(), more_cpus(Some(workload.kind)).into()],
-                ),
-            }
-        }
-        None => (
-            "the loader is the bottleneck".into(),
-            String::from("The data loader cannot keep up."),
-            vec![CHEAPER.into()],
-        ),
-    };
-
+fn further_steps(workload: &WorkloadFacts) -> Vec<String> {
+    let LoaderFacts { ref census, trainers, workers, prefetched_bytes, .. } = workload.loaders;
+    let mut steps = Vec::new();
     // Workers that sleep use no CPU, and the census cannot tell them from ones that it has not seen.
-    let is_at_cap = workers.zip(room).is_some_and(|(all, room)| all > 0 && all / trainers >= room);
+    let is_at_cap =
+        workers.zip(room(workload)).is_some_and(|(all, room)| all > 0 && all / trainers >= room);
     if is_at_cap && census.busy.is_none_or(|busy| busy < 0.5) {
         steps.push(
             "If the workers mostly wait for storage or the network, more of them help even so."
                 .into(),
         );
-    }
-    if workload.loaders.restarts_workers {
-        steps
-            .insert(0, "The workers are restarted each epoch: set persistent_workers=True.".into());
     }
     if workload.loaders.has_unpinned_batches {
         steps.push("Batches are not pinned: set pin_memory=True, and copy them with .to(device, non_blocking=True).".into());
@@ -163,7 +170,7 @@ pub fn advise(workload: Option<&WorkloadFacts>) -> Advice {
     if census.most_threads >= 8 && workload.uses_glibc_malloc {
         steps.push("A hint only: the workers run many threads on glibc's malloc, so preloading jemalloc or tcmalloc may help.".into());
     }
-    Advice { evidence, summary, fix: steps.join("\n") }
+    steps
 }
 
 #[cfg(test)]

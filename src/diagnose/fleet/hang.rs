@@ -90,7 +90,7 @@ pub fn conclude(run: &Run<'_>, silent: &[String]) -> Option<Conclusion> {
         }
         ([], []) => {
             let living = Vec::from_iter(all.iter().filter(|it| it.position().is_some()).copied());
-let (headline, fix) = nobody_late(&living, silent);
+            let (headline, fix) = nobody_late(&living, silent);
             (format!("{hung}. {headline}"), format!("On {finder}: {}", finding.evidence), fix, None)
         }
         _ => (

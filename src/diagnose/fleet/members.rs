@@ -33,7 +33,13 @@ impl<'a> Member<'a> {
     }
 
     pub fn rank_count(&self) -> usize {
-        BTreeSet::from_iter(self.ranks().map(|(_, rank)| rank.name.pid)).len()
+        self.count_ranks(|_| true)
+    }
+
+    /// By pid, since a process can be listed more than once.
+    fn count_ranks(&self, counts: impl Fn(&RankPart) -> bool) -> usize {
+        let ranks = self.ranks().map(|(_, rank)| rank).filter(|rank| counts(rank));
+        BTreeSet::from_iter(ranks.map(|rank| rank.name.pid)).len()
     }
 
     pub fn hardware(&self) -> &'a str {
@@ -76,17 +82,10 @@ impl Run<'_> {
 
     /// How many of the ranks that its launcher told of are not among these.
     pub fn missing_ranks(&self, counts: impl Fn(&RankPart) -> bool) -> Option<usize> {
-        let size = self
-            .members
-            .iter()
-            .filter_map(|it| it.parts[0].world_size)
-            .max()
-            .filter(|it| *it > 1)?;
-        let found = |member: &Member<'_>| {
-            BTreeSet::from_iter(member.ranks().filter(|it| counts(it.1)).map(|it| it.1.name.pid))
-                .len()
-        };
-        Some((size as usize).saturating_sub(self.members.iter().map(found).sum()))
+        let sizes = self.members.iter().filter_map(|member| member.parts[0].world_size);
+        let size = sizes.max().filter(|size| *size > 1)?;
+        let found = self.members.iter().map(|member| member.count_ranks(&counts)).sum();
+        Some((size as usize).saturating_sub(found))
     }
 
     pub fn has_one_hardware(&self) -> bool {

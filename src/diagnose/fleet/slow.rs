@@ -14,6 +14,16 @@ use crate::model::text::{percent, sentence};
 /// What holds a node back explains the others' wait if it is this part of it.
 const EXPLAINS: f64 = 1.0 / 3.0;
 
+/// What makes the late node late.
+struct Lateness {
+    cause: Cause,
+    /// The end of the headline, from its comma on. It can be empty.
+    because: String,
+    /// A sentence.
+    reason: String,
+    fix: String,
+}
+
 pub fn conclude(comparer: &Comparer<'_>, episode: &Episode, gap: &Gap) -> Conclusion {
     let (timeline, run) = (comparer.timeline, comparer.run);
     let inside = timeline.in_window(episode.stretch);
@@ -23,38 +33,7 @@ pub fn conclude(comparer: &Comparer<'_>, episode: &Episode, gap: &Gap) -> Conclu
     let (node, name, seconds) = (member.node, line.rank.name, timeline.seconds(inside));
     let idles = comparer.idles_more(episode.way, gap, sample);
     let slowed = comparer.slowed_more(gap, sample);
-    let may_be_lost = name.gpu.is_none() || idles >= gap.size() * EXPLAINS;
-    let loss = loss(comparer, gap, seconds).filter(|_| may_be_lost && idles >= slowed);
-    let cause = loss.map_or(Cause::Unexplained, |loss| loss.cause);
-    let (because, reason, fix) = match (loss, name.gpu) {
-        (Some(loss), _) => (
-            format!(", because of {cause}"),
-            format!("It loses time to {cause}: {}.", loss.evidence),
-            loss.fix.clone(),
-        ),
-        (None, Some(gpu)) if slowed >= gap.size() * EXPLAINS => (
-            ", whose GPU is slowed down".into(),
-            "Its GPU is throttled, or runs at a lower clock.".into(),
-            format!(
-                "On {node}, check its cooling, power limit and clocks: nvidia-smi -q -d TEMPERATURE,POWER,PERFORMANCE -i {gpu}"
-            ),
-        ),
-        (None, Some(_)) if may_be_lost => (
-            String::new(),
-            format!(
-                "Its GPU idles {} more of the time than theirs, for no reason that was seen.",
-                percent(idles)
-            ),
-            format!("On {node}, see what it does meanwhile: py-spy dump --pid {}", name.pid),
-        ),
-        (None, _) => (
-            String::new(),
-            "No stall or throttling was seen that explains it.".into(),
-            format!(
-                "On {node}, look for faults: steadyd check\nBefore you drain it, try the job without it. If the slowness stays with the rank, it is the rank's data or code."
-            ),
-        ),
-    };
+    let Lateness { cause, because, reason, fix } = lateness(comparer, gap, idles, slowed, seconds);
     let peers: usize = gap.rest.iter().map(|wait| run.members[wait.member].rank_count()).sum();
     let evidence = format!(
         "{} {reason}{}",
@@ -108,6 +87,45 @@ pub fn conclude(comparer: &Comparer<'_>, episode: &Episode, gap: &Gap) -> Conclu
     };
     (conclusion.evidence, conclusion.fix) = (evidence, fix);
     conclusion
+}
+
+/// `idles` and `slowed` are by how much more of the time than the others its GPU did so.
+fn lateness(comparer: &Comparer<'_>, gap: &Gap, idles: f64, slowed: f64, seconds: f64) -> Lateness {
+    let name = comparer.timeline.lines[gap.latest().line].rank.name;
+    let node = comparer.run.members[gap.latest().member].node;
+    let may_be_lost = name.gpu.is_none() || idles >= gap.size() * EXPLAINS;
+    let loss = loss(comparer, gap, seconds).filter(|_| may_be_lost && idles >= slowed);
+    let cause = loss.map_or(Cause::Unexplained, |loss| loss.cause);
+    let (because, reason, fix) = match (loss, name.gpu) {
+        (Some(loss), _) => (
+            format!(", because of {cause}"),
+            format!("It loses time to {cause}: {}.", loss.evidence),
+            loss.fix.clone(),
+        ),
+        (None, Some(gpu)) if slowed >= gap.size() * EXPLAINS => (
+            ", whose GPU is slowed down".into(),
+            "Its GPU is throttled, or runs at a lower clock.".into(),
+            format!(
+                "On {node}, check its cooling, power limit and clocks: nvidia-smi -q -d TEMPERATURE,POWER,PERFORMANCE -i {gpu}"
+            ),
+        ),
+        (None, Some(_)) if may_be_lost => (
+            String::new(),
+            format!(
+                "Its GPU idles {} more of the time than theirs, for no reason that was seen.",
+                percent(idles)
+            ),
+            format!("On {node}, see what it does meanwhile: py-spy dump --pid {}", name.pid),
+        ),
+        (None, _) => (
+            String::new(),
+            "No stall or throttling was seen that explains it.".into(),
+            format!(
+                "On {node}, look for faults: steadyd check\nBefore you drain it, try the job without it. If the slowness stays with the rank, it is the rank's data or code."
+            ),
+        ),
+    };
+    Lateness { cause, because, reason, fix }
 }
 
 /// The cause to which it lost the most beyond what the others did.

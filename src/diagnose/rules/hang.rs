@@ -34,76 +34,25 @@ pub fn find_all(view: &View<'_>, streaks: &mut Streaks, team: &Run) -> Vec<Hang>
     runs.filter_map(|run| find(view, streaks, run)).collect()
 }
 
+/// How a run stands. Without a reporter, only what its GPUs show is known.
+struct Signs<'a> {
+    gpus: Vec<&'a Gpu>,
+    busy: Vec<&'a Gpu>,
+    /// For how long all the busy ones have spun, once that is long enough to count.
+    spun: Option<f64>,
+    has_long_been_busy: bool,
+    has_long_been_idle: bool,
+    /// The seconds since any rank finished a step or a batch.
+    silent: Option<f64>,
+    usual_step: Option<f64>,
+}
+
 fn find(view: &View<'_>, streaks: &mut Streaks, run: &Run) -> Option<Hang> {
-    let devices = view.snapshot.gpus.devices.iter();
-    let gpus = Vec::from_iter(devices.filter(|gpu| run.pids().any(|pid| gpu.has_process(pid))));
-    let (now, least) = (view.snapshot.at.monotonic, view.rules.limits.hang_after.as_secs_f64());
-    let key = format!("{} {}", run.workload.id, run.id());
-    let utilization = |gpu: &Gpu| gpu.get(Measure::Utilization);
-    // The rank that the others wait for may be idle, but none may be working.
-    let busy = Vec::from_iter(gpus.iter().filter(|gpu| utilization(gpu) >= Some(BUSY)));
-    let mut lasted =
-        |holds: bool, name, least| holds.then(|| streaks.lasted(name, &key, least)).flatten();
-    let all_spin = busy.iter().all(|gpu| view.effort(gpu) == Effort::Spinning);
-    let spun = lasted(!busy.is_empty() && all_spin, "spinning", least);
-    let long_busy = lasted(!busy.is_empty(), "busy", least * PATIENCE_AT_WORK);
-    let are_idle = gpus.iter().all(|gpu| utilization(gpu) < Some(STILL));
-    let idled = lasted(are_idle, "idle", least * 0.8);
-
     let ranks: Vec<&Rank> = run.pids().filter_map(|pid| view.tracked_ranks.get(pid)).collect();
-    let silent = ranks.iter().map(|rank| now - rank.progressed).reduce(f64::min);
-    let usual = ranks.iter().filter_map(|rank| rank.steps.usual()).reduce(f64::min);
-    let is_under_way = ranks.iter().any(|rank| rank.under_way.is_some()) || usual.is_some();
-    let has_lasted = |patience: f64| {
-        silent.is_some_and(|it| it >= (least * patience).max(usual.unwrap_or(0.0) * USUAL_STEPS))
-    };
-    // A job that is suspended as a whole has a finding of its own.
-    let is_suspended = run.pids().all(|pid| run.workload.is_member_stopped(pid));
-    let kind = if busy.is_empty() {
-        idled.filter(|_| !is_suspended)?;
-        match patience_when_idle(view, &ranks, is_under_way) {
-            Some(patience) => has_lasted(patience).then_some(Kind::Hang),
-            None => {
-                let is_blind =
-                    usual.is_some() && ranks.iter().all(|it| !it.latest.message.is_sampled());
-                (is_blind && !gpus.is_empty() && has_lasted(PATIENCE_AT_WORK))
-                    .then_some(Kind::ProbableHang)
-            }
-        }
-    } else if usual.is_some() {
-        let while_spinning =
-            if ranks.iter().any(|rank| is_in_a_phase(view, rank)) { PATIENCE_AT_WORK } else { 1.0 };
-        match spun {
-            Some(_) => has_lasted(while_spinning).then_some(Kind::Hang),
-            None => long_busy
-                .filter(|_| has_lasted(PATIENCE_AT_WORK))
-                .and_then(|_| under_working_gpus(view, &ranks)),
-        }
-    } else {
-        spun.map(|_| Kind::ProbableHang)
-    }?;
-
+    let signs = Signs::read(view, streaks, run, &ranks);
+    let kind = signs.judge(view, run, &ranks)?;
     let Standstill { culprit, cause, evidence: whereabouts, fix } = examine(view, run, &ranks);
-    let level =
-        spun.map(|seconds| format!(", with little or no activity for {}", duration(seconds)));
-    let of_gpus = match busy.first() {
-        Some(first) => Some(format!(
-            "Utilization is near 100% on {}{}.{}",
-            count(busy.len(), "GPU"),
-            level.unwrap_or_default(),
-            view.power(first)
-        )),
-        None => (!gpus.is_empty()).then(|| "Its GPUs are idle.".to_owned()),
-    };
-    let of_steps = silent.filter(|_| kind == Kind::Hang || usual.is_some()).map(|silent| {
-        let usual = usual.map(|usual| format!("; a step usually takes {}", duration(usual)));
-        format!(
-            "No step or batch has finished for {}{}.",
-            duration(silent),
-            usual.unwrap_or_default()
-        )
-    });
-    let evidence = [whereabouts, of_gpus, of_steps].into_iter().flatten();
+    let evidence = [whereabouts, signs.of_gpus(view), signs.of_steps(kind)].into_iter().flatten();
     let verdict = if kind == Kind::Hang { "is hung" } else { "is probably hung" };
     let title = run.title();
     let finding =
@@ -119,9 +68,104 @@ fn find(view: &View<'_>, streaks: &mut Streaks, run: &Run) -> Option<Hang> {
     })
 }
 
-/// A trainer that moves on keeps them at work, as in generation. Of a silent one nothing is known.
+impl<'a> Signs<'a> {
+    fn read(view: &View<'a>, streaks: &mut Streaks, run: &Run, ranks: &[&Rank]) -> Self {
+        let devices = view.snapshot.gpus.devices.iter();
+        let gpus = Vec::from_iter(devices.filter(|gpu| run.pids().any(|pid| gpu.has_process(pid))));
+        let (now, least) = (view.snapshot.at.monotonic, hang_after(view));
+        let key = format!("{} {}", run.workload.id, run.id());
+        let utilization = |gpu: &Gpu| gpu.get(Measure::Utilization);
+        // The rank that the others wait for may be idle, but none may be working.
+        let busy =
+            Vec::from_iter(gpus.iter().copied().filter(|gpu| utilization(gpu) >= Some(BUSY)));
+        let all_spin = busy.iter().all(|gpu| view.effort(gpu) == Effort::Spinning);
+        let are_idle = gpus.iter().all(|gpu| utilization(gpu) < Some(STILL));
+        let mut lasted =
+            |holds: bool, name, least| holds.then(|| streaks.lasted(name, &key, least)).flatten();
+        Self {
+            spun: lasted(!busy.is_empty() && all_spin, "spinning", least),
+            has_long_been_busy: lasted(!busy.is_empty(), "busy", least * PATIENCE_AT_WORK)
+                .is_some(),
+            has_long_been_idle: lasted(are_idle, "idle", least * 0.8).is_some(),
+            silent: ranks.iter().map(|rank| now - rank.progressed).reduce(f64::min),
+            usual_step: ranks.iter().filter_map(|rank| rank.steps.usual()).reduce(f64::min),
+            gpus,
+            busy,
+        }
+    }
+
+    fn judge(&self, view: &View<'_>, run: &Run, ranks: &[&Rank]) -> Option<Kind> {
+        if self.busy.is_empty() {
+            // A job that is suspended as a whole has a finding of its own.
+            let is_suspended = run.pids().all(|pid| run.workload.is_member_stopped(pid));
+            if is_suspended || !self.has_long_been_idle {
+                return None;
+            }
+            return self.judge_idle(view, ranks);
+        }
+        if self.usual_step.is_none() {
+            return self.spun.map(|_| Kind::ProbableHang);
+        }
+        if self.spun.is_some() {
+            let is_anyone_at_work = ranks.iter().any(|rank| is_in_a_phase(view, rank));
+            let patience = if is_anyone_at_work { PATIENCE_AT_WORK } else { 1.0 };
+            return self.has_lasted(view, patience).then_some(Kind::Hang);
+        }
+        let is_overdue = self.has_long_been_busy && self.has_lasted(view, PATIENCE_AT_WORK);
+        if is_overdue { under_working_gpus(view, ranks) } else { None }
+    }
+
+    fn judge_idle(&self, view: &View<'_>, ranks: &[&Rank]) -> Option<Kind> {
+        let has_stepped = self.usual_step.is_some();
+        let is_under_way = has_stepped || ranks.iter().any(|rank| rank.under_way.is_some());
+        if let Some(patience) = patience_when_idle(view, ranks, is_under_way) {
+            return self.has_lasted(view, patience).then_some(Kind::Hang);
+        }
+        let is_blind = has_stepped && ranks.iter().all(|it| !it.latest.message.is_sampled());
+        (is_blind && !self.gpus.is_empty() && self.has_lasted(view, PATIENCE_AT_WORK))
+            .then_some(Kind::ProbableHang)
+    }
+
+    fn has_lasted(&self, view: &View<'_>, patience: f64) -> bool {
+        let least = (hang_after(view) * patience).max(self.usual_step.unwrap_or(0.0) * USUAL_STEPS);
+        self.silent.is_some_and(|seconds| seconds >= least)
+    }
+
+    fn of_gpus(&self, view: &View<'_>) -> Option<String> {
+        let Some(first) = self.busy.first() else {
+            return (!self.gpus.is_empty()).then(|| "Its GPUs are idle.".to_owned());
+        };
+        let level = self
+            .spun
+            .map(|seconds| format!(", with little or no activity for {}", duration(seconds)));
+        Some(format!(
+            "Utilization is near 100% on {}{}.{}",
+            count(self.busy.len(), "GPU"),
+            level.unwrap_or_default(),
+            view.power(first)
+        ))
+    }
+
+    fn of_steps(&self, kind: Kind) -> Option<String> {
+        let silent = self.silent.filter(|_| kind == Kind::Hang || self.usual_step.is_some())?;
+        let usual =
+            self.usual_step.map(|usual| format!("; a step usually takes {}", duration(usual)));
+        Some(format!(
+            "No step or batch has finished for {}{}.",
+            duration(silent),
+            usual.unwrap_or_default()
+        ))
+    }
+}
+
+fn hang_after(view: &View<'_>) -> f64 {
+    view.rules.limits.hang_after.as_secs_f64()
+}
+
+/// A trainer whose stack moves on is what keeps the GPUs busy, as when it generates text. One that
+/// has stopped reporting may be doing the same, so its hang is only probable.
 fn under_working_gpus(view: &View<'_>, ranks: &[&Rank]) -> Option<Kind> {
-    let (now, least) = (view.snapshot.at.monotonic, view.rules.limits.hang_after.as_secs_f64());
+    let (now, least) = (view.snapshot.at.monotonic, hang_after(view));
     let heard = || ranks.iter().filter(|rank| rank.is_fresh(now));
     let mut stuck = heard().filter_map(|rank| rank.latest.message.stuck.as_ref());
     if stuck.any(|it| it.activity.is_some() && it.still_seconds < least / 2.0) {
@@ -133,7 +177,7 @@ fn under_working_gpus(view: &View<'_>, ranks: &[&Rank]) -> Option<Kind> {
 
 /// It saves, compiles or computes, or runs code that moves on. Its peers wait for it, and that is no hang yet.
 fn is_in_a_phase(view: &View<'_>, rank: &Rank) -> bool {
-    let least = view.rules.limits.hang_after.as_secs_f64();
+    let least = hang_after(view);
     let stuck =
         rank.latest.message.stuck.as_ref().filter(|_| rank.is_fresh(view.snapshot.at.monotonic));
     stuck.is_some_and(|stuck| match stuck.activity {
@@ -147,7 +191,7 @@ fn is_in_a_phase(view: &View<'_>, rank: &Rank) -> bool {
 
 /// With idle GPUs only the ranks' own stacks tell a hang from a long save, or a notebook at rest.
 fn patience_when_idle(view: &View<'_>, ranks: &[&Rank], is_under_way: bool) -> Patience {
-    let (now, least) = (view.snapshot.at.monotonic, view.rules.limits.hang_after.as_secs_f64());
+    let (now, least) = (view.snapshot.at.monotonic, hang_after(view));
     // A first batch can take minutes, and so can whatever one rank prepares for all.
     let is_loading = |rank: &&Rank, patience: f64| rank.loading_for() >= least * patience * 0.8;
     if !is_under_way {

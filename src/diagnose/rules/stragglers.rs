@@ -49,43 +49,50 @@ pub fn describe(
 ) -> (Finding, Option<Culprit>) {
     let Imbalance { ref slowest, factor, wait_share } = spell.imbalance;
     let (longer, waiting) = (longer(factor), percent(wait_share));
-    let subject = Subject::Workload(record.workload.clone());
-    let uneven = |what: &str, evidence: String, fix: &str| {
-        let summary = format!("The ranks of {} have uneven work: {what}", record.title);
-        (
-            Finding::new(Kind::UnevenWork, Info, subject.clone(), summary)
-                .evidence(evidence)
-                .fix(fix),
-            None,
-        )
-    };
-    let name = match slowest {
-        Slowest::Rank(name) => *name,
+    let (what, evidence, fix) = match slowest {
+        Slowest::Rank(name) => {
+            let (finding, culprit) = always_slowest(record, spell, *name, summary, circumstances);
+            return (finding, Some(culprit));
+        }
         Slowest::Changing { ahead } => {
             let fault = ahead.map_or("No rank is at fault.".into(), |name| {
                 format!(
                     "Lately {name} has taken longest on average, which its batches may explain."
                 )
             });
-            return uneven(
-                "the slowest changes from step to step",
+            (
+                "the slowest changes from step to step".into(),
                 format!(
                     "The slowest of each step takes {longer} as the ranks do on average, so each waits {waiting} of the time. {fault}"
                 ),
                 "Give each rank's batch about the same amount of work: sort or pack the samples by length.",
-            );
+            )
         }
         Slowest::Group(names) => {
             let names = name_ranks(names);
-            return uneven(
-                &format!("the others wait for {names}"),
+            (
+                format!("the others wait for {names}"),
                 format!(
                     "The work of {names} takes {longer} as that of the others, which wait {waiting} of the time. That fits a pipeline stage with more to do, and not one bad rank."
                 ),
                 "Move layers away from that stage: the last one also computes the output layer and the loss.\nIf these ranks should have the same work as the rest, compare their GPUs' clocks and their CPUs.",
-            );
+            )
         }
     };
+    let summary = format!("The ranks of {} have uneven work: {what}", record.title);
+    let subject = Subject::Workload(record.workload.clone());
+    (Finding::new(Kind::UnevenWork, Info, subject, summary).evidence(evidence).fix(fix), None)
+}
+
+fn always_slowest(
+    record: &PacedRun,
+    spell: &Spell,
+    name: RankName,
+    summary: &Summary,
+    circumstances: impl Fn(Cause, u32) -> Circumstances,
+) -> (Finding, Culprit) {
+    let Imbalance { factor, wait_share, .. } = spell.imbalance;
+    let (longer, waiting) = (longer(factor), percent(wait_share));
     let (cause, own) = own_cause(record, name, wait_share, summary);
     let (why, fix) = if cause.can_be_blamed() {
         let facts = Circumstances { lines: own.lines.clone(), ..circumstances(cause, name.pid) };
@@ -113,10 +120,8 @@ pub fn describe(
         ..Culprit::new(&record.workload, name, cause, evidence.clone())
     };
     let summary = format!("The other ranks of {} wait for {name}", record.title);
-    (
-        Finding::new(Kind::SlowRank, Warning, subject, summary).evidence(evidence).fix(fix),
-        Some(culprit),
-    )
+    let subject = Subject::Workload(record.workload.clone());
+    (Finding::new(Kind::SlowRank, Warning, subject, summary).evidence(evidence).fix(fix), culprit)
 }
 
 fn longer(factor: f64) -> String {
