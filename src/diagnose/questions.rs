@@ -1,7 +1,7 @@
 //! What a diagnoser can be asked. What it has to fetch from the store for that is its caller's job.
 
 use super::account::gpu_time::GpuAccounts;
-use super::answer::material::{Recalled, pace};
+use super::answer::material::{Memory, Recalled, pace};
 use super::answer::period::Period;
 use super::answer::{answer, lookup, part};
 use super::chronicle::Chronicle;
@@ -78,7 +78,7 @@ impl Answerer<'_> {
         }
     }
 
-    /// If the store has a part of the period that memory has not: after when memory has it all.
+    /// The time from which memory has all of the period. `None` if the store has nothing to add.
     pub fn cut(&self, period: &Period, extent: Extent) -> Option<Monotonic> {
         let now = self.now().monotonic;
         let Some(started) = self.history.started else { return Some(Monotonic::NEVER) };
@@ -95,7 +95,11 @@ impl Answerer<'_> {
     }
 
     pub fn answer(&self, period: &Period, recalled: Option<&Recalled>, extent: Extent) -> Answer {
-        answer((self.history, self.chronicle), self.latest, period, (recalled, extent))
+        answer(self.memory(), period, recalled, extent)
+    }
+
+    fn memory(&self) -> Memory<'_> {
+        Memory { history: self.history, chronicle: self.chronicle, latest: self.latest }
     }
 
     /// `past` is what happened in the run's period.
@@ -133,8 +137,7 @@ impl Answerer<'_> {
     pub fn part(&self, question: &Question, why: &Answer) -> Option<Part> {
         let id = WorkloadId::from(why.workloads.first()?.workload.as_str());
         let period = self.period(question, Some(self.find(&id).unwrap_or((id.clone(), None))));
-        let present = (self.latest, self.ranks, self.gpu_accounts);
-        Some(part::part((self.history, self.chronicle), present, (&id, &period), why))
+        Some(part::part(self.memory(), self.ranks, self.gpu_accounts, &id, &period, why))
     }
 
     /// With the node's traffic.

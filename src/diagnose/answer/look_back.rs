@@ -16,7 +16,8 @@ pub fn look_back(
     material: &Material<'_>,
     period: &Period,
     now: Moment,
-    (past, extent): (Option<&Past>, Extent),
+    past: Option<&Past>,
+    extent: Extent,
 ) -> LookBack {
     let (covered, to) = (&material.covered, material.to);
     let earliest = extent.figures_since.or(covered.first().map(|first| first.0));

@@ -19,6 +19,14 @@ use crate::model::time::Monotonic;
 /// Samples that are further apart have a gap between them.
 const GAP_SECONDS: f64 = 2.0;
 
+/// What the diagnoser has without the store.
+#[derive(Clone, Copy)]
+pub struct Memory<'a> {
+    pub history: &'a History,
+    pub chronicle: &'a Chronicle,
+    pub latest: &'a Report,
+}
+
 /// What the store gave, and after when memory takes over.
 pub struct Recalled {
     pub past: Past,
@@ -48,13 +56,9 @@ pub struct Material<'a> {
 }
 
 impl<'a> Material<'a> {
-    pub fn gather(
-        (history, chronicle): (&'a History, &'a Chronicle),
-        report: &Report,
-        period: &Period,
-        recalled: Option<&'a Recalled>,
-    ) -> Self {
-        let (now, selection) = (report.snapshot.at.monotonic, &period.selection);
+    pub fn gather(memory: Memory<'a>, period: &Period, recalled: Option<&'a Recalled>) -> Self {
+        let Memory { history, chronicle, latest } = memory;
+        let (now, selection) = (latest.snapshot.at.monotonic, &period.selection);
         let (mut from, to) = period.bounds(now);
         if period.end.is_none() {
             from = from.min(history.seconds.last_sample());
@@ -63,7 +67,7 @@ impl<'a> Material<'a> {
         let cut = recalled.map(|recalled| recalled.cut.unwrap_or(Monotonic::NEVER));
         let remembered_from = cut.map_or(from, |cut| cut.max(from));
 
-        let summary = summarize(history, report, period, (remembered_from, to), past);
+        let summary = summarize(history, latest, period, (remembered_from, to), past);
         let is_own = |record: &IncidentRecord| {
             record.start <= to && selection.has(record.workload.as_deref(), record.run)
         };
@@ -95,7 +99,7 @@ impl<'a> Material<'a> {
             workloads: seen(history, &summary, past, period),
             summary,
             incidents: incidents.collect(),
-            events: events((history, chronicle), report, (remembered_from, to), past),
+            events: events(memory, (remembered_from, to), past),
             deaths: remembered_deaths.chain(past.into_iter().flat_map(|it| &it.deaths)).collect(),
             paces,
             recalled_runs: stored_runs.iter().map(PacedRun::recalled).collect(),
@@ -149,13 +153,13 @@ fn seen(history: &History, summary: &Summary, past: Option<&Past>, period: &Peri
 }
 
 fn events(
-    (history, chronicle): (&History, &Chronicle),
-    report: &Report,
+    memory: Memory<'_>,
     (from, to): (Monotonic, Monotonic),
     past: Option<&Past>,
 ) -> Vec<KeptEvent> {
+    let Memory { history, chronicle, latest } = memory;
     // The tracker has more kinds of Xid than the chronicle has room for, but only the last of each.
-    let last_xids = report.snapshot.xids.iter().map(|xid| xid_event(&report.snapshot, xid));
+    let last_xids = latest.snapshot.xids.iter().map(|xid| xid_event(&latest.snapshot, xid));
     let remembered = last_xids.chain(chronicle.events.all().cloned()).filter(|event| {
         event.at <= to + AFTERMATH_SECONDS && event.until.is_none_or(|until| until >= from)
     });

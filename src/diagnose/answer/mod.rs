@@ -16,10 +16,9 @@ mod scope;
 use std::collections::BTreeSet;
 
 use self::blame::Blame;
-use self::material::{Material, Recalled};
+use self::material::{Material, Memory, Recalled};
 use self::period::Period;
 use self::scope::Scope;
-use crate::diagnose::chronicle::Chronicle;
 use crate::diagnose::history::History;
 use crate::diagnose::history::runs::PacedRun;
 use crate::diagnose::history::totals::Totals;
@@ -36,13 +35,14 @@ use crate::model::time::{Moment, Monotonic};
 use crate::model::workload::WorkloadId;
 
 pub fn answer(
-    memory @ (history, _): (&History, &Chronicle),
-    latest: &Report,
+    memory: Memory<'_>,
     period: &Period,
-    (recalled, extent): (Option<&Recalled>, Extent),
+    recalled: Option<&Recalled>,
+    extent: Extent,
 ) -> Answer {
+    let Memory { history, latest, .. } = memory;
     let (at, now) = (latest.snapshot.at, latest.snapshot.at.monotonic);
-    let material = Material::gather(memory, latest, period, recalled);
+    let material = Material::gather(memory, period, recalled);
     let Material { summary, workloads: seen, .. } = &material;
     let bare = Report { snapshot: Snapshot { at, ..Snapshot::default() }, ..Report::default() };
     let report = if period.sees_present { latest } else { &bare };
@@ -63,7 +63,7 @@ pub fn answer(
     let shares = blame.shares();
     let look_back = LookBack {
         last_kill: events::last_kill(&material, at, &scope),
-        ..look_back::look_back(&material, period, at, (recalled.map(|it| &it.past), extent))
+        ..look_back::look_back(&material, period, at, recalled.map(|it| &it.past), extent)
     };
 
     // Nothing was measured for a process that belongs to no known workload.

@@ -1,11 +1,9 @@
 //! A workload's ranks in full, for a command that compares the nodes of its run.
 
 use super::blame::Blame;
-use super::material::Material;
+use super::material::{Material, Memory};
 use super::period::Period;
 use crate::diagnose::account::gpu_time::GpuAccounts;
-use crate::diagnose::chronicle::Chronicle;
-use crate::diagnose::history::History;
 use crate::diagnose::history::balance::name;
 use crate::diagnose::history::totals::Owner;
 use crate::diagnose::history::work::{RankTrail, hardware, main_run};
@@ -14,7 +12,6 @@ use crate::diagnose::track::training::ranks::Ranks;
 use crate::model::answer::Answer;
 use crate::model::cause::Cause;
 use crate::model::part::{Loss, MOST_RANKS, Outline, Part, RankPart};
-use crate::model::report::Report;
 use crate::model::workload::{Member, WorkloadId};
 
 const MOST_LOSSES: usize = 4;
@@ -23,13 +20,16 @@ const NOTABLE: f64 = 0.002;
 
 /// `why` is the answer about that workload and period.
 pub fn part(
-    memory @ (history, _): (&History, &Chronicle),
-    (report, ranks, accounts): (&Report, &Ranks, &GpuAccounts),
-    (id, period): (&WorkloadId, &Period),
+    memory: Memory<'_>,
+    ranks: &Ranks,
+    accounts: &GpuAccounts,
+    id: &WorkloadId,
+    period: &Period,
     why: &Answer,
 ) -> Part {
+    let Memory { history, latest: report, .. } = memory;
     let (snapshot, now) = (&report.snapshot, report.snapshot.at.monotonic);
-    let material = Material::gather(memory, report, period, None);
+    let material = Material::gather(memory, period, None);
     let blame = Blame {
         report,
         summary: &material.summary,

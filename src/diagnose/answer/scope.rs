@@ -25,7 +25,7 @@ impl<'a> Scope<'a> {
     ) -> Self {
         Self(only.map(|id| {
             let had = workloads.0.get(id).into_iter().flat_map(|seen| &seen.gpus);
-            // One that can list nobody is still its last job's.
+            // A GPU whose processes cannot be listed still counts as its last job's.
             let until = |(index, last): (&u32, &Monotonic)| {
                 let gpu = snapshot.gpus.devices.iter().find(|gpu| gpu.index == *index);
                 let is_unlisted = gpu.is_some_and(|gpu| gpu.processes.is_err());

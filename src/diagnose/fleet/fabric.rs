@@ -8,11 +8,28 @@ use crate::model::text::{bytes, duration};
 
 /// A counter has risen if it counts this many times as fast as it did before.
 const RISE: f64 = 3.0;
-/// Each counter, and the least that it must count: in all, and each second.
-const TROUBLES: [(Traffic, FabricTrouble, &str, f64, f64); 3] = [
-    (Traffic::Errors, FabricTrouble::Errors, "link errors", 10.0, 0.05),
-    (Traffic::Losses, FabricTrouble::Losses, "lost or resent packets", 100.0, 1.0),
-    (Traffic::Congestion, FabricTrouble::Congestion, "signs of congestion", 1000.0, 100.0),
+const TROUBLES: [Trouble; 3] = [
+    Trouble {
+        counter: Traffic::Errors,
+        kind: FabricTrouble::Errors,
+        noun: "link errors",
+        least: 10.0,
+        least_rate: 0.05,
+    },
+    Trouble {
+        counter: Traffic::Losses,
+        kind: FabricTrouble::Losses,
+        noun: "lost or resent packets",
+        least: 100.0,
+        least_rate: 1.0,
+    },
+    Trouble {
+        counter: Traffic::Congestion,
+        kind: FabricTrouble::Congestion,
+        noun: "signs of congestion",
+        least: 1000.0,
+        least_rate: 100.0,
+    },
 ];
 /// Bytes a second in both directions. Logs and metrics are far less.
 const COLLECTIVE_RATE: f64 = 10e6;
@@ -21,6 +38,16 @@ const IDLE: f64 = 0.1;
 /// Counters are read this often, so a rise shows up to this much out of place.
 const BLUR_SECONDS: f64 = 10.0;
 const MOST_SIGNS: usize = 64;
+
+#[derive(Clone, Copy)]
+struct Trouble {
+    counter: Traffic,
+    kind: FabricTrouble,
+    noun: &'static str,
+    /// What the counter must count to be a sign: in all, and each second.
+    least: f64,
+    least_rate: f64,
+}
 
 /// From a nearer age to a farther one.
 pub type Ages = (f64, f64);
@@ -39,7 +66,7 @@ pub fn signs(run: &Run<'_>, during: Ages, before: Option<Ages>) -> Vec<FabricSig
         let mut own = Vec::from_iter(ports.filter_map(|(member, port)| {
             let (count, evidence) = on_port(port, trouble, during, before)?;
             let (node, port) = (member.node.into(), Some(port.name.clone()));
-            Some((count, FabricSign { kind: trouble.1, node, port, evidence }))
+            Some((count, FabricSign { kind: trouble.kind, node, port, evidence }))
         }));
         own.sort_by(|a, b| b.0.total_cmp(&a.0));
         found.extend(own.into_iter().map(|(_, sign)| sign));
@@ -50,10 +77,11 @@ pub fn signs(run: &Run<'_>, during: Ages, before: Option<Ages>) -> Vec<FabricSig
 
 fn on_port(
     port: &PortPart,
-    (counter, kind, noun, least, least_rate): (Traffic, FabricTrouble, &str, f64, f64),
+    trouble: Trouble,
     during: Ages,
     before: Option<Ages>,
 ) -> Option<(f64, String)> {
+    let Trouble { counter, kind, noun, least, least_rate } = trouble;
     let measure = |(near, far): Ages| {
         let seconds = far.min(port.watched_seconds) - near;
         (seconds >= 1.0).then(|| (sum(&port.slices, counter as usize, (near, far)), seconds))

@@ -11,7 +11,7 @@ use crate::model::fleet::FleetVerdict;
 use crate::model::text::{count, sentence};
 
 /// `end` is the age at which the window ends.
-pub fn judge(run: &Run<'_>, (end, seconds): (f64, f64), silent: &[String]) -> Conclusion {
+pub fn judge(run: &Run<'_>, end: f64, seconds: f64, silent: &[String]) -> Conclusion {
     let hung = if end == 0.0 { hang::conclude(run, silent) } else { None };
     if run.members.iter().filter(|member| !member.is_whole()).count() < 2 {
         return hung

@@ -43,7 +43,7 @@ pub fn answer(heard: &[Heard], question: &Question, now: Wall) -> FleetAnswer {
     let mut conclusion = match runs.first() {
         Some(run) => {
             let ago = question.until.map(|until| (now - until).max(0.0));
-            judge::judge(run, (ago.or(run.ended()).unwrap_or(0.0), question.since), &unreachable)
+            judge::judge(run, ago.or(run.ended()).unwrap_or(0.0), question.since, &unreachable)
         }
         None => Conclusion::new(FleetVerdict::NoRun, no_run(question, nodes.len())),
     };

@@ -184,7 +184,7 @@ impl PacedRun {
         let Some(at) = ago.or(overdue.then_some(0.0)).map(|ago| rank.latest.at - ago) else {
             return;
         };
-        // One that was noted while this step was overdue.
+        // Counts that were noted while this step was overdue are later than its end, and give way.
         while self.counts.pop_back_if(|(then, _)| *then > at).is_some() {}
         if self.counts.back().is_some_and(|(_, before)| *before > steps) {
             self.counts.clear();

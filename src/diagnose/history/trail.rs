@@ -81,7 +81,7 @@ impl<const N: usize> Trail<N> {
 
     /// The latest first.
     pub fn slices(&self, now: Monotonic) -> Vec<Slice> {
-        // Replies are mostly digits.
+        // Rounding keeps a reply small, since most of it is these figures.
         let round = |figure: f64| (figure * 1e3).round() / 1e3;
         let age = |time: Monotonic| round((now - time).max(0.0));
         let slice = |it: &Stretch<N>| {

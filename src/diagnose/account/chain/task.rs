@@ -208,7 +208,8 @@ impl Waits {
             Sleep::Fault if remote_works && !is_stuck => disk_works && loss.read_bytes > 0.0,
             _ => disk_works,
         };
-        // A bare state may be a lock or a limit too, so it needs more than an exclusion.
+        // A task that shows only as blocked may wait for a lock or a limit too, so ruling out the
+        // network is not enough to blame the disk.
         let is_bare = sleep == Sleep::Blocked;
         let is_in_doubt = is_bare && setting.is_at_memory_limit && !setting.has_pressure;
         let disk_is_shown = !is_bare || look.disk_seconds.is_some() || setting.has_pressure;
