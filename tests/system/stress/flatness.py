@@ -9,8 +9,6 @@ SLACK_KIB = 384
 # Every 10 s the daemon may give back its free pages, which it then faults in again. A median over
 # few such cycles depends on where in them it falls.
 TRIM_KIB, TRIMS_EVEN_OUT_SECONDS = 1200, 60
-# For an hour the history gains a row a second, and the incidents and job names a few more.
-HISTORY_KIB_PER_SECOND, HISTORY_SECONDS = 1.5, 3600
 # How many ended jobs linger varies by one or two, and a restarted worker's GPUs come and go.
 SERIES_SHARE = 0.1
 
@@ -22,10 +20,12 @@ class Reading:
     allocated_kib: int
     heap_kib: int
     workers_kib: int
+    sqlite_kib: int
     descriptors: int
     threads: int
     children: int
     series: int
+    store_kib: int
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,13 @@ class Growth:
 
 
 def judge(
-    first: Sequence[Reading], calm: Sequence[Reading], last: Sequence[Reading]
+    first: Sequence[Reading], calm: Sequence[Reading], last: Sequence[Reading], filling: float = 0
 ) -> list[Growth]:
-    """Takes the three thirds of a run. No worker is restarted in the calm one."""
+    """Takes the three thirds of a run. No worker is restarted in the calm one.
+
+    `filling` is the KiB a second that the history in memory may gain, for a run that ends before
+    it is full.
+    """
 
     def middle(readings: Sequence[Reading], field: str) -> float:
         return float(median(getattr(reading, field) for reading in readings))
@@ -55,15 +59,16 @@ def judge(
     def growth(field: str, allowance: float) -> Growth:
         return Growth(field, middle(first, field), middle(last, field), allowance)
 
-    start, end = (min(middle(part, "seconds"), HISTORY_SECONDS) for part in (first, last))
-    filling = SLACK_KIB + HISTORY_KIB_PER_SECOND * (end - start)
+    memory = SLACK_KIB + filling * (middle(last, "seconds") - middle(first, "seconds"))
+    resident = memory + (TRIM_KIB if len(first) < TRIMS_EVEN_OUT_SECONDS else 0)
     # The workers' memory starts afresh at each restart, so only the calm third can show a leak.
     third = len(calm) // 3
     early, late = (middle(part, "workers_kib") for part in (calm[third:-third], calm[-third:]))
     return [
-        growth("allocated_kib", filling),
-        growth("heap_kib", filling + (TRIM_KIB if len(first) < TRIMS_EVEN_OUT_SECONDS else 0)),
+        growth("allocated_kib", memory),
+        growth("heap_kib", resident),
         Growth("workers_kib", early, late, SLACK_KIB),
+        growth("sqlite_kib", resident),
         # A reading can catch a file that is being read, or a worker that is being replaced.
         growth("descriptors", 3),
         growth("threads", 0),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import wait_until
 
-GPU_WORKER, WORKLOAD_WORKER = "gpu-worker", "workload-worker"
+GPU_WORKER, WORKLOAD_WORKER, HISTORY_WORKER = "gpu-worker", "workload-worker", "history-worker"
 
 
 def status(pid: int, key: str) -> int:
@@ -33,6 +33,11 @@ def descriptors(pid: int) -> int:
 def children(pid: int) -> list[int]:
     pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
     return [other for other in pids if status(other, "PPid") == pid]
+
+
+def whole_heap_kib(daemon: int) -> int:
+    """With its workers'."""
+    return sum(map(heap_kib, [daemon, *children(daemon)]))
 
 
 def worker(daemon: int, kind: str) -> int | None:
