@@ -1,5 +1,6 @@
 """Each source in turn hangs, dies or talks rubbish. The others go on, and SIGTERM still works."""
 
+import json
 import os
 import random
 import signal
@@ -11,7 +12,7 @@ import pytest
 
 from harness import wait_until
 from stress.health import assert_fresh, healed, unwell
-from stress.jobs import Reporter, busy_node, reporter_socket
+from stress.jobs import Reporter, add_job, busy_node, message, reporter_socket
 from stress.processes import (
     GPU_WORKER,
     WORKLOAD_WORKER,
@@ -19,6 +20,7 @@ from stress.processes import (
     heap_kib,
     seconds_to_stop,
     signal_worker,
+    whole_heap_kib,
     worker,
 )
 
@@ -175,7 +177,7 @@ def test_a_flood_of_xid_events_is_counted(node, daemon):
     daemon.metrics_when("them all", lambda m: m.get("steadyd_gpu_xid_errors_total") == 3000)
 
 
-@pytest.mark.parametrize("payload", [None, b"[" * 16_000], ids=["valid", "rubbish"])
+@pytest.mark.parametrize("payload", [message, lambda _: b"[" * 16_000], ids=["valid", "rubbish"])
 def test_a_flood_of_datagrams_costs_little_and_no_other_source(node, daemon, payload):
     def refused(metrics):
         return metrics.get("steadyd_reporter_messages_total", result="rate_limited")
@@ -187,6 +189,48 @@ def test_a_flood_of_datagrams_costs_little_and_no_other_source(node, daemon, pay
         assert refused(metrics) < 5000 * (time.monotonic() - started + 2)
         assert_fresh(daemon)
         assert heap_kib(daemon.process.pid) < before + 2048
+        assert seconds_to_stop(daemon.process) < 2
+
+
+def with_new_places(steps):
+    """As many rows as a datagram may have, each with the longest names, and none seen before."""
+
+    def place(row):
+        name = f"flood_{os.getpid()}_{steps}_{row}".ljust(64, "x")
+        return [name, name, steps]
+
+    # All of the time goes to the first, as a place is only remembered if it took a while.
+    rows = [
+        {"activity": "host_code", "seconds": 0.001 if row else 0.2, "lag": 1, "place": place(row)}
+        for row in range(32)
+    ]
+    profile = {"sampled": True, "seconds": {"host_code": steps / 10}, "recent": rows}
+    profile["recompiles"] = {"count": steps, "reason": "shape", "place": place(32)}
+    return json.dumps(json.loads(message(steps)) | {"profile": profile}).encode()
+
+
+@pytest.mark.slow
+def test_a_flood_of_places_in_the_code_is_forgotten(node, daemon):
+    def heap_after(messages):
+        name = "steadyd_reporter_messages_total"
+        daemon.metrics_when("the flood", lambda m: m.get(name, result="accepted") > messages)
+        return whole_heap_kib(daemon.process.pid)
+
+    with ExitStack() as stack:
+        lines = ["include = training.scenario", "gpu.*.utilization = 0"]
+        for gpu in range(4):
+            pid = stack.enter_context(Reporter(node, pause=0.04, payload=with_new_places)).pid
+            add_job(node, pid, f"/flood{gpu}")
+            lines.append(f"gpu.{gpu}.processes = {pid}:1000")
+        node.write("scenarios/live", "\n".join(lines) + "\n")
+
+        quiet, before, after = (heap_after(messages) for messages in (0, 600, 1800))
+        print(f"{quiet} KiB, {before} after 600 messages, and {after} after 1,800")
+        # The names that came in between fill nearly 5 MiB.
+        assert after < before + 2048
+        why = node.run("why", "--json").stdout
+        assert "flood_" in why and len(why) < 100_000
+        assert_fresh(daemon)
         assert seconds_to_stop(daemon.process) < 2
 
 

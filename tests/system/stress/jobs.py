@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -63,7 +64,9 @@ def message(steps: int) -> bytes:
 class Reporter:
     """A process of its own, since the daemon asks the kernel who sent each datagram."""
 
-    def __init__(self, node: Node, pause: float = 0.1, payload: bytes | None = None) -> None:
+    def __init__(
+        self, node: Node, pause: float = 0.1, payload: Callable[[int], bytes] = message
+    ) -> None:
         parent = os.getpid()
         self.pid = os.fork()
         if self.pid:
@@ -74,7 +77,7 @@ class Reporter:
             while os.getppid() == parent:
                 steps += 1
                 with suppress(OSError):
-                    sender.sendto(payload or message(steps), str(path))
+                    sender.sendto(payload(steps), str(path))
                 if pause:
                     time.sleep(pause)
         finally:
