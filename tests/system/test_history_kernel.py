@@ -6,6 +6,7 @@ icount, where limits on time can be strict.
 
 import itertools
 import json
+import re
 import shutil
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from lab.stage import CGROUP_ROOT
 from marks import KERNEL_MATRIX, only_in_full
 from stalls import Watcher, gpu_guest
 from stalls.gpu import SCENARIO
+from stress.guests import assert_fresh, seconds_to_stop, size
 
 pytestmark = pytest.mark.guest
 
@@ -380,14 +382,16 @@ class TestOnTheGuestsOwnClock:
             assert daemon.source()["state"] == "ok"
             with disk_that_is(guest, fault):
                 broke, first = clock(guest), daemon.metrics("gpu_observed")
-                scrapes = []
+                scrapes, before = [], size(guest)
                 for _ in range(6):
                     guest.sleep(5)
+                    assert_fresh(daemon, but=["history"])
                     scrapes.append(timed(guest, f"wget -qO- http://{daemon.address}/metrics"))
                 metrics, lasted = daemon.metrics("gpu_observed|source_state"), clock(guest) - broke
                 source, present = daemon.source(), daemon.ask("why --since 20s")
-                mended = clock(guest)
+                mended, grown = clock(guest), size(guest)
             print(f"{fault}: scrapes took up to {max(scrapes):.2f} s; {source}")
+            print(f"{before}, then {grown}")
             guest.sleep(A_COMMIT)
             # Before any question to the daemon, which could make it write.
             run = store.run_of(job)
@@ -395,6 +399,8 @@ class TestOnTheGuestsOwnClock:
             after = daemon.source()
 
         assert max(scrapes) < 0.5
+        assert grown.heap_kib < before.heap_kib + 1024
+        assert (grown.threads, grown.processes) == (before.threads, before.processes)
         sampled = metrics.get(observed, gpu="0") - first.get(observed, gpu="0")
         assert sampled == pytest.approx(lasted, abs=2)
         assert (metrics.state("history"), metrics.state("gpu")) == (state, "ok")
@@ -409,16 +415,13 @@ class TestOnTheGuestsOwnClock:
 
     @pytest.mark.parametrize("fault", [only_in_full("full"), only_in_full("read-only"), "frozen"])
     def test_a_failing_disk_does_not_hold_up_a_stop(self, guest, daemon, fault):
-        pid = daemon.process.pid
         with working(guest) as job:
             guest.sleep(A_COMMIT)
             before = daemon.store_alone().run_of(job)
             with disk_that_is(guest, fault):
                 guest.sleep(A_COMMIT)
-                took = timed(guest, f"kill {pid}; while [ -d /proc/{pid} ]; do sleep 0.02; done")
-                print(f"{fault}: it stopped in {took:.2f} s")
-                assert daemon.process.wait() == 0
-            assert took < 2
+                stuck = ["steadyd-history"] if fault == "frozen" else []
+                assert seconds_to_stop(daemon, leaving=stuck) < 2
 
             wait_for_workers(guest, 0)
             with daemon.store_alone() as successor:
@@ -428,6 +431,30 @@ class TestOnTheGuestsOwnClock:
         assert (run["id"], run["ended_by"]) == (before["id"], None)
         assert run["start"] == pytest.approx(before["start"], abs=0.1)
         assert run["busy_seconds"] > before["busy_seconds"] > 0
+
+    def test_questions_to_a_frozen_store_are_refused_and_do_not_pile_up(self, guest, daemon):
+        def ask_at_once(count):
+            """The status of each reply."""
+            ask = f"wget -SO /dev/null http://{daemon.address}/api/v1/runs"
+            replies = guest.run(f"for _ in $(seq {count}); do {ask} & done; wait").stderr
+            return re.findall(r"  HTTP/1.1 (\d+)", replies)
+
+        with working(guest):
+            assert ask_at_once(1) == ["200"]
+            with disk_that_is(guest, "frozen"):
+                guest.sleep(A_COMMIT)
+                # More than the 16 that may wait.
+                assert ask_at_once(24) == ["503"] * 24
+                before = size(guest)
+                assert ask_at_once(24) == ["503"] * 24
+                guest.sleep(12)
+                after = size(guest)
+                assert_fresh(daemon, but=["history"])
+            guest.sleep(A_COMMIT)
+            assert ask_at_once(1) == ["200"]
+        print(f"{before}, then {after}")
+        assert after.heap_kib < before.heap_kib + 1024
+        assert after.threads <= before.threads
 
     def test_steps_of_the_clock_leave_runs_in_order_and_as_long_as_they_were(self, guest, daemon):
         lengths = {}
