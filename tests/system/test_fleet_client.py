@@ -2,8 +2,11 @@
 
 import json
 import re
+import signal
 import socket
 import subprocess
+import sys
+import threading
 import time
 from contextlib import ExitStack
 
@@ -21,10 +24,17 @@ CERTIFICATE = {"cert_file": "client.crt", "key_file": "client.key"}
 LOGIN = {"basic_auth": {"username": "ops", "password": PASSWORD}}
 # At bcrypt's lowest cost, so that a busy machine checks it before the deadline.
 USERS = "basic_auth_users:\n  ops: $2y$04$g2.cL.lt5WBXemq4LdJ5U.7fogbKyJnFfkc0Ec3Iu9u8wHT95xNIC\n"
+REPLY_MIB = 4
 HEAD = b"HTTP/1.1 200 OK\r\n"
 # It would set the title, clear the screen in two ways, and reverse what follows.
 ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b2J\r\x08\u202e"
 NOT_TEXT = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]")
+# A child's peak memory starts at its parent's size, so this small parent stands in for pytest.
+METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+"""
 
 
 @pytest.fixture
@@ -242,6 +252,42 @@ def test_rubbish_is_bounded_and_spoils_no_other_answer(node, daemon, stack):
         error = answer["errors"][nodes[case]]
         assert expected in error and "no answer in" not in error and len(error) < 300, (case, error)
     assert followed == []
+
+
+def peak_mib(node, nodes):
+    """The most memory that asking takes, and the answer."""
+    command = [sys.executable, "-c", METER, *node.command("why", f"--nodes={','.join(nodes)}")]
+    done = subprocess.run(
+        [*command, "--json"], env=node.env, capture_output=True, text=True, timeout=60
+    )
+    peak = int(done.stderr.split()[-1]) // 1024
+    print(f"it took {peak} MiB")
+    return peak, json.loads(done.stdout)
+
+
+def test_nodes_that_send_without_end_cost_only_their_limit(node, daemon, stack):
+    endless = mocks.endless(HEAD + b"\r\n", b" " * (1 << 20))
+    nodes = [stack.enter_context(mocks.mock(endless)) for _ in range(8)]
+    peak, answer = peak_mib(node, [daemon.address, *nodes])
+    assert answer["nodes"] == [daemon.address]
+    assert all("is over" in answer["errors"][each] for each in nodes)
+    assert peak < 32 + 2 * REPLY_MIB * len(nodes)
+
+
+@pytest.mark.deadline
+def test_sigterm_ends_the_wait_for_a_node_that_dribbles(node):
+    asked = threading.Event()
+
+    def dribble(request):
+        asked.set()
+        mocks.endless(HEAD + b"Content-Length: 100000\r\n\r\n", b" ", pause=0.2)(request)
+
+    with mocks.mock(dribble) as address:
+        command = node.command("why", f"--nodes={address}")
+        with subprocess.Popen(command, env=node.env) as process:
+            assert asked.wait(60)
+            process.terminate()
+            assert process.wait(2) == -signal.SIGTERM
 
 
 @pytest.mark.parametrize("words", [ESCAPES, "long " * 20_000], ids=["escapes", "long"])
