@@ -211,6 +211,12 @@ class TestAPortWhoseFilesHang:
             assert hung_threads(guest) == 1
             assert seconds_to_stop(watcher) < 2
 
+    def test_a_read_that_cannot_be_killed_does_not_hold_up_a_stop(self, guest, watcher):
+        with self.hanging(guest, is_killable=False):
+            guest.sleep(4)
+            assert hung_threads(guest) == 1
+            assert seconds_to_stop(watcher, leaving=["rdma-port"]) < 2
+
 
 def test_jobs_whose_files_hang_beyond_a_kill_cost_only_two_workers(guest, watcher, stack):
     """As when containers' images are mounted with FUSE, from storage that has died."""
