@@ -274,6 +274,15 @@ def test_nodes_that_send_without_end_cost_only_their_limit(node, daemon, stack):
     assert peak < 32 + 2 * REPLY_MIB * len(nodes)
 
 
+def test_a_reply_that_swells_as_it_is_parsed_is_bounded(node, daemon, stack):
+    empty_parts = b'{"parts":[%s{}]}' % (b"{}," * ((REPLY_MIB << 20) // 3 - 10))
+    address = stack.enter_context(mocks.mock(lambda request: request.reply(empty_parts)))
+    peak, answer = peak_mib(node, [daemon.address, address])
+    assert answer["nodes"] == [daemon.address]
+    assert not re.search("is over|no answer in", answer["errors"][address])
+    assert peak < 100
+
+
 @pytest.mark.deadline
 def test_sigterm_ends_the_wait_for_a_node_that_dribbles(node):
     asked = threading.Event()
