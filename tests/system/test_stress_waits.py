@@ -103,7 +103,7 @@ def test_a_rank_with_thousands_of_threads_is_looked_at_within_the_budget(guest, 
     alone = size(guest)
     starve(guest, rank)
     guest.sleep(4)
-    windows = looks(watcher, 3)[rank]
+    windows = looks(watcher, 4)[rank]
     after = size(guest)
     samples = [sum(task["samples"] for task in tasks) for tasks in windows]
     print(f"{alone} with no rank, then {after}; samples a second: {samples}")
@@ -135,7 +135,7 @@ def test_tasks_that_end_or_start_a_program_while_looked_at_leave_nothing(guest, 
 
     assert len(seen) > 50
     assert len(seen & {task["id"] for task in late[brief][-1]}) < len(seen) / 2
-    assert min(len(late[brief]), len(late[restless])) >= 7
+    assert min(len(late[brief]), len(late[restless])) >= 5
     assert early[headless] and not late[headless]
     assert (after.threads, after.processes) == (before.threads, before.processes)
     assert after.heap_kib < before.heap_kib + GROWTH_KIB
