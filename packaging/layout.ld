@@ -10,6 +10,8 @@ SECTIONS {
     *(.text.*3Vec*5Clone5clone* .text.*5Mutex*4lock* .text.*13RawTableInner* .text.*12insert_entry*)
     *(.text.*3sip* .text.*8hash_one* .text.*13SliceContains* .text.*17join_generic_copy*)
     *(.text.*11insert_tail* .text._R*NvMNtCs*_4core3stre* .text._RNvX*_4core3fmtR*)
+    *(.text.*5Write9write_str* .text.*5slice5index5range* .text.*14SplitInclusive* .text.*6Extend*)
+    *(.text.*13StringVisitor* .text.*12SerializeMap*15serialize_field* .text.*3cli8dispatch)
   }
   .text.seldom : {
     /* Sorting more than twenty items. */
@@ -25,9 +27,8 @@ SECTIONS {
     *(.text.*5store9recording* .text.*jiff* .text.*6client4conn* .text.*10hyper_util6client*)
     *(.text.*7steadyd3cli* .text.*7walkdir* .text.*8textwrap* .text.*7inflate*)
     /* Reading recordings and replies. */
-    *(.text.*10serde_json*5model4host* .text.*10serde_json*5model4runs* .text.*10serde_json*5model4part*)
-    *(.text.*10serde_json*5model5frame* .text.*10serde_json*5model4rdma* .text.*10serde_json*5model7setting*)
-    *(.text.*10serde_json*5model7trouble* .text.*10serde_json*5model9imbalance*)
+    *(.text.*9SliceRead*6answer* .text.*9SliceRead*4host* .text.*9SliceRead*4runs* .text.*9SliceRead*4part*)
+    *(.text.*9SliceRead*5frame* .text.*9SliceRead*7setting* .text.*9SliceRead*7trouble* .text.*9SliceRead*9imbalance*)
     /* TLS and passwords. */
     *(.text.*rustls* .text.*webpki* .text.*_4ring* .text.*ring_core* .text.*bcrypt* .text.*norway*)
     /* Answering questions. */

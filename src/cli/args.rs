@@ -69,6 +69,8 @@ pub enum Command {
     WorkloadWorker { procfs: PathBuf, sysfs: PathBuf, rootfs: PathBuf },
     #[command(name = daemon::history::worker::SUBCOMMAND, hide = true)]
     HistoryWorker { dir: PathBuf },
+    #[command(name = sample::rdma::process::SUBCOMMAND, hide = true)]
+    RdmaWorker,
     #[command(name = sample::workloads::processes::KEEPER_SUBCOMMAND, hide = true)]
     Keeper { procfs: PathBuf, sysfs: PathBuf, rootfs: PathBuf },
 }

@@ -65,6 +65,7 @@ fn dispatch(command: Command) -> Outcome {
         Command::WorkloadWorker { procfs, sysfs, rootfs } => {
             worker(processes::serve(&paths(procfs, sysfs, rootfs)))
         }
+        Command::RdmaWorker => worker(sample::rdma::process::serve()),
         Command::HistoryWorker { dir } => worker(crate::daemon::history::worker::serve(dir)),
         Command::Keeper { procfs, sysfs, rootfs } => {
             worker(processes::keep(paths(procfs, sysfs, rootfs)))

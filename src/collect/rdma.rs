@@ -5,6 +5,8 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::file::{self, names_in, parse_line, read, read_number};
 use crate::model::rdma::PortCounter::{self, *};
 use crate::model::rdma::{Link, PortName, PortReading};
@@ -69,6 +71,7 @@ impl ProductData {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct PortFiles {
     pub name: PortName,
     adapter: PathBuf,

@@ -130,7 +130,7 @@ async fn reload_on(mut hangup: Signal, reload: Reload, pipeline: &Arc<Pipeline>)
 
 fn report(pipeline: &Pipeline, mut sockets: RemovalWatch) {
     while !pipeline.advance().snapshot.ready {}
-    footprint::give_back_start_up_code();
+    footprint::give_back_start_up_pages();
     let _ = sd_notify::notify(&[NotifyState::Ready]);
     loop {
         sockets.look_if_due(pipeline.advance().snapshot.at.monotonic);

@@ -187,7 +187,10 @@ fn of_gpu_time(why: &Answer) -> Vec<Part> {
     who_is_waited_for(why).into_iter().for_each(|sentence| add(Tone::Warning, sentence));
     let free = 1.0 - held / why.observed_seconds;
     if free >= 0.05 {
-        add(Tone::Muted, format!("{} of the node's GPU time belonged to no workload", percent(free)));
+        add(
+            Tone::Muted,
+            format!("{} of the node's GPU time belonged to no workload", percent(free)),
+        );
     }
     if why.unwatched_seconds >= (why.window_seconds * 0.05).max(3.0) {
         add(Tone::Muted, format!("For {} no GPU could be read", duration(why.unwatched_seconds)));

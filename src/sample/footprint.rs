@@ -60,8 +60,9 @@ pub fn give_back_free_pages() {
     }
 }
 
-/// Unmaps the code and constants that only starting needed. What is used again comes back by itself.
-pub fn give_back_start_up_code() {
+/// Gives back the heap, code and constants that only starting needed. What is used again comes back.
+pub fn give_back_start_up_pages() {
+    give_back_free_pages();
     unsafe extern "C" {
         // The linker's names for the start of the program and for the end of its code.
         static __executable_start: u8;

@@ -9,7 +9,7 @@ mod kernel_log;
 mod nfs;
 pub mod privileges;
 mod probe;
-mod rdma;
+pub mod rdma;
 mod reporter;
 mod settings;
 mod slot;

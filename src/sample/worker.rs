@@ -163,12 +163,12 @@ pub fn enter(name: &std::ffi::CStr) {
 
 /// In the worker: answers questions until the pipe closes.
 pub fn serve<Q: DeserializeOwned, A: Serialize>(mut answer: impl FnMut(Q) -> A) -> io::Result<()> {
-    let (mut stdin, mut line) = (io::stdin().lock(), String::new());
+    let (mut stdin, mut line) = (io::stdin().lock(), Vec::new());
     let started = Once::new();
-    while (&mut stdin).take(LINE_LIMIT as u64).read_line(&mut line)? > 0 {
-        write_line(&mut io::stdout().lock(), &answer(serde_json::from_str(&line)?))?;
+    while (&mut stdin).take(LINE_LIMIT as u64).read_until(b'\n', &mut line)? > 0 {
+        write_line(&mut io::stdout().lock(), &answer(serde_json::from_slice(&line)?))?;
         line.clear();
-        started.call_once(footprint::give_back_start_up_code);
+        started.call_once(footprint::give_back_start_up_pages);
     }
     Ok(())
 }

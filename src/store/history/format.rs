@@ -28,7 +28,7 @@ pub fn json(record: &impl Serialize) -> String {
 }
 
 pub fn parse<T: DeserializeOwned>(record: &str) -> Option<T> {
-    serde_json::from_str(record).ok()
+    serde_json::from_slice(record.as_bytes()).ok()
 }
 
 /// Postcard has no field names, so nothing in these three may change without a new version.

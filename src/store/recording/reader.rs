@@ -60,7 +60,7 @@ fn read(
     let (mut rules, mut frames, mut span) = (None, 0, None::<(Moment, Moment)>);
     let mut earlier_findings = Vec::new();
     while let Some(line) = lines.next(LINE_LIMIT)? {
-        match serde_json::from_str(line).map_err(|error| lines.damaged(error))? {
+        match serde_json::from_slice(line.as_bytes()).map_err(|error| lines.damaged(error))? {
             Line::Rules(new) => rules = Some(Arc::new(new.into_owned())),
             Line::Findings(findings) => earlier_findings = findings.into_owned(),
             Line::Frame(frame) => {
@@ -107,7 +107,9 @@ impl<R: Read> Lines<R> {
                 let is_gzip = self.source.get_ref().header().is_some() && self.line.is_empty();
                 return Err(if is_gzip { error } else { RecordingError::NotOurs });
             }
-            line => line.ok().flatten().and_then(|line| serde_json::from_str(line).ok()),
+            line => {
+                line.ok().flatten().and_then(|line| serde_json::from_slice(line.as_bytes()).ok())
+            }
         };
         match header.ok_or(RecordingError::NotOurs)? {
             header if header.steadyd_recording == FORMAT_VERSION => Ok(header),
