@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::Ipv6Addr;
 
-use axum::http::uri::Authority;
+use axum::http::uri::{Authority, Uri};
 
 use crate::model::hostlist::{self, LONGEST_NAME};
 use crate::model::text::clean;
@@ -42,6 +42,8 @@ impl Host {
                 let port = if it.host() == address { PORT } else { it.port_u16()? };
                 Some(format!("{scheme}://{}:{port}", it.host()))
             });
+        // An `Authority` may have text before its `[`, and its host is then no host by itself.
+        let url = url.filter(|url| url.parse::<Uri>().is_ok());
         let url = url.ok_or_else(|| format!("{:?} is not HOST or HOST:PORT", clean(name)))?;
         Ok(Self { name: name.into(), url })
     }
@@ -80,6 +82,7 @@ mod tests {
             ("gpu[1-", "a [ is never closed"),
             ("a/b", "\"a/b\" is not HOST or HOST:PORT"),
             ("a:70000", "\"a:70000\" is not HOST or HOST:PORT"),
+            ("h[::1]:9", "\"h[::1]:9\" is not HOST or HOST:PORT"),
             (",", "it names no node"),
             ("a[0-4294967295]", "it names more than the limit of 4096 nodes"),
             ("a[0-99]b[0-99]", "it names more than the limit of 4096 nodes"),
@@ -111,7 +114,7 @@ mod tests {
         #[test]
         fn any_text_gives_plain_addresses_or_an_error(list in r"[\[\]a0-9,:/@ é-]{0,24}") {
             for host in parse(&list).unwrap_or_default() {
-                let url: axum::http::Uri = host.url.parse().expect("an address");
+                let url: Uri = host.url.parse().expect("an address");
                 prop_assert!(url.port().is_some() && url.path() == "/");
             }
         }
