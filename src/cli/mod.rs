@@ -17,7 +17,7 @@ mod rollback;
 mod runs;
 mod signals;
 mod watch;
-mod when;
+pub mod when;
 mod why;
 
 use std::process::ExitCode;

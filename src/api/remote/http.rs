@@ -18,6 +18,12 @@ use crate::model::text::{bytes, clean_to};
 /// A node with 8 ranks sends about a tenth of a mebibyte.
 pub const NODE_REPLY_LIMIT: usize = 4 << 20;
 
+/// The network, or a stand-in for it.
+pub trait Get: Clone + Send + Sync + 'static {
+    /// The error says what went wrong, without the address.
+    fn get(&self, url: &str, limit: usize) -> impl Future<Output = Result<Reply, String>> + Send;
+}
+
 #[derive(Clone)]
 pub struct Http {
     client: Client<HttpsConnector<HttpConnector>, Body>,
@@ -42,9 +48,10 @@ impl Http {
         let client = Client::builder(TokioExecutor::new()).build(builder.enable_http1().build());
         Ok(Self { client, authorization, needs_tls })
     }
+}
 
-    /// The error says what went wrong, without the address.
-    pub(super) async fn get(&self, url: &str, limit: usize) -> Result<Reply, String> {
+impl Get for Http {
+    async fn get(&self, url: &str, limit: usize) -> Result<Reply, String> {
         let url = match url.strip_prefix("http://") {
             Some(rest) if self.needs_tls => format!("https://{rest}"),
             _ => url.into(),

@@ -7,4 +7,4 @@ pub mod nodes;
 pub mod prometheus;
 mod released;
 
-pub use self::http::Http;
+pub use self::http::{Get, Http, Reply};

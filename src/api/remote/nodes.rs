@@ -7,7 +7,7 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, timeout_at};
 
 use super::hosts::Host;
-use super::http::{Http, NODE_REPLY_LIMIT, Reply};
+use super::http::{Get, NODE_REPLY_LIMIT, Reply};
 use super::released;
 use crate::api::routes::{self, Window};
 use crate::model::fleet::Heard;
@@ -17,7 +17,7 @@ use crate::model::time::Wall;
 
 /// In the order of `hosts`. Those that have not answered in time are silent.
 pub async fn ask(
-    http: &Http,
+    http: &impl Get,
     hosts: &[Host],
     question: &Question,
     now: Wall,
@@ -59,7 +59,7 @@ enum Fetched {
 }
 
 async fn fetch(
-    http: &Http,
+    http: &impl Get,
     url: &str,
     query: &str,
     question: &Question,

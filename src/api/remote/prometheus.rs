@@ -6,7 +6,7 @@ use axum::http::Uri;
 use serde::Deserialize;
 
 use super::hosts::Host;
-use super::http::Http;
+use super::http::Get;
 use crate::model::failure::Failure;
 use crate::model::fleet::MOST_NODES;
 use crate::model::question::Question;
@@ -87,7 +87,7 @@ impl Prometheus {
         &self.0
     }
 
-    pub async fn locate(&self, http: &Http, question: &Question) -> Result<Located, Failure> {
+    pub async fn locate(&self, http: &impl Get, question: &Question) -> Result<Located, Failure> {
         let name = question.workload.as_deref();
 
         let long_ago = name.map(|_| ENDED_SECONDS.max(question.since));
@@ -117,7 +117,7 @@ impl Prometheus {
 
     async fn query(
         &self,
-        http: &Http,
+        http: &impl Get,
         query: &str,
         question: &Question,
     ) -> Result<Vec<Labels>, Failure> {
@@ -131,7 +131,7 @@ impl Prometheus {
     /// An `instance` is often relabelled to a name that leads nowhere, so the scraped address counts.
     async fn hosts(
         &self,
-        http: &Http,
+        http: &impl Get,
         wanted: BTreeSet<(String, String)>,
     ) -> Result<Vec<Host>, Failure> {
         // A store that does no scraping, such as Mimir, has no targets.
@@ -157,7 +157,7 @@ impl Prometheus {
 
     async fn get<T: serde::de::DeserializeOwned>(
         &self,
-        http: &Http,
+        http: &impl Get,
         route: &str,
     ) -> Result<T, Failure> {
         let reply = http.get(&format!("{}/api/v1/{route}", self.0), REPLY_LIMIT).await;

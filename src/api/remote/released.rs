@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::http::{Http, NODE_REPLY_LIMIT};
+use super::http::{Get, NODE_REPLY_LIMIT};
 use crate::api::routes::{self, Window};
 use crate::model::allocation::Labels;
 use crate::model::answer::Answer;
@@ -48,7 +48,7 @@ struct Process {
     pid: u32,
 }
 
-pub async fn parts(http: &Http, url: &str, question: &Question) -> Result<Parts, String> {
+pub async fn parts(http: &impl Get, url: &str, question: &Question) -> Result<Parts, String> {
     let report: Report = http
         .get(&format!("{url}{}", routes::REPORT), NODE_REPLY_LIMIT)
         .await?
