@@ -13,6 +13,13 @@ use crate::model::stored::Selection;
 
 /// More than any sum of seconds. A record with a larger figure is damaged.
 const LARGEST: f64 = 1e20;
+/// A smaller one is read as 0, since dividing by it could overflow.
+const SMALLEST: f64 = 1e-20;
+
+/// `None` for one that is damaged.
+pub fn figure(stored: f64) -> Option<f64> {
+    (stored.abs() < LARGEST).then_some(if stored.abs() < SMALLEST { 0.0 } else { stored })
+}
 
 /// Fields that are `null` are left out, which halves an incident.
 pub fn json(record: &impl Serialize) -> String {
@@ -27,8 +34,20 @@ pub fn json(record: &impl Serialize) -> String {
     value.to_string()
 }
 
+/// `None` for a damaged record.
 pub fn parse<T: DeserializeOwned>(record: &str) -> Option<T> {
-    serde_json::from_slice(record.as_bytes()).ok()
+    fn check(value: &mut Value) -> Option<()> {
+        match value {
+            Value::Number(number) if number.is_f64() => *value = figure(number.as_f64()?)?.into(),
+            Value::Array(items) => items.iter_mut().try_for_each(check)?,
+            Value::Object(fields) => fields.values_mut().try_for_each(check)?,
+            _ => {}
+        }
+        Some(())
+    }
+    let mut value = serde_json::from_str(record).ok()?;
+    check(&mut value)?;
+    serde_json::from_value(value).ok()
 }
 
 /// Postcard has no field names, so nothing in these three may change without a new version.
@@ -93,7 +112,7 @@ pub fn decode(bytes: &[u8], only: &Selection) -> Option<Vec<(f64, Sheet)>> {
     let (bytes, checksum) = bytes.split_last_chunk()?;
     (crc32fast::hash(bytes).to_le_bytes() == *checksum).then_some(())?;
     let row: Row<'_> = from_bytes(bytes).ok()?;
-    let figure = |amount: f32| Some(f64::from(amount)).filter(|it| it.abs() < LARGEST);
+    let figure = |amount: f32| figure(amount.into());
     let sheet = |stored: RowSheet<'_>| {
         let (seconds, unwatched) = (figure(stored.seconds)?, figure(stored.unwatched)?);
         let mut sheet = Sheet { seconds, unwatched, ..Sheet::default() };
@@ -150,6 +169,20 @@ mod tests {
 
     fn encoded(sheets: &[(f64, Sheet)]) -> Vec<u8> {
         encode(sheets.iter().map(|(end, sheet)| (*end, sheet)))
+    }
+
+    #[test]
+    fn a_record_has_no_figure_that_could_become_infinite() {
+        let read = parse::<std::collections::BTreeMap<u32, (u64, f64)>>;
+        for (case, figure, expected) in [
+            ("an ordinary one", "-0.25", Some(-0.25)),
+            ("too large", "-1e308", None),
+            ("too large, with no exponent", "100000000000000000000000", None),
+            ("too small to divide by", "1e-320", Some(0.0)),
+        ] {
+            let record = read(&format!(r#"{{"7":[{},{figure}]}}"#, u64::MAX));
+            assert_eq!(record.map(|it| it[&7]), expected.map(|it| (u64::MAX, it)), "{case}");
+        }
     }
 
     proptest! {

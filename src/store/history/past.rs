@@ -195,6 +195,7 @@ impl Reader {
                 select.query_one([id], |row| row.try_into()).optional()?;
             let incident = found.and_then(|(first, last, gpu_idle, record)| {
                 let [start, end] = [first, last].map(|key| self.calendar.time(key));
+                let (seconds, gpu_idle) = (format::figure(seconds)?, format::figure(gpu_idle)?);
                 Some(IncidentRecord { start, end, seconds, gpu_idle, ..format::parse(&record)? })
             });
             past.damaged_rows += usize::from(incident.is_none());
