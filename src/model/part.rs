@@ -170,7 +170,8 @@ impl Outline {
 impl Parts {
     /// A reply comes from another machine, which may be faulty.
     pub fn is_plausible(&self) -> bool {
-        let is_figure = |figure: f64| (-1.0..1e12).contains(&figure);
+        // Dividing by a smaller one could overflow.
+        let is_figure = |it: f64| (-1.0..1e12).contains(&it) && (it == 0.0 || it.abs() > 1e-100);
         let fit = |slices: &[Slice]| {
             let fits = |Slice(start, end, sums): &Slice| {
                 (0.0..1e9).contains(end)
@@ -186,7 +187,11 @@ impl Parts {
         };
         let part_fits = |Part { outline: it, ranks, ended, .. }: &Part| {
             let sums = [it.window_seconds, it.held_seconds, it.busy_seconds, it.waiting_seconds];
-            let others = it.idle.iter().map(|share| share.seconds).chain(it.step_seconds);
+            let shares = it.idle.iter().flat_map(|share| [share.seconds, share.peer_seconds]);
+            let blamed = it.culprit.iter().flat_map(|culprit| {
+                [culprit.seconds, culprit.peer_seconds].into_iter().chain(culprit.slowdown)
+            });
+            let others = shares.chain(blamed).chain(it.step_seconds);
             sums.into_iter().chain(others).chain(*ended).all(is_figure)
                 && it.idle.len() <= Cause::ALL.len()
                 && it.findings.len() <= MOST_FINDINGS
@@ -204,5 +209,28 @@ impl Slice {
     pub fn share_between(&self, near: f64, far: f64) -> f64 {
         let Self(start, end, _) = self;
         ((start.min(far) - end.max(near)) / (start - end).max(1e-3)).clamp(0.0, 1.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_has_no_figure_that_could_become_infinite() {
+        let name = RankName { rank: None, pid: 7, gpu: None };
+        for (figure, expected) in [(0.0, true), (0.004, true), (1e-320, false), (1e308, false)] {
+            let culprit = Culprit::new("job", name, Cause::DiskIo, String::new());
+            let culprit = Some(Culprit { peer_seconds: figure, ..culprit });
+            let held = Outline { held_seconds: figure, ..Outline::default() };
+            for outline in [held, Outline { culprit, ..Outline::default() }] {
+                let parts = vec![Part { outline, ..Part::default() }];
+                assert_eq!(
+                    Parts { parts, ..Parts::default() }.is_plausible(),
+                    expected,
+                    "{figure}"
+                );
+            }
+        }
     }
 }
