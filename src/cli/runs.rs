@@ -38,7 +38,7 @@ pub fn list(args: &RunsArgs) -> Outcome {
         all.runs.extend(earlier);
     }
     match args.json {
-        true => print(&(serde_json::to_string_pretty(&all)? + "\n"))?,
+        true => print(&format!("{:#}\n", json::cleaned(&all)))?,
         false => print(&terminal::runs::list(&all, since, style()))?,
     }
     Ok(ExitCode::SUCCESS)
@@ -50,7 +50,7 @@ fn sums(paths: &Paths, window: &Question, by: By, as_json: bool) -> Outcome {
         None => finish(recall::sums(&Offline::open(paths)?, window, by))?,
     };
     match as_json {
-        true => print(&(serde_json::to_string_pretty(&all)? + "\n"))?,
+        true => print(&format!("{:#}\n", json::cleaned(&all)))?,
         false => print(&terminal::usage::sums(&all, style()))?,
     }
     Ok(ExitCode::SUCCESS)
@@ -70,7 +70,7 @@ pub fn compare(args: &CompareArgs) -> Outcome {
         None => finish(recall::comparison(&Offline::open(&paths)?, &args.first, &args.second))?,
     };
     match args.json {
-        true => print(&format!("{:#}\n", serde_json::to_value(json::comparison(&comparison))?))?,
+        true => print(&format!("{:#}\n", json::cleaned(&json::comparison(&comparison))))?,
         false => print(&terminal::compare::comparison(&comparison, style()))?,
     }
     Ok(ExitCode::SUCCESS)

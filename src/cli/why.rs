@@ -37,7 +37,7 @@ pub fn run(args: &WhyArgs) -> Outcome {
         },
     };
     match args.json {
-        true => print(&format!("{:#}\n", serde_json::to_value(json::answer(&why))?))?,
+        true => print(&format!("{:#}\n", json::cleaned(&json::answer(&why))))?,
         false => print(&terminal::why::answer(&why, style()))?,
     }
     Ok(ExitCode::SUCCESS)

@@ -20,6 +20,11 @@ pub fn clean(text: &str) -> String {
     clean_to(text, LABEL_LIMIT)
 }
 
+/// The same for text of several lines, none of which is cut.
+pub fn clean_lines(text: &str) -> String {
+    Vec::from_iter(text.split('\n').map(|line| clean_to(line, usize::MAX))).join("\n")
+}
+
 /// Leaves out the middle, since long names mostly differ at their ends.
 pub fn shorten(text: &str, most: usize) -> String {
     let chars = Vec::from_iter(text.chars());

@@ -12,7 +12,7 @@ use crate::model::reading::State;
 use crate::model::report::{Report, WorkloadReport};
 use crate::model::runs::Comparison;
 use crate::model::setting::SettingStatus;
-use crate::model::text::clean_to;
+use crate::model::text::{clean_lines, clean_to};
 
 pub fn report(report: &Report, node: Option<&str>) -> Value {
     let snapshot = &report.snapshot;
@@ -64,25 +64,32 @@ pub fn answer(why: &Answer) -> impl Serialize {
     }
 }
 
-/// Its text comes from other nodes, so all of it is cleaned.
-pub fn fleet(why: &FleetAnswer) -> Value {
-    fn clean_all(value: &mut Value) {
-        match value {
-            Value::String(text) => {
-                *text = Vec::from_iter(text.lines().take(20).map(|line| clean_to(line, 2000)))
-                    .join("\n");
-            }
-            Value::Array(items) => items.iter_mut().for_each(clean_all),
-            Value::Object(fields) => fields.values_mut().for_each(clean_all),
-            _ => {}
-        }
+/// For an answer whose text may come from a recording or a store, which anyone may have written.
+pub fn cleaned(answer: &impl Serialize) -> Value {
+    map_text(json!(answer), &clean_lines)
+}
+
+fn map_text(value: Value, change: &impl Fn(&str) -> String) -> Value {
+    match value {
+        Value::String(text) => change(&text).into(),
+        Value::Array(items) => items.into_iter().map(|item| map_text(item, change)).collect(),
+        Value::Object(fields) => fields
+            .into_iter()
+            .map(|(name, field)| (change(&name), map_text(field, change)))
+            .collect(),
+        other => other,
     }
+}
+
+/// Its text comes from other nodes, so all of it is cleaned, and cut.
+pub fn fleet(why: &FleetAnswer) -> Value {
     let mut value = json!(why);
     if why.culprit.as_ref().is_some_and(|it| it.pid == Culprit::UNKNOWN_PID) {
         value["culprit"]["pid"] = Value::Null;
     }
-    clean_all(&mut value);
-    value
+    map_text(value, &|text| {
+        Vec::from_iter(text.lines().take(20).map(|line| clean_to(line, 2000))).join("\n")
+    })
 }
 
 pub fn comparison(comparison: &Comparison) -> impl Serialize {
@@ -169,4 +176,16 @@ fn gpu(gpu: &Gpu) -> Value {
         "readings": readings,
         "processes": gpu.processes.iter().flatten().map(|process| json!({ "pid": process.pid, "memory_bytes": process.memory })).collect::<Value>(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_or_text_in_a_cleaned_answer_can_steer_a_terminal() {
+        let stored = json!({ "a\u{9b}2J": ["b\u{202e}", 1.5], "fix": "one\ntwo\r\n" });
+        let expected = json!({ "a\u{fffd}2J": ["b\u{fffd}", 1.5], "fix": "one\ntwo\u{fffd}\n" });
+        assert_eq!(cleaned(&stored), expected);
+    }
 }
