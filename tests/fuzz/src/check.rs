@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 
 use serde_json::Value;
+use steadyd::model::answer::Answer;
 use steadyd::model::text::LABEL_LIMIT;
-use steadyd::render::terminal::Style;
+use steadyd::render;
+use steadyd::render::terminal::{self, Style};
 
 pub const PLAIN: Style = Style { colour: false, width: 80 };
 
@@ -33,6 +35,25 @@ pub fn json(value: &Value) {
         Value::Object(fields) => fields.values().for_each(json),
         _ => {}
     }
+}
+
+/// For text that is made of no input that could hold these words.
+#[track_caller]
+pub fn page(text: &str) {
+    if crate::is_replay() {
+        eprintln!("{text}");
+    }
+    lines(text);
+    let mut words = text.split(|c: char| !c.is_ascii_alphabetic());
+    assert!(!words.any(|word| word == "NaN" || word == "inf"), "no number: {text}");
+}
+
+/// In both of the forms that `steadyd why` prints.
+pub fn answer(why: &Answer) {
+    page(&terminal::why::answer(why, PLAIN));
+    json(&render::json::cleaned(&render::json::answer(why)));
+    // JSON has no NaN or infinity, so one would fail here.
+    serde_json::from_value::<Answer>(serde_json::json!(why)).unwrap();
 }
 
 /// Prometheus refuses a series that comes twice.

@@ -47,6 +47,7 @@ pub struct Daemon {
     /// The next sample's.
     pub poll: Poll,
     pub now: Monotonic,
+    pub frames: Vec<Frame>,
 }
 
 impl Daemon {
@@ -58,6 +59,7 @@ impl Daemon {
             report: Arc::default(),
             poll: HALF_BUSY_GPU.clone(),
             now: Monotonic(1000.0),
+            frames: Vec::new(),
         }
     }
 
@@ -73,6 +75,7 @@ impl Daemon {
         frame.sources.extend(Source::of_host(&tick.host, 0.0));
         frame.ticks.push(Arc::new(tick));
         self.report = self.diagnoser.step(&frame, &self.rules);
+        self.frames.push(frame);
     }
 
     /// Renders the last report in every form, if there has been one.

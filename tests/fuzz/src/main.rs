@@ -4,7 +4,9 @@
 
 mod check;
 mod daemon;
+mod edits;
 mod numbers;
+mod replies;
 mod seeds;
 mod targets;
 mod tree;
@@ -27,17 +29,22 @@ static TARGET: LazyLock<&Target> = LazyLock::new(|| {
 static SCRATCH: LazyLock<PathBuf> =
     LazyLock::new(|| std::env::var_os("STEADYD_FUZZ_SCRATCH").expect("start it with run").into());
 
+/// One saved input is run, and so its edits and its answers are printed.
+fn is_replay() -> bool {
+    std::env::var_os("STEADYD_FUZZ_REPLAY").is_some()
+}
+
 #[cfg(feature = "engine")]
 libfuzzer_sys::fuzz_target!(init: seeds::write(*TARGET), |input: &[u8]| (TARGET.run)(input));
 
 #[cfg(feature = "engine")]
 libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
-    numbers::swap(&mut data[..most], size, seed)
+    (TARGET.mutate)(&mut data[..most], size, seed)
         .unwrap_or_else(|| libfuzzer_sys::fuzzer_mutate(data, size, most))
 });
 
 /// Names what the engine calls, so that the lint finds only code that is really dead.
 #[cfg(not(feature = "engine"))]
 fn main() {
-    let _ = (seeds::write, TARGET.run, numbers::swap);
+    let _ = (seeds::write, TARGET.run, TARGET.mutate);
 }

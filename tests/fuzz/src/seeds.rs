@@ -8,7 +8,7 @@ use serde_json::json;
 use steadyd::config::{self, Config};
 
 use crate::SCRATCH;
-use crate::targets::Target;
+use crate::targets::{Target, history, recording, remote};
 use steadyd::explain::table::{Row, rows};
 
 use crate::tree::{self, sections};
@@ -34,6 +34,11 @@ pub fn inputs(target: &str) -> Vec<Vec<u8>> {
             let (value, _) = row.strip_prefix('<')?.split_once(">\t")?;
             Some(format!("2.16\nPYTORCH_CUDA_ALLOC_CONF={value}").into())
         })),
+        "recording" => inputs.extend(recording::files()),
+        "frames" => inputs.extend(recording::RECORDINGS.seeds()),
+        "nodes" => inputs.extend(remote::FLEETS.seeds()),
+        "rows" => inputs.extend(history::ROWS.seeds()),
+        "figures" => inputs.extend(history::blobs()),
         _ => {}
     }
     inputs

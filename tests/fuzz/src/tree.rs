@@ -31,6 +31,9 @@ pub static PATHS: LazyLock<Paths> = LazyLock::new(|| {
         fs::create_dir_all(root().join(path).parent().unwrap()).unwrap();
         put(path, text);
     }
+    // A descriptor counts as a file's only if its link is absolute, and not into `/dev`.
+    fs::create_dir_all(root().join("proc/7/fd")).unwrap();
+    std::os::unix::fs::symlink("/", root().join("proc/7/fd/6")).unwrap();
     Paths {
         procfs: root().join("proc"),
         sysfs: root().join("sys"),

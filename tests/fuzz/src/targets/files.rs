@@ -6,21 +6,28 @@ use std::sync::Arc;
 use steadyd::collect::host::HostFiles;
 use steadyd::collect::kmsg::KernelLog;
 use steadyd::collect::nfs::NfsStats;
+use steadyd::collect::nvswitch::SwitchWatch;
+use steadyd::collect::sockets::SocketTraffic;
 use steadyd::collect::waits::Watcher;
-use steadyd::collect::workload::{Wanted, WorkloadReader, inspect};
-use steadyd::collect::{node, owners, pci, settings, state};
+use steadyd::collect::workload::{
+    Holdings, PodDevices, Privileged, Wanted, WorkloadReader, inspect, pod_devices,
+};
+use steadyd::collect::{node, owners, pci, rdma, settings, state};
+use steadyd::model::frame::Frame;
+use steadyd::model::gpu::{GpuEvent, MAX_GPUS};
 use steadyd::model::kmsg::KernelEvent;
 use steadyd::model::look::LookQuery;
 use steadyd::model::policy::Profile;
+use steadyd::model::rdma::PortReading;
+use steadyd::model::reading::Reading;
 use steadyd::model::setting::Settings;
 use steadyd::model::source::{Source, SourceId};
 use steadyd::model::state::Maintenance;
-use steadyd::model::workload::{Facts, ProcessKey, ProcessQuery};
+use steadyd::model::workload::{Details, Facts, ProcessKey, ProcessQuery, Tick};
 
 use crate::check;
 use crate::daemon::{CONFIG, Daemon, PIDS};
 use crate::tree::{self, PATHS};
-use steadyd::model::gpu::GpuEvent;
 use steadyd::model::time::Monotonic;
 use steadyd::model::trouble::TroubleReport;
 use steadyd::model::xid::{XidOrigin, XidReport};
@@ -140,6 +147,7 @@ pub fn waits(input: &[u8]) {
 
 pub const SETTINGS: &[&str] = &[
     "etc/fstab",
+    "etc/hostname",
     "etc/sysctl",
     "etc/tuned/",
     "proc/cmdline",
@@ -159,6 +167,7 @@ pub fn settings(input: &[u8]) {
     daemon.rules.policy.profile = Profile::Strict;
     tree::edit(input, SETTINGS, || {
         let (observed, claims) = (settings::observe(&PATHS), owners::claims(&PATHS));
+        node::name(&PATHS).inspect(|name| check::label(name));
         daemon.sample(|frame, _| {
             let boot_id = node::boot_id(&PATHS);
             let maintenance = state::orders(&PATHS).and_then(|orders| {
@@ -177,31 +186,99 @@ pub fn settings(input: &[u8]) {
     daemon.check();
 }
 
-pub const DEVICES: &[&str] = &["dev/kmsg", "sys/bus/pci/"];
+pub const DEVICES: &[&str] = &["dev/kmsg", "sys/bus/pci/", "proc/1/comm", "proc/12/"];
+
+pub fn read_devices(frame: &mut Frame) {
+    let now = frame.at.monotonic;
+    let found = |at: Option<Monotonic>, event| {
+        let at = at.map_or(now, |at| at.min(now));
+        match event {
+            KernelEvent::Xid(event) => {
+                frame.xids.push(XidReport { at, origin: XidOrigin::KernelLog, event, times: 1 })
+            }
+            KernelEvent::Trouble(event) => {
+                frame.troubles.push(TroubleReport { at, event, times: 1 })
+            }
+        }
+    };
+    KernelLog::open(&PATHS).unwrap().drain(found).unwrap();
+    frame.node.sees_every_gpu = true;
+    frame.node.switches = SwitchWatch::default().read(&PATHS);
+    frame.gpu_events.push(GpuEvent::BusScanned(pci::nvidia_gpus(&PATHS.sysfs)));
+}
 
 pub fn devices(input: &[u8]) {
     let mut daemon = Daemon::new();
-    tree::edit(input, DEVICES, || {
-        let (mut log, now) = (KernelLog::open(&PATHS).unwrap(), daemon.now);
-        daemon.sample(|frame, _| {
-            let found = |at: Option<Monotonic>, event| {
-                let at = at.map_or(now, |at| at.min(now));
-                match event {
-                    KernelEvent::Xid(event) => frame.xids.push(XidReport {
-                        at,
-                        origin: XidOrigin::KernelLog,
-                        event,
-                        times: 1,
-                    }),
-                    KernelEvent::Trouble(event) => {
-                        frame.troubles.push(TroubleReport { at, event, times: 1 })
-                    }
-                }
-            };
-            log.drain(found).unwrap();
-            frame.node.sees_every_gpu = true;
-            frame.gpu_events.push(GpuEvent::BusScanned(pci::nvidia_gpus(&PATHS.sysfs)));
-        });
+    tree::edit(input, DEVICES, || daemon.sample(|frame, _| read_devices(frame)));
+    daemon.check();
+}
+
+pub const NETWORK: &[&str] = &["sys/class/", "proc/net/dev"];
+
+pub fn read_network(frame: &mut Frame, traffic: &mut SocketTraffic) {
+    let product_data = rdma::ProductData::default();
+    let read = |files: rdma::PortFiles| {
+        let port = files.describe();
+        let (link, counters) = (files.link(&port.link_layer), files.counters(&mut Vec::new()));
+        let is_wanted = !product_data.is_for_switch_management(&files);
+        is_wanted.then(|| Arc::new(PortReading { link, counters, ..port }))
+    };
+    frame.ports = Some(rdma::ports(&PATHS.sysfs).into_iter().filter_map(read).collect());
+    frame.socket_bytes = traffic.read();
+}
+
+pub fn network(input: &[u8]) {
+    let (mut daemon, mut traffic) = (Daemon::new(), SocketTraffic::new(&PATHS.procfs));
+    tree::edit(input, NETWORK, || daemon.sample(|frame, _| read_network(frame, &mut traffic)));
+    daemon.check();
+    assert!(daemon.diagnoser.answerer().parts(Vec::new()).is_plausible());
+}
+
+pub const ALLOCATIONS: &[&str] = &[
+    "etc/slurm/",
+    "proc/10/",
+    "proc/11/",
+    "sys/fs/cgroup/freezer/kubepods/",
+    "sys/fs/cgroup/freezer/slurm/",
+    "var/lib/kubelet/",
+];
+
+/// What the workload worker would do, without its process.
+struct InPlace;
+
+impl Privileged for InPlace {
+    fn details(&mut self, process: ProcessKey) -> Reading<Details> {
+        let question = ProcessQuery {
+            process,
+            pod: None,
+            container: None,
+            thorough: false,
+            with_disks: false,
+            only_peering: true,
+        };
+        Ok(inspect(&PATHS, &question).details)
+    }
+
+    fn pod_devices(&mut self) -> Reading<PodDevices> {
+        pod_devices(&PATHS.rootfs)
+    }
+}
+
+pub fn read_allocations(frame: &mut Frame, tick: &mut Tick, reader: &mut WorkloadReader<'_>) {
+    // Afresh, since a job that is known is not read again.
+    let (holdings, state) = Holdings::default().survey(&PATHS, &mut InPlace);
+    assert!(holdings.iter().all(|it| it.devices.len() <= 2 * MAX_GPUS as usize));
+    let source = |state: Reading<()>| Source::new(SourceId::Allocations, state.err().as_ref(), 0.0);
+    frame.sources.extend(state.map(source));
+    reader.hold(holdings);
+    let wanted = Wanted { pids: &PIDS, complete: true, facts: &BTreeMap::new() };
+    tick.workloads = reader.sample(&wanted, tick.at.monotonic);
+}
+
+pub fn allocations(input: &[u8]) {
+    let (mut daemon, mut reader) = (Daemon::new(), WorkloadReader::new(&CONFIG));
+    tree::edit(input, ALLOCATIONS, || {
+        daemon.sample(|frame, tick| read_allocations(frame, tick, &mut reader));
     });
     daemon.check();
 }
