@@ -29,6 +29,7 @@ SECTIONS {
     /* Reading recordings and replies. */
     *(.text.*9SliceRead*6answer* .text.*9SliceRead*4host* .text.*9SliceRead*4runs* .text.*9SliceRead*4part*)
     *(.text.*9SliceRead*5frame* .text.*9SliceRead*7setting* .text.*9SliceRead*7trouble* .text.*9SliceRead*9imbalance*)
+    *(.text.*5value*12Deserializer*16deserialize_* .text.*5value2de*)
     /* TLS and passwords. */
     *(.text.*rustls* .text.*webpki* .text.*_4ring* .text.*ring_core* .text.*bcrypt* .text.*norway*)
     /* Answering questions. */

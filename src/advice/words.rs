@@ -3,7 +3,7 @@
 use crate::model::circumstances::Waiter;
 use crate::model::look::Role;
 use crate::model::text::{count, duration};
-use crate::model::workload::TracedSummary;
+use crate::model::tick::TracedSummary;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Advice {

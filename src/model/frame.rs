@@ -15,10 +15,10 @@ use super::rdma::{PortReading, SocketBytes};
 use super::setting::Settings;
 use super::source::Source;
 use super::state::Maintenance;
+use super::tick::Tick;
 use super::time::{Moment, Wall};
 use super::training::{Receipt, Received};
 use super::trouble::TroubleReport;
-use super::workload::Tick;
 use super::xid::XidReport;
 
 /// Each list has what came since the last frame, oldest first.

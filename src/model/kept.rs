@@ -14,9 +14,10 @@ use super::circumstances::Circumstances;
 use super::figures::Sheet;
 use super::finding::Finding;
 use super::imbalance::Spell;
+use super::tick::TracedSummary;
 use super::time::Monotonic;
 use super::trouble::Limit;
-use super::workload::{Title, TracedSummary, WorkloadId};
+use super::workload::{Title, WorkloadId};
 use super::xid::XidClass;
 
 /// When a run or an incident was first seen, and a number that tells it from others of that moment.

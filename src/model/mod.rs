@@ -30,6 +30,7 @@ pub mod part;
 pub mod place;
 pub mod placement;
 pub mod policy;
+pub mod process;
 pub mod profile;
 pub mod question;
 pub mod rdma;
@@ -49,6 +50,7 @@ pub mod subject;
 #[cfg(test)]
 pub(crate) mod testing;
 pub mod text;
+pub mod tick;
 pub mod time;
 pub mod timeline;
 pub mod training;

@@ -12,10 +12,11 @@ use super::run::Run;
 use super::setting::Settings;
 use super::source::{Source, SourceId};
 use super::state::Maintenance;
+use super::tick::Tick;
 use super::time::Moment;
 use super::training::Receipt;
 use super::trouble::Troubles;
-use super::workload::{Tick, Workload, WorkloadId};
+use super::workload::{Workload, WorkloadId};
 use super::xid::XidCount;
 
 #[derive(Clone, Debug, Default)]

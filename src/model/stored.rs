@@ -21,6 +21,10 @@ pub const SECONDS_KEPT: f64 = 6.0 * 3600.0;
 pub const LONGEST_SECONDS: u64 = 3650 * 86_400;
 /// The most runs in one reply.
 pub const MOST_RUNS: usize = 2000;
+/// A fault can be logged this long after it took a job off its GPU.
+pub const AFTERMATH_SECONDS: f64 = 60.0;
+/// Samples that are further apart have a gap between them.
+pub const GAP_SECONDS: f64 = 2.0;
 
 /// All that tells when now is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

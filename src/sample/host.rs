@@ -19,8 +19,8 @@ use crate::model::frame::Frame;
 use crate::model::gpu::{Driver, Gpu, Gpus};
 use crate::model::reading::{Gap, Reading};
 use crate::model::source::{Source, SourceId};
+use crate::model::tick::Tick;
 use crate::model::time::Monotonic;
-use crate::model::workload::Tick;
 
 /// Ticks wait here for a frame. Dropping one loses no time: the next covers its window.
 const QUEUE: usize = 8;

@@ -17,6 +17,8 @@ use crate::model::text::{bytes, clean_to};
 
 /// A node with 8 ranks sends about a tenth of a mebibyte.
 pub const NODE_REPLY_LIMIT: usize = 4 << 20;
+/// Once it is parsed, an empty object can take hundreds of times its two bytes.
+const NODE_OBJECT_LIMIT: usize = 20_000;
 
 /// The network, or a stand-in for it.
 pub trait Get: Clone + Send + Sync + 'static {
@@ -75,6 +77,13 @@ impl Get for Http {
 }
 
 impl Reply {
+    pub fn parse_from_node<T: DeserializeOwned>(&self) -> Result<T, String> {
+        if memchr::memchr_iter(b'{', &self.body).count() > NODE_OBJECT_LIMIT {
+            return Err(format!("its reply has over {NODE_OBJECT_LIMIT} objects"));
+        }
+        self.parse("a steadyd")
+    }
+
     /// `sender` is what the other end should be.
     pub fn parse<T: DeserializeOwned>(&self, sender: &str) -> Result<T, String> {
         if self.status == StatusCode::UNAUTHORIZED {

@@ -73,7 +73,7 @@ async fn fetch(
 
 fn parse(fetched: Fetched) -> Result<Parts, String> {
     let parts = match fetched {
-        Fetched::Current(reply) => reply.parse("a steadyd")?,
+        Fetched::Current(reply) => reply.parse_from_node()?,
         Fetched::Released(parts) => parts,
     };
     Some(parts).filter(Parts::is_plausible).ok_or_else(|| "its reply has impossible figures".into())

@@ -49,10 +49,8 @@ struct Process {
 }
 
 pub async fn parts(http: &impl Get, url: &str, question: &Question) -> Result<Parts, String> {
-    let report: Report = http
-        .get(&format!("{url}{}", routes::REPORT), NODE_REPLY_LIMIT)
-        .await?
-        .parse("a steadyd")?;
+    let report: Report =
+        http.get(&format!("{url}{}", routes::REPORT), NODE_REPLY_LIMIT).await?.parse_from_node()?;
     if question.until.is_some() {
         return Err("its steadyd is too old to answer --until".into());
     }
@@ -77,7 +75,7 @@ pub async fn parts(http: &impl Get, url: &str, question: &Question) -> Result<Pa
         let query = serde_urlencoded::to_string(Window::of(&question)).unwrap_or_default();
         let reply = http.get(&format!("{url}{}?{query}", routes::WHY), NODE_REPLY_LIMIT).await?;
         if reply.status != axum::http::StatusCode::NOT_FOUND {
-            parts.extend(part(&reply.parse("a steadyd")?, workload, &report.gpus));
+            parts.extend(part(&reply.parse_from_node()?, workload, &report.gpus));
         }
     }
     Ok(Parts { parts, ..Parts::default() })

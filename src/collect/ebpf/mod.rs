@@ -14,8 +14,8 @@ use crate::config::Config;
 use crate::model::cause::Cause;
 use crate::model::reading::{Gap, Reading};
 use crate::model::text::{clean, clean_to};
+use crate::model::tick::{Trace, TracedStall};
 use crate::model::time::Monotonic;
-use crate::model::workload::{Trace, TracedStall};
 
 /// Ends are attached first, so that no start is left waiting for an end that was missed.
 const PROGRAMS: [(&str, &str); 4] = [

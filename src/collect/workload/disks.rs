@@ -8,8 +8,8 @@ use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
 
 use crate::collect::file::{names_in, parse_line, read};
 use crate::collect::nfs::unescape;
+use crate::model::process::{Disk, MAX_DISKS};
 use crate::model::text::clean;
-use crate::model::workload::{Disk, MAX_DISKS};
 
 /// Only these are asked: `statfs` on a remote mount goes to its server, and waits if that is dead.
 /// An overlay answers for its upper layer, which cannot be NFS.

@@ -10,8 +10,8 @@ use super::search::place;
 use crate::collect::file::Polled;
 use crate::config::Config;
 use crate::model::placement::Placement;
+use crate::model::process::{Facts, Lineage, ProcessKey};
 use crate::model::time::Monotonic;
-use crate::model::workload::{Facts, Lineage, ProcessKey};
 
 /// Launchers move a process as it starts, and seldom later. Asking where one is can take the
 /// kernel's one cgroup lock, which every new job and container needs.

@@ -15,9 +15,10 @@ use crate::collect::file::read;
 use crate::config::Paths;
 use crate::model::allocation::{Device, SlurmJob};
 use crate::model::placement;
+use crate::model::process::{Details, ProcessKey};
 use crate::model::reading::{Gap, Reading};
 use crate::model::text::list;
-use crate::model::workload::{Details, MAX_WORKLOADS, ProcessKey, WorkloadKind};
+use crate::model::workload::{MAX_WORKLOADS, WorkloadKind};
 
 /// Where jobs and pods are: on cgroup v2, on v1, and in a cluster that runs in containers.
 const PLACES: [&str; 6] = [

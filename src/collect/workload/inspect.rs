@@ -14,8 +14,8 @@ use crate::collect::file::{open, read, read_bytes};
 use crate::collect::{meminfo, shm};
 use crate::config::Paths;
 use crate::model::allocation::SlurmJob;
+use crate::model::process::{Details, Facts, Launch, Peering, ProcessQuery, WorkloadShm};
 use crate::model::text::{clean, clean_to};
-use crate::model::workload::{Details, Facts, Launch, Peering, ProcessQuery, WorkloadShm};
 
 /// An environment holds secrets. Only these, `TUNING`, `Peering` and `SlurmJob` leave this process.
 const ALLOWED: [&str; 12] = [
@@ -220,7 +220,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::workload::ProcessKey;
+    use crate::model::process::ProcessKey;
 
     #[test]
     fn the_topmost_mount_gives_the_size() {

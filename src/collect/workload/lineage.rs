@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::process::{self, Stat};
-use crate::model::workload::Lineage;
+use crate::model::process::Lineage;
 
 /// Whatever these start need have nothing to do with each other.
 const SHELLS: [&str; 13] = [

@@ -6,8 +6,9 @@ use std::path::Path;
 use super::followed::Process;
 use super::process::{self, LOADER_WORKER, Stat};
 use crate::model::cpus::CpuSet;
+use crate::model::process::ProcessKey;
 use crate::model::time::Monotonic;
-use crate::model::workload::{LoaderCensus, ProcessKey};
+use crate::model::workload::LoaderCensus;
 
 /// A worker that is busy for less of the time belongs to a loader that is not in use.
 const ACTIVE_SHARE: f64 = 0.05;

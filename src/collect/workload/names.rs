@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use crate::collect::file::{names_in, read};
+use crate::model::process::{Details, ProcessQuery};
 use crate::model::text::clean;
-use crate::model::workload::{Details, ProcessQuery};
 
 pub fn find(root: &Path, question: &ProcessQuery, uid: Option<u32>) -> Details {
     let pod = question.pod.as_deref().and_then(|uid| pod(root, uid));

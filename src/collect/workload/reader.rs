@@ -11,10 +11,10 @@ use super::search::{place, search};
 use super::tracked::Tracked;
 use crate::config::Config;
 use crate::model::placement::{self, Placement};
+use crate::model::process::ProcessQuery;
+use crate::model::tick::TracedStall;
 use crate::model::time::Monotonic;
-use crate::model::workload::{
-    MAX_WORKLOADS, ProcessQuery, TracedStall, Workload, WorkloadId, WorkloadKind,
-};
+use crate::model::workload::{MAX_WORKLOADS, Workload, WorkloadId, WorkloadKind};
 
 /// How long an ended workload stays, so that its last counts are scraped.
 const LINGER_SECONDS: f64 = 60.0;

@@ -16,11 +16,10 @@ use super::search::place_path;
 use crate::config::Config;
 use crate::model::allocation::SlurmJob;
 use crate::model::placement::Placement;
+use crate::model::process::{Facts, ProcessKey};
 use crate::model::text::clean;
 use crate::model::time::Monotonic;
-use crate::model::workload::{
-    Facts, Member, ProcessKey, Workload, WorkloadId, WorkloadKind, WorkloadProfile,
-};
+use crate::model::workload::{Member, Workload, WorkloadId, WorkloadKind, WorkloadProfile};
 
 pub struct Tracked {
     pub id: WorkloadId,

@@ -5,8 +5,9 @@ use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::circumstances::Waiter;
 use crate::model::lines::Lines;
 use crate::model::run::Run;
+use crate::model::tick::TracedSummary;
 use crate::model::time::Monotonic;
-use crate::model::workload::{TracedSummary, WorkloadId};
+use crate::model::workload::WorkloadId;
 
 #[derive(Default)]
 pub struct Interval {

@@ -35,7 +35,7 @@ use crate::model::lines::Lines;
 use crate::model::rules::Limits;
 use crate::model::run::Run;
 use crate::model::snapshot::Snapshot;
-use crate::model::workload::Tick;
+use crate::model::tick::Tick;
 
 #[derive(Default)]
 pub struct Accounts {

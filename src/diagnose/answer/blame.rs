@@ -21,7 +21,8 @@ use crate::model::report::Hang;
 use crate::model::report::Report;
 use crate::model::run;
 use crate::model::text::{duration, sentence};
-use crate::model::workload::{TracedSummary, WorkloadId};
+use crate::model::tick::TracedSummary;
+use crate::model::workload::WorkloadId;
 
 /// A cause with less of the GPUs' time than this is not worth a change.
 const WORTH_FIXING: f64 = 0.01;

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::period::Period;
-use super::scope::AFTERMATH_SECONDS;
 use crate::diagnose::chronicle::{Chronicle, xid_event};
 use crate::diagnose::history::History;
 use crate::diagnose::history::runs::PacedRun;
@@ -13,11 +12,8 @@ use crate::diagnose::history::workloads::WorkloadLog;
 use crate::model::answer::RunPace;
 use crate::model::kept::{EventKind, IncidentRecord, KeptEvent, RunHead, RunRecord};
 use crate::model::report::Report;
-use crate::model::stored::Past;
+use crate::model::stored::{AFTERMATH_SECONDS, GAP_SECONDS, Past};
 use crate::model::time::Monotonic;
-
-/// Samples that are further apart have a gap between them.
-const GAP_SECONDS: f64 = 2.0;
 
 /// What the diagnoser has without the store.
 #[derive(Clone, Copy)]

@@ -6,12 +6,10 @@ use crate::diagnose::history::workloads::WorkloadLog;
 use crate::model::finding::Finding;
 use crate::model::kept::{EventKind, KeptEvent};
 use crate::model::snapshot::Snapshot;
+use crate::model::stored::AFTERMATH_SECONDS;
 use crate::model::subject::Subject;
 use crate::model::time::Monotonic;
 use crate::model::workload::WorkloadId;
-
-/// A fault can be logged this long after it took a job off its GPU.
-pub const AFTERMATH_SECONDS: f64 = 60.0;
 
 /// `None` inside stands for the whole node.
 pub struct Scope<'a>(Option<(&'a WorkloadId, BTreeMap<u32, Monotonic>)>);

@@ -8,8 +8,9 @@ use crate::model::answer::INCIDENT_SECONDS;
 use crate::model::cause::Cause;
 use crate::model::circumstances::{Circumstances, Waiter};
 use crate::model::kept::{IncidentRecord, Origin};
+use crate::model::tick::TracedSummary;
 use crate::model::time::Monotonic;
-use crate::model::workload::{TracedSummary, WorkloadId};
+use crate::model::workload::WorkloadId;
 
 /// Stalls closer together than this are one incident.
 const GAP_SECONDS: f64 = 5.0;

@@ -17,9 +17,10 @@ use crate::model::circumstances::Circumstances;
 use crate::model::kept::IncidentRecord;
 use crate::model::lines::Lines;
 use crate::model::snapshot::Snapshot;
+use crate::model::tick::TracedSummary;
 use crate::model::time::Monotonic;
 use crate::model::training::{MOST_RECENT, RankReport};
-use crate::model::workload::{TracedSummary, WorkloadId};
+use crate::model::workload::WorkloadId;
 
 /// A stall is booked when its window ends, and loader wait a datagram later still.
 const MARGIN: (f64, f64) = (0.5, 1.5);

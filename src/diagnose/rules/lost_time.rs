@@ -11,7 +11,7 @@ use crate::model::finding::{Finding, Kind};
 use crate::model::report::Hang;
 use crate::model::run::Run;
 use crate::model::text::{duration, percent, sentence};
-use crate::model::workload::TracedSummary;
+use crate::model::tick::TracedSummary;
 
 /// The share of a workload's GPU time at which a cause is worth a note, and a warning.
 const NOTE: f64 = 0.02;

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::model::allocation::{Device, Order};
 use crate::model::gpu::Gpu;
-use crate::model::workload::{Tick, Workload, WorkloadId};
+use crate::model::tick::Tick;
+use crate::model::workload::{Workload, WorkloadId};
 
 #[derive(Default)]
 pub struct Allocations {

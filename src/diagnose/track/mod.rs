@@ -25,7 +25,7 @@ use crate::model::recent::RecentRate;
 use crate::model::rules::Rules;
 use crate::model::setting::{SettingStatus, Settings};
 use crate::model::snapshot::Snapshot;
-use crate::model::workload::Tick;
+use crate::model::tick::Tick;
 
 #[derive(Default)]
 pub struct Tracker {

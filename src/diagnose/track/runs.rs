@@ -149,9 +149,9 @@ fn narrow(workload: &Workload, members: &[&Member]) -> Workload {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::process::{Launch, Lineage, Peering};
     use crate::model::testing::workload;
     use crate::model::training::Steps;
-    use crate::model::workload::{Launch, Lineage, Peering};
 
     const SHELL: u32 = 50;
 

@@ -9,10 +9,10 @@ use crate::collect::clock;
 use crate::collect::workload::{Holding, Holdings, PodDevices, Privileged};
 use crate::config::Paths;
 use crate::lock::lock;
+use crate::model::process::{Details, ProcessKey, ProcessQuery};
 use crate::model::reading::{Gap, Reading};
 use crate::model::source::{Source, SourceId};
 use crate::model::time::Monotonic;
-use crate::model::workload::{Details, ProcessKey, ProcessQuery};
 
 #[derive(Default)]
 pub struct Allocations {

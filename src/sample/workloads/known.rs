@@ -1,9 +1,9 @@
 //! What the worker has told of one process, and when to ask again.
 
 use crate::collect::clock;
+use crate::model::process::{Facts, ProcessQuery};
 use crate::model::reading::{Gap, Reading};
 use crate::model::time::Monotonic;
-use crate::model::workload::{Facts, ProcessQuery};
 
 /// How often a workload's `/dev/shm` is read.
 pub const PERIOD_SECONDS: f64 = 5.0;

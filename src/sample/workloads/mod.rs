@@ -24,10 +24,11 @@ use crate::collect::workload::{Holding, Holdings};
 use crate::lock::lock;
 use crate::model::frame::Frame;
 use crate::model::look::{Look, LookQuery};
+use crate::model::process::{Facts, ProcessKey, ProcessQuery};
 use crate::model::reading::{Gap, Reading};
 use crate::model::source::SourceId;
+use crate::model::tick::Tick;
 use crate::model::time::Monotonic;
-use crate::model::workload::{Facts, ProcessKey, ProcessQuery, Tick};
 
 /// A frame takes one. More wait only while no frames are made.
 const LOOK_QUEUE: usize = 8;

@@ -14,8 +14,8 @@ use super::lookout::Lookout;
 use crate::collect::workload::{self, PodDevices};
 use crate::config::Paths;
 use crate::model::look::{Look, LookQuery};
+use crate::model::process::{Facts, ProcessQuery};
 use crate::model::reading::Reading;
-use crate::model::workload::{Facts, ProcessQuery};
 use crate::sample::supervisor::Supervisor;
 use crate::sample::{privileges, worker};
 

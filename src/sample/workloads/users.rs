@@ -8,9 +8,9 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 
 use crate::collect::clock;
 use crate::collect::workload::local_account;
+use crate::model::process::Details;
 use crate::model::text::clean;
 use crate::model::time::Monotonic;
-use crate::model::workload::Details;
 
 const RETRY_SECONDS: f64 = 300.0;
 const MOST_USERS: usize = 4096;

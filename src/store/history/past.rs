@@ -10,7 +10,7 @@ use super::reader::Reader;
 use super::{format, runs};
 use crate::model::figures::{Figure, OTHER_WORKLOADS, Sheet};
 use crate::model::kept::{EndedBy, IncidentRecord, KeptEvent};
-use crate::model::stored::{Past, Span};
+use crate::model::stored::{AFTERMATH_SECONDS, GAP_SECONDS, Past, Span};
 use crate::model::time::Monotonic;
 use crate::model::timeline::{Grid, Steps};
 
@@ -22,10 +22,6 @@ const MOST_EVENTS_OF_A_KIND: usize = 200;
 const MOST_DEATHS: usize = 20;
 const MOST_RUNS: usize = 8;
 const MOST_GAPS: usize = 500;
-/// What happened this long after a window may be what ended its job.
-const AFTERMATH_SECONDS: f64 = 60.0;
-/// Samples that are further apart have a gap between them.
-const GAP_SECONDS: f64 = 2.0;
 
 /// A second or a minute, on the asker's clock.
 pub(super) struct Piece {

@@ -6,9 +6,10 @@ use crate::model::gpu::{GpuEvent, GpuPoll, MAX_GPUS, MAX_PROCESSES};
 use crate::model::host::Pressures;
 use crate::model::look::{Look, MAX_LOOKED_RANKS, MAX_MOUNTS, MAX_TASKS, RankLook, TaskLook};
 use crate::model::rdma::MAX_PORTS;
+use crate::model::tick::{Tick, TracedStall};
 use crate::model::time::Monotonic;
 use crate::model::training::Received;
-use crate::model::workload::{MAX_WORKLOADS, Tick, TracedStall, Workload};
+use crate::model::workload::{MAX_WORKLOADS, Workload};
 
 /// Three centuries.
 const MOST_SECONDS: f64 = 1e10;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use crate::advice::allocator::{Environment, complaints, fragmentation_fix};
 use crate::model::frame::Frame;
+use crate::model::process::{Details, Launch};
 use crate::model::profile::Activity;
 use crate::model::setting::Home;
 use crate::model::training::{Message, release};
-use crate::model::workload::{Details, Launch};
 
 pub fn redact(mut frame: Frame) -> Frame {
     for tick in frame.ticks.iter_mut().map(Arc::make_mut) {

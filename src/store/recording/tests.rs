@@ -9,8 +9,8 @@ use super::{RecordingError, Writer, replay};
 use crate::model::finding::Kind;
 use crate::model::frame::Frame;
 use crate::model::rules::Rules;
+use crate::model::tick::Tick;
 use crate::model::time::{Moment, Monotonic, Wall};
-use crate::model::workload::Tick;
 
 /// One for each step in time. The rules change halfway.
 fn frames(steps: &[f64]) -> Vec<(Frame, Rules)> {

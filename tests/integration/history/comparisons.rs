@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use steadyd::model::cause::Cause;
+use steadyd::model::process::Launch;
 use steadyd::model::runs::{Comparison, Verdict};
-use steadyd::model::workload::Launch;
 use steadyd::render::terminal::{self, Style};
 
 use super::rig::Rig;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use steadyd::model::cause::Cause;
 use steadyd::model::measure::Measure::Utilization;
+use steadyd::model::process::Peering;
 use steadyd::model::runs::RunRow;
-use steadyd::model::workload::Peering;
 
 use super::rig::{Rig, empty_node, launch, text};
 use crate::simulator::node::{GIB, Node};

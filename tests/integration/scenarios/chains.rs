@@ -4,8 +4,8 @@ use steadyd::model::answer::Answer;
 use steadyd::model::cause::Cause::{self, *};
 use steadyd::model::look::{MountLook, RankLook, Role, Sleep, Throttling};
 use steadyd::model::reading::Gap;
+use steadyd::model::tick::{Trace, TracedStall};
 use steadyd::model::time::Monotonic;
-use steadyd::model::workload::{Trace, TracedStall};
 
 use crate::simulator::job::assert_rows;
 use crate::simulator::node::{JOB, Node};

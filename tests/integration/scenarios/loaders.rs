@@ -2,8 +2,9 @@
 
 use crate::simulator::golden::Golden;
 use steadyd::model::cause::Cause;
+use steadyd::model::process::WorkloadShm;
 use steadyd::model::training::{Loader, Message};
-use steadyd::model::workload::{LoaderCensus, WorkloadProfile, WorkloadShm};
+use steadyd::model::workload::{LoaderCensus, WorkloadProfile};
 
 use crate::simulator::job::{Job, assert_rows};
 use crate::simulator::node::GIB;

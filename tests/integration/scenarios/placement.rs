@@ -7,7 +7,8 @@ use crate::simulator::parts::pci;
 use steadyd::model::cpus::CpuSet;
 use steadyd::model::finding::Kind;
 use steadyd::model::gpu::{BusDevice, GpuEvent};
-use steadyd::model::workload::{WorkloadKind, WorkloadShm};
+use steadyd::model::process::WorkloadShm;
+use steadyd::model::workload::WorkloadKind;
 
 #[test]
 fn ranks_need_enough_cpus_and_near_ones() {

@@ -6,7 +6,8 @@ use steadyd::model::finding::Kind;
 use steadyd::model::gpu::GpuProcess;
 use steadyd::model::look::Sleep;
 use steadyd::model::measure::Measure::{self, *};
-use steadyd::model::workload::{Lineage, LoaderCensus, Member, WorkloadProfile};
+use steadyd::model::process::Lineage;
+use steadyd::model::workload::{LoaderCensus, Member, WorkloadProfile};
 
 use crate::simulator::golden::Golden;
 use crate::simulator::job::assert_rows;

@@ -10,10 +10,9 @@ use steadyd::model::gpu::GpuProcess;
 use steadyd::model::host::Pressures;
 use steadyd::model::measure::Measure;
 use steadyd::model::report::Report;
+use steadyd::model::tick::{Tick, Trace, TracedStall};
 use steadyd::model::training::{Message, Pool, Received};
-use steadyd::model::workload::{
-    Member, Tick, Trace, TracedStall, Usage, Workload, WorkloadProfile,
-};
+use steadyd::model::workload::{Member, Usage, Workload, WorkloadProfile};
 use steadyd::render::catalogue::exposition;
 
 use super::node::{GIB, Node};

@@ -20,9 +20,10 @@ use steadyd::model::reading::Gap;
 use steadyd::model::report::Report;
 use steadyd::model::rules::Rules;
 use steadyd::model::stored::Extent;
+use steadyd::model::tick::Tick;
 use steadyd::model::time::{Moment, Wall};
 use steadyd::model::timeline::Timeline;
-use steadyd::model::workload::{Tick, Usage, Workload, WorkloadId, WorkloadProfile};
+use steadyd::model::workload::{Usage, Workload, WorkloadId, WorkloadProfile};
 
 pub const GIB: u64 = 1 << 30;
 pub const JOB: &str = "4412";

@@ -8,7 +8,7 @@ use crate::diagnose::account::stalls::Losses;
 use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::circumstances::Waiter;
 use crate::model::look::{MountLook, RemoteMount, Role, Sleep};
-use crate::model::workload::TracedSummary;
+use crate::model::tick::TracedSummary;
 
 /// A main thread that runs less than this beside a working GPU is not what drives it.
 const DORMANT: f64 = 0.001;

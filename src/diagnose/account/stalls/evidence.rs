@@ -3,7 +3,8 @@
 use super::losses::NodeCounts;
 use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::host::{Pressures, Vmstat};
-use crate::model::workload::{Tick, Usage};
+use crate::model::tick::Tick;
+use crate::model::workload::Usage;
 
 /// What a direct reclaim sets out to free.
 const PAGES_PER_RECLAIM: f64 = 32.0;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::model::cause::{Cause, SecondsByCause};
-use crate::model::workload::{TracedStall, TracedSummary, WorkloadId};
+use crate::model::tick::{TracedStall, TracedSummary};
+use crate::model::workload::WorkloadId;
 
 #[derive(Clone, Debug, Default)]
 pub struct Loss {

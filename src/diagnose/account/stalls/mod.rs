@@ -15,8 +15,9 @@ use self::pauses::RecentPauses;
 use crate::model::cause::{Cause, SecondsByCause};
 use crate::model::histogram::Histogram;
 use crate::model::report::Stalls;
+use crate::model::tick::{Tick, TracedStall, TracedSummary};
 use crate::model::time::Monotonic;
-use crate::model::workload::{Tick, TracedStall, TracedSummary, Workload, WorkloadId};
+use crate::model::workload::{Workload, WorkloadId};
 
 const BUCKETS: &[f64] = &[0.001, 0.01, 0.1, 1.0, 10.0, 60.0];
 const TRACED: [Cause; 2] = [Cause::Compaction, Cause::Reclaim];
@@ -182,8 +183,8 @@ impl StallAccounts {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::tick::Trace;
     use crate::model::time::Moment;
-    use crate::model::workload::Trace;
 
     fn stall(start: f64, seconds: f64, process: &str) -> TracedStall {
         TracedStall {

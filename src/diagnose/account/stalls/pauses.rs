@@ -1,7 +1,7 @@
 //! A stall that the machine was paused in seems to have lasted through the pause.
 
+use crate::model::tick::{Tick, TracedStall};
 use crate::model::time::Monotonic;
-use crate::model::workload::{Tick, TracedStall};
 
 /// A stall is reported when it ends, which can be some windows after its pause.
 const REMEMBERED_SECONDS: f64 = 10.0;

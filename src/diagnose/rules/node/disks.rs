@@ -2,9 +2,10 @@
 
 use crate::model::finding::Severity::Warning;
 use crate::model::finding::{Finding, Kind};
+use crate::model::process::Disk;
 use crate::model::snapshot::Snapshot;
 use crate::model::text::bytes;
-use crate::model::workload::{Disk, Workload};
+use crate::model::workload::Workload;
 
 /// A disk is nearly full under both: a twentieth of a large array is room for many checkpoints.
 const LEAST_SHARE: f64 = 0.05;

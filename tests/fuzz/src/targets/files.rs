@@ -23,7 +23,8 @@ use steadyd::model::reading::Reading;
 use steadyd::model::setting::Settings;
 use steadyd::model::source::{Source, SourceId};
 use steadyd::model::state::Maintenance;
-use steadyd::model::workload::{Details, Facts, ProcessKey, ProcessQuery, Tick};
+use steadyd::model::process::{Details, Facts, ProcessKey, ProcessQuery};
+use steadyd::model::tick::{Tick};
 
 use crate::check;
 use crate::daemon::{CONFIG, Daemon, PIDS};

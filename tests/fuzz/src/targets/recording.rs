@@ -14,7 +14,7 @@ use steadyd::collect::workload::WorkloadReader;
 use steadyd::diagnose::Diagnoser;
 use steadyd::model::answer::{Answer, INCIDENT_SECONDS};
 use steadyd::model::cause::Cause;
-use steadyd::model::workload::{Trace, TracedStall};
+use steadyd::model::tick::{Trace, TracedStall};
 use steadyd::store::recording;
 
 use super::files::{read_allocations, read_devices, read_network};
