@@ -11,6 +11,7 @@ SECTIONS {
     *(.text.*3sip* .text.*8hash_one* .text.*13SliceContains* .text.*17join_generic_copy*)
     *(.text.*11insert_tail* .text._R*NvMNtCs*_4core3stre* .text._RNvX*_4core3fmtR*)
     *(.text.*5Write9write_str* .text.*5slice5index5range* .text.*14SplitInclusive* .text.*6Extend*)
+    *(.text.*11extend_with*)
     *(.text.*13StringVisitor* .text.*12SerializeMap*15serialize_field* .text.*3cli8dispatch)
   }
   .text.seldom : {
