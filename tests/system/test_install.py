@@ -1,28 +1,17 @@
 """The packages, and the units under a real systemd."""
 
 import json
-import os
 import re
 import subprocess
 import tarfile
-from contextlib import contextmanager
 
 import pytest
 
-from harness import ROOT, Metrics
-from lab import SystemdGuest
+from harness import ROOT
+from packages import HISTORY, HISTORY_IS, SWAPPINESS, build, node_with_a_job
 
 pytestmark = pytest.mark.guest
 
-URL = "http://127.0.0.1:19841"
-PATIENCE = 300
-SWAPPINESS = "/proc/sys/vm/swappiness"
-HISTORY = "/var/lib/steadyd-history"
-HISTORY_IS = 'source_state.source="history",state="{}". 1'
-STAND_IN = """[Service]
-Environment=NVML_STANDIN_SCENARIO=/opt/scenario NVML_STANDIN_CALLS=/dev/nvidia0
-Environment=STEADYD_NVML__LIBRARY=/opt/nvml.so
-"""
 # The guest has no kernel modules, and nothing to load an AppArmor profile with.
 DOCKER = {"storage-driver": "vfs", "bridge": "none", "iptables": False}
 DOCKER_RUN = "docker run --detach --network=none --security-opt=apparmor=unconfined"
@@ -30,12 +19,6 @@ DOCKER_RUN = "docker run --detach --network=none --security-opt=apparmor=unconfi
 
 def output(*command, **options):
     return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
-
-
-def build(steadyd, into, version):
-    env = {"STEADYD_BINARY": str(steadyd), "STEADYD_DIST": str(into), "STEADYD_VERSION": version}
-    output(ROOT / "packaging/build", "x86_64", env=os.environ | env)
-    return into
 
 
 @pytest.fixture(scope="module")
@@ -87,66 +70,16 @@ def test_the_unit_is_confined(unit, most):
     assert "Overall exposure" in output(*command, ROOT / f"systemd/{unit}.service")
 
 
-class Installed:
-    def __init__(self, guest):
-        self.guest = guest
-
-    def run(self, command, **options):
-        return self.guest.run(command, timeout=PATIENCE, **options)
-
-    def until(self, condition):
-        # A scrape is expensive under emulation, so it is not repeated back to back.
-        self.run(f"until {{ {condition}\n}} >/dev/null 2>&1; do sleep 1; done")
-
-    def until_scraped(self, pattern):
-        self.until(f"wget -qO- {URL}/metrics | grep -E '{pattern}'")
-
-    def metrics(self):
-        return Metrics(self.run(f"wget -qO- {URL}/metrics").stdout)
-
-    def pid(self, name):
-        if name.endswith(".service"):
-            return self.run(f"systemctl show -P MainPID {name}").stdout.strip()
-        self.until(f"pgrep -x {name}")
-        return self.run(f"pgrep -x {name}").stdout.strip()
-
-    @contextmanager
-    def computing(self, *pids):
-        """These processes share the GPU with the usual job."""
-        usual = self.guest.read("/opt/scenario")
-        self.tell_driver(usual.rstrip() + "".join(f",{pid}:1024" for pid in pids) + "\n")
-        try:
-            yield
-        finally:
-            self.tell_driver(usual)
-
-    def tell_driver(self, scenario):
-        self.guest.write("/opt/next", scenario)
-        self.run("chmod a+r /opt/next && mv /opt/next /opt/scenario")
-
-    def capabilities(self, name):
-        status = self.run(f"cat /proc/{self.pid(name)}/task/*/status").stdout
-        return {int(mask, 16) for mask in re.findall(r"Cap(?:Prm|Eff|Amb):\t(\w+)", status)}
-
-
 @pytest.fixture(scope="module")
 def node(dist, steadyd, standin_dir, tmp_path_factory):
     """The .deb installed beside a job of another user. The tests below are one story, in order."""
     later = build(steadyd, tmp_path_factory.mktemp("later"), "1.0.1")
-    files = {
-        "/opt/first.deb": (dist / "steadyd_1.0.0_amd64.deb").read_bytes(),
-        "/opt/later.deb": (later / "steadyd_1.0.1_amd64.deb").read_bytes(),
+    debs = {
+        "/opt/first.deb": dist / "steadyd_1.0.0_amd64.deb",
+        "/opt/later.deb": later / "steadyd_1.0.1_amd64.deb",
     }
-    binaries = {"/opt/nvml.so": standin_dir / "libnvidia-ml.so.1"}
-    with SystemdGuest(files=files, binaries=binaries, memory_mb=768) as guest:
-        installed = Installed(guest)
-        # A virtual console's numbers, because a device policy lets /dev/null through anyway.
-        installed.run("mknod -m 666 /dev/nvidia0 c 4 63 && useradd -u 1000 alice")
-        installed.run("systemd-run --unit train --uid alice -E RANK=0 -E TOKEN=hunter2 sleep 1d")
-        job = installed.pid("train.service")
-        guest.write("/opt/scenario", f"gpus = 1\ngpu.0.processes = {job}:1024\n")
-        guest.write("/etc/systemd/system/steadyd.service.d/stand-in.conf", STAND_IN)
-        installed.run("chmod -R a+rX /opt && dpkg -i /opt/first.deb")
+    with node_with_a_job(debs, standin_dir) as installed:
+        installed.run("dpkg -i /opt/first.deb")
         yield installed
 
 
