@@ -61,7 +61,7 @@ def no_gpu(stage: Stage, rounds: int, warm_up_seconds: float) -> list[Row]:
     ours.expect("steadyd_compaction_stalls_total", 1)
     return [
         compare("No GPU: CPU", ours.cpu.rounds, theirs.cpu.rounds, "ms/s", 1),
-        compare("A C loop that only wakes 8 times a second", beat.rounds, theirs.cpu.rounds, "ms/s"),
+        compare("A C loop that only wakes at 8 Hz", beat.rounds, theirs.cpu.rounds, "ms/s"),
         compare("No GPU: memory", ours.memory, theirs.memory, "MB", 0.5),
         compare("No GPU: one scrape", ours.scrapes, theirs.scrapes, "ms", 0.2),
         compare(f"One host sample, {len(files)} files", sample.rounds, floor.rounds, "µs", 2),

@@ -1,4 +1,4 @@
-"""Open pages: clients that ask what the page asks, as often as it does (src/web/page/questions.js)."""
+"""Open pages: clients that ask what src/web/page/questions.js asks, and as often."""
 
 import gzip
 import json

@@ -200,7 +200,7 @@ LATENCY = [
             "99th percentile": quantile(0.99),
             "worst": f"max_over_time({series('wakeup_delay_max_seconds')}[$__interval])",
         },
-        about="How late steadyd's probe thread woke. Any thread on the node can be as late. "
+        about="How late a sleeping thread woke. Any thread on the node can be as late. "
         "The percentiles are estimated from buckets, and can exceed the worst.",
         absent=unread("probe"),
     ),

@@ -82,7 +82,7 @@ pub fn compare(paths: &Paths, a: &str, b: &str) -> Result<Option<Comparison>, Fa
 
 fn too_old() -> Failure {
     Failure::new("the daemon that is running is of a release that keeps no history")
-        .help("restart it: sudo systemctl restart steadyd")
+        .help("restart it: sudo systemctl daemon-reload && sudo systemctl restart steadyd")
 }
 
 /// A daemon of a release that cannot record counts as none.

@@ -54,7 +54,7 @@ pub fn run(args: &WhyArgs) -> Outcome {
 
 fn text(answer: Result<Answer, Failure>, as_json: bool) -> String {
     match (answer, as_json) {
-        (Ok(why), true) => serde_json::to_string(&json::answer(&why)).unwrap_or_default(),
+        (Ok(why), true) => json::cleaned(&json::answer(&why)).to_string(),
         (Ok(why), false) => terminal::why::answer(&why, style()),
         (Err(failure), true) => serde_json::json!({ "error": failure.message }).to_string(),
         (Err(failure), false) => {

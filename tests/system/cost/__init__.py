@@ -13,6 +13,7 @@ from harness.users import unprivileged
 MARKER = "getpgid"
 CALL = re.compile(r"^(\w+)\(", re.MULTILINE)
 OPENED = re.compile(r'^open\w*\((?:\w+, )?"([^"]*)"', re.MULTILINE)
+OWN_WAITS = re.compile(rf"(?m)^pread64\(.*\n({MARKER}\(.*\n)*getrusage\(.*\n")
 
 
 class Trace:
@@ -30,7 +31,7 @@ class Trace:
             parts = re.split(r"(?m)^(?=clock_nanosleep)", log.read_text()[start:])[1:-1]
             return parts if len(parts) >= count else None
 
-        return [Counter(CALL.findall(part)) for part in self.daemon.wait_until("samples", whole)]
+        return [_calls(part) for part in self.daemon.wait_until("samples", whole)]
 
     def usual(self, thread: str) -> tuple[int, int]:
         """The fewest calls and the fewest allocations of a sample, with no periodic work added."""
@@ -51,6 +52,11 @@ class Trace:
 
     def opened(self) -> set[str]:
         return {path for log in self._logs.iterdir() for path in OPENED.findall(log.read_text())}
+
+
+def _calls(sample: str) -> Counter[str]:
+    """Without the probe's reading of the thread's own waits, which any 5 ms of delay causes."""
+    return Counter(CALL.findall(OWN_WAITS.sub("", sample)))
 
 
 def _names(log: Path, thread: str) -> bool:
