@@ -11,8 +11,8 @@ SECTIONS {
     *(.text.*3sip* .text.*8hash_one* .text.*13SliceContains* .text.*17join_generic_copy*)
     *(.text.*11insert_tail* .text._R*NvMNtCs*_4core3stre* .text._RNvX*_4core3fmtR*)
     *(.text.*5Write9write_str* .text.*5slice5index5range* .text.*14SplitInclusive* .text.*6Extend*)
-    *(.text.*11extend_with*)
-    *(.text.*13StringVisitor* .text.*12SerializeMap*15serialize_field* .text.*3cli8dispatch)
+    *(.text.*11extend_with* .text.*13StringVisitor*)
+    *(.text.*12SerializeMap*15serialize_field* .text.*3cli8dispatch)
   }
   .text.seldom : {
     /* Sorting more than twenty items. */
@@ -30,7 +30,6 @@ SECTIONS {
     /* Reading recordings and replies. */
     *(.text.*9SliceRead*6answer* .text.*9SliceRead*4host* .text.*9SliceRead*4runs* .text.*9SliceRead*4part*)
     *(.text.*9SliceRead*5frame* .text.*9SliceRead*7setting* .text.*9SliceRead*7trouble* .text.*9SliceRead*9imbalance*)
-    *(.text.*5value*12Deserializer*16deserialize_* .text.*5value2de*)
     /* TLS and passwords. */
     *(.text.*rustls* .text.*webpki* .text.*_4ring* .text.*ring_core* .text.*bcrypt* .text.*norway*)
     /* Answering questions. */

@@ -45,6 +45,8 @@ def spread(seconds: list[float]) -> str:
 def timed(node: Node, where: str, *arguments: str, most: float | None = None) -> Row:
     seconds = []
     for _ in range(ROUNDS):
+        # The daemon reuses a reply until its next report.
+        time.sleep(1)
         started = time.perf_counter()
         done = node.run(*arguments)
         seconds.append(time.perf_counter() - started)

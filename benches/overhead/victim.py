@@ -117,7 +117,7 @@ def run(stage: Stage) -> list[Row]:
     ) -> Row:
         ours, theirs = ([of_turn(steps) for steps in turns[each]] for each in (arm, STOPPED))
         mean, noise = change(ours, theirs)
-        figures = (figure(fmean(each), "µs") for each in (ours, theirs))
+        figures = figure(fmean(ours), "µs"), figure(fmean(theirs), "µs")
         return Row(case, *figures, f"{mean:+.1%} ± {noise:.1%}", target, is_met(mean, noise))
 
     return [

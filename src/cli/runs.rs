@@ -12,6 +12,7 @@ use crate::model::failure::Failure;
 use crate::model::question::{Question, Refusal, RunQuestion};
 use crate::model::runs::RunList;
 use crate::model::stored::MOST_RUNS;
+use crate::model::text::clean_lines;
 use crate::model::usage::By;
 use crate::render::{json, terminal};
 
@@ -38,7 +39,8 @@ pub fn list(args: &RunsArgs) -> Outcome {
         all.runs.extend(earlier);
     }
     match args.json {
-        true => print(&format!("{:#}\n", json::cleaned(&all)))?,
+        // Cleaned as text, since a tree of thousands of runs takes longer to build than to read.
+        true => print(&(clean_lines(&serde_json::to_string_pretty(&all)?) + "\n"))?,
         false => print(&terminal::runs::list(&all, since, style()))?,
     }
     Ok(ExitCode::SUCCESS)

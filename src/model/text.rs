@@ -3,10 +3,12 @@
 /// The most characters kept of a name or label value.
 pub const LABEL_LIMIT: usize = 128;
 
+fn steers(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Replaces whatever could steer a terminal or reorder a line, and cuts the text to `limit`.
 pub fn clean_to(text: &str, limit: usize) -> String {
-    let steers =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut chars = text.chars().map(|c| if steers(c) { '\u{fffd}' } else { c });
     let mut cleaned: String = chars.by_ref().take(limit).collect();
     if chars.next().is_some() {
@@ -22,7 +24,7 @@ pub fn clean(text: &str) -> String {
 
 /// The same for text of several lines, none of which is cut.
 pub fn clean_lines(text: &str) -> String {
-    Vec::from_iter(text.split('\n').map(|line| clean_to(line, usize::MAX))).join("\n")
+    text.replace(|c| c != '\n' && steers(c), "\u{fffd}")
 }
 
 /// Leaves out the middle, since long names mostly differ at their ends.

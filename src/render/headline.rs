@@ -220,7 +220,7 @@ fn who_is_waited_for(why: &Answer) -> Option<String> {
         Some(factor) => format!("its work takes {} longer than theirs", percent(factor - 1.0)),
         None => {
             let lost = (culprit.seconds + culprit.peer_seconds) / why.held_seconds.max(1e-3);
-            format!("for it and for them together, that is {} of the time", percent(lost))
+            format!("its delay and their wait take {} of the time", percent(lost))
         }
     };
     Some(format!("The others wait for {}{cause}: {cost}", culprit.name()))

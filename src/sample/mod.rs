@@ -42,6 +42,9 @@ use crate::model::report::Report;
 
 /// The share of a tick that the sources have to answer in. By default it ends on the probe's beat.
 const FRAME_LAG: f64 = 0.125;
+/// A frame that wakes this late has been through a pause.
+const PAUSED_SECONDS: f64 = 2.0;
+const CATCHING_UP: Duration = Duration::from_millis(500);
 
 /// What has to be opened before privileges are dropped.
 pub struct Privileged {
@@ -118,7 +121,12 @@ impl Sampler {
     pub fn next_frame(&self) -> Frame {
         if self.is_ready() {
             let period = self.context.config.interval.as_secs_f64().min(1.0);
-            self.probe.sleep_until(self.context.next_tick(period) + period * FRAME_LAG);
+            let due = self.context.next_tick(period) + period * FRAME_LAG;
+            self.probe.sleep_until(due);
+            // The sources were paused too, and would look stale if they had no time to catch up.
+            if clock::monotonic() - due > PAUSED_SECONDS {
+                std::thread::sleep(CATCHING_UP);
+            }
         } else {
             std::thread::sleep(Duration::from_millis(20));
         }

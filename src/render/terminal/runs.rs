@@ -14,7 +14,7 @@ pub fn list(all: &RunList, since: f64, style: Style) -> String {
     let mut page = Page::new(style);
     if all.runs.is_empty() {
         let text = format!(
-            "No run was seen in those {}. A run is listed once it uses a GPU, or reports with STEADYD_WATCH=1.",
+            "No run is known in that window of {}. A run is listed once it uses a GPU, or reports with STEADYD_WATCH=1.",
             duration(since)
         );
         page.paragraph(0, PLAIN, &text);

@@ -1,5 +1,7 @@
 //! How a row's contents are encoded: records as JSON, and figures in postcard with a checksum.
 
+use std::borrow::Cow;
+
 use postcard::{from_bytes, to_stdvec};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -45,9 +47,24 @@ pub fn parse<T: DeserializeOwned>(record: &str) -> Option<T> {
         }
         Some(())
     }
-    let mut value = serde_json::from_str(record).ok()?;
-    check(&mut value)?;
-    serde_json::from_value(value).ok()
+    let mut text = Cow::Borrowed(record);
+    // Checking takes longer than parsing, and few records need it.
+    if may_hold_an_extreme(record) {
+        let mut value = serde_json::from_str(record).ok()?;
+        check(&mut value)?;
+        text = value.to_string().into();
+    }
+    serde_json::from_slice(text.as_bytes()).ok()
+}
+
+/// A figure outside `SMALLEST..LARGEST` is written with an exponent, or with 20 digits in a row.
+fn may_hold_an_extreme(record: &str) -> bool {
+    let mut digits = 0;
+    record.bytes().any(|byte| {
+        let is_exponent = digits > 0 && byte.eq_ignore_ascii_case(&b'e');
+        digits = if byte.is_ascii_digit() { digits + 1 } else { 0 };
+        is_exponent || digits >= 20
+    })
 }
 
 /// Postcard has no field names, so nothing in these three may change without a new version.
@@ -179,9 +196,12 @@ mod tests {
             ("too large", "-1e308", None),
             ("too large, with no exponent", "100000000000000000000000", None),
             ("too small to divide by", "1e-320", Some(0.0)),
+            ("too small, with no exponent", "0.000000000000000000000001", Some(0.0)),
         ] {
-            let record = read(&format!(r#"{{"7":[{},{figure}]}}"#, u64::MAX));
-            assert_eq!(record.map(|it| it[&7]), expected.map(|it| (u64::MAX, it)), "{case}");
+            for count in [1, u64::MAX] {
+                let record = read(&format!(r#"{{"7":[{count},{figure}]}}"#));
+                assert_eq!(record.map(|it| it[&7]), expected.map(|it| (count, it)), "{case}");
+            }
         }
     }
 

@@ -11,7 +11,7 @@ use steadyd::model::answer::Answer;
 use steadyd::model::gpu::{GpuEvent, Poll};
 use steadyd::model::report::Report;
 use steadyd::model::source::Source;
-use steadyd::model::tick::{Tick};
+use steadyd::model::tick::Tick;
 use steadyd::render::{catalogue, json, terminal};
 
 use crate::{check, seeds, tree};

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::process::Signal;
 
-use crate::support::Node;
+use crate::support::{Metrics, Node};
 
 #[test]
 fn values_follow_the_kernels_files() {
@@ -103,6 +103,19 @@ fn a_pause_between_scrapes_is_still_seen_afterwards() {
         later.get("wakeup_delay_seconds_bucket le=1").unwrap()
             < later.get("wakeup_delay_seconds_count").unwrap()
     );
+}
+
+#[test]
+fn a_pause_that_outlasts_every_reading_makes_no_source_stale() {
+    let node = Node::new("6.12-idle");
+    let daemon = node.start();
+    daemon.signal(Signal::STOP);
+    std::thread::sleep(Duration::from_secs(10));
+    daemon.signal(Signal::CONT);
+    let after = |m: &Metrics| m.get("wakeup_delay_max_seconds") > Some(9.0);
+    let wakeups = daemon.metrics_when("the pause", after).get("wakeup_delay_seconds_count");
+    daemon.metrics_when("the next report", |m| m.get("wakeup_delay_seconds_count") > wakeups);
+    assert!(!daemon.log().contains("is stale"), "{}", daemon.log());
 }
 
 #[test]

@@ -135,7 +135,7 @@ fn times_are_taken_and_shown_in_the_local_zone() {
         assert_eq!((output.code, output.stdout.as_str()), (Some(2), ""), "{arguments:?}");
         assert_has(&output.stderr, &[complaint]);
     }
-    assert_has(&node.run(&["runs"]).stdout, &["No run was seen"]);
+    assert_has(&node.run(&["runs"]).stdout, &["No run is known"]);
 }
 
 #[test]

@@ -18,13 +18,13 @@ use steadyd::model::gpu::{GpuEvent, MAX_GPUS};
 use steadyd::model::kmsg::KernelEvent;
 use steadyd::model::look::LookQuery;
 use steadyd::model::policy::Profile;
+use steadyd::model::process::{Details, Facts, ProcessKey, ProcessQuery};
 use steadyd::model::rdma::PortReading;
 use steadyd::model::reading::Reading;
 use steadyd::model::setting::Settings;
 use steadyd::model::source::{Source, SourceId};
 use steadyd::model::state::Maintenance;
-use steadyd::model::process::{Details, Facts, ProcessKey, ProcessQuery};
-use steadyd::model::tick::{Tick};
+use steadyd::model::tick::Tick;
 
 use crate::check;
 use crate::daemon::{CONFIG, Daemon, PIDS};
