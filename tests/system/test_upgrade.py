@@ -142,6 +142,7 @@ def test_the_hold_still_keeps_the_daemon_off_the_gpu_and_the_enforcer_from_writi
     metrics = node.metrics()
     assert (metrics.get("steadyd_held"), metrics.state("gpu")) == (1, "held")
     assert metrics.select("steadyd_finding", id="held")
+    assert metrics.select("steadyd_source_problem_info", source="gpu")
     assert node.run("pgrep -x steadyd-gpu", check=False).code == 1
     assert node.guest.read(SWAPPINESS) == "30\n"
 
@@ -162,8 +163,9 @@ def test_resume_ends_the_hold_of_the_release(node):
 
 
 def test_every_metric_of_the_release_is_still_scraped(node, before):
-    # The node may have no finding now. It had one during the hold, which was scraped above.
-    wanted = (names(before.watching) | names(before.held)) - {"steadyd_finding"}
+    # A healthy node has neither. Both were scraped above, during the hold.
+    only_in_trouble = {"steadyd_finding", "steadyd_source_problem_info"}
+    wanted = (names(before.watching) | names(before.held)) - only_in_trouble
     assert missing_names(node, wanted) == set()
 
 
