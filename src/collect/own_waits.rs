@@ -63,3 +63,28 @@ impl OwnWaits {
         if paged { 0.0 } else { (delay - waited - earlier).max(0.0) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_for_a_cpu_is_no_pause_and_one_during_work_hides_none() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let queued = |ms: u64| std::fs::write(&file, format!("1 {} 1\n", ms * 1_000_000)).unwrap();
+        // Each thread works for 1 s, and then wakes 0.5 s late.
+        for (case, queued_at_work, queued_after, pause) in [
+            ("it queued for a CPU", 0, 500, 0.0),
+            ("it queued at work too", 750, 500, 0.0),
+            ("the machine was paused", 0, 0, 0.5),
+            ("it queued only at work", 750, 0, 0.5),
+        ] {
+            let schedstat = Polled::new(file.path().into());
+            let mut waits = OwnWaits { schedstat, ..OwnWaits::default() };
+            queued(queued_at_work);
+            waits.pass_over(1.0);
+            queued(queued_at_work + queued_after);
+            assert_eq!(waits.unexplained(0.5), pause, "{case}");
+        }
+    }
+}
