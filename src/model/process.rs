@@ -31,6 +31,19 @@ pub struct ProcessQuery {
     pub only_peering: bool,
 }
 
+impl ProcessQuery {
+    pub fn only_peering(process: ProcessKey) -> Self {
+        Self {
+            process,
+            pod: None,
+            container: None,
+            thorough: false,
+            with_disks: false,
+            only_peering: true,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WorkloadShm {
     pub size: u64,

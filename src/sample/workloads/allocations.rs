@@ -55,14 +55,7 @@ struct Worker<F>(F);
 
 impl<F: FnMut(Option<&Question>) -> Reading<Reply>> Privileged for Worker<F> {
     fn details(&mut self, process: ProcessKey) -> Reading<Details> {
-        let query = ProcessQuery {
-            process,
-            pod: None,
-            container: None,
-            thorough: false,
-            with_disks: false,
-            only_peering: true,
-        };
+        let query = ProcessQuery::only_peering(process);
         match self.0(Some(&Question::Inspect(query)))? {
             Reply::Facts(facts) => Ok(facts.details),
             _ => Ok(Details::default()),

@@ -249,14 +249,7 @@ struct InPlace;
 
 impl Privileged for InPlace {
     fn details(&mut self, process: ProcessKey) -> Reading<Details> {
-        let question = ProcessQuery {
-            process,
-            pod: None,
-            container: None,
-            thorough: false,
-            with_disks: false,
-            only_peering: true,
-        };
+        let question = ProcessQuery::only_peering(process);
         Ok(inspect(&PATHS, &question).details)
     }
 
